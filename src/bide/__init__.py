@@ -1,0 +1,1 @@
+"""bide lets an AI agent wait for free."""

@@ -1,0 +1,1 @@
+"""bide's own agent: the model loop, its journal and the headless runner."""

@@ -1,0 +1,1 @@
+"""The way to the daemon, for every front and for other programs."""

@@ -1,0 +1,1 @@
+"""Pure types, state tables, times, matchers, settings and errors."""

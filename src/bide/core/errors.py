@@ -1,0 +1,30 @@
+"""Errors that are shown as one line, with no traceback."""
+
+
+class BideError(Exception):
+    """Something went wrong that a person can act on."""
+
+
+class Refusal(BideError):
+    """The caller asked for something that cannot be done. The message names the cause and the fix."""
+
+
+class DaemonError(BideError):
+    """The daemon could not be started or reached, or it broke while answering."""
+
+
+def shown(value: object, limit: int = 80) -> str:
+    """Quote a caller's value for a message: on one line, cut short, and with control characters spelt out."""
+    text = value if isinstance(value, str) else repr(value)
+    cut = text[:limit] + ("…" if len(text) > limit else "")
+    escaped = "".join(char if char.isprintable() else repr(char)[1:-1] for char in cut)
+    return f'"{escaped}"' if isinstance(value, str) else escaped
+
+
+def suggestion(word: str, known: "list[str] | tuple[str, ...]") -> str:
+    """Name the known word nearest to a mistaken one."""
+    import difflib
+
+    by_fold = {name.lower(): name for name in known}
+    nearest = difflib.get_close_matches(word[:200].lower(), by_fold, n=1, cutoff=0)
+    return f'Did you mean "{by_fold[nearest[0]]}"?' if nearest else ""

@@ -1,0 +1,1 @@
+"""The socket server, its wiring and its recovery."""

@@ -1,0 +1,1 @@
+"""Jobs, their conditions and their probes."""

@@ -1,0 +1,1 @@
+"""Commands under holders: their logs, screens and input."""

@@ -1,0 +1,1 @@
+"""The inbox, and the routes that carry wakes to their owners."""
