@@ -1,0 +1,91 @@
+"""When a recurring job is next due."""
+
+import math
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from bide.core.errors import Refusal, shown, suggestion
+from bide.core.times import local_time
+
+_MAX_TEXT = 1000
+_SHORTHANDS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+_FORM = (
+    'Give minute (0-59), hour (0-23), day (1-31), month (1-12) and weekday (0-7), like "30 2 * * MON-FRI".'
+)
+
+
+def check_cron(expr: str) -> None:
+    """Refuse an expression that is malformed or names a day that never comes."""
+    if next(_runs(expr, datetime(2000, 1, 1, tzinfo=UTC)), None) is None:
+        raise _never(expr)
+
+
+def next_cron(expr: str, zone: str, after: float) -> float:
+    """The first run strictly after `after`.
+
+    As in Debian's cron, a job at a fixed time runs once on a day when the clocks change: at the end of a
+    skipped hour, and in the first pass of a repeated one. One whose minute or hour starts with * follows
+    real time.
+    """
+    start = local_time(after - 1, zone)  # a second early, since local_time rounds
+    try:
+        for run in _runs(expr, start):
+            # From the second pass of a repeated hour, cronsim offers runs of the first, which are past.
+            if run.timestamp() > after:
+                return run.timestamp()
+    except OverflowError:
+        raise Refusal(f"cron {shown(expr)} has no run left before the year 10000. Check the date.") from None
+    raise _never(expr)
+
+
+def next_every(anchor: float, every: float, after: float) -> float:
+    """The first of anchor, anchor + every, anchor + 2 * every… that is strictly after `after`."""
+    try:
+        if every > 0:
+            passed = max(0, math.floor((after - anchor) / every))
+            for count in range(passed, passed + 3):  # the division may have rounded either way
+                if after < (due := anchor + count * every) < math.inf:
+                    return due
+    except (OverflowError, ValueError):
+        pass
+    raise Refusal(f'every {shown(every)} gives no next run. Use an interval above zero, like "5m".')
+
+
+def _runs(expr: str, start: datetime) -> Iterator[datetime]:
+    from cronsim import CronSim, CronSimError
+
+    given = f"cron {shown(expr)}"
+    text = " ".join(expr.lower().split())
+    if len(text) > _MAX_TEXT:
+        raise Refusal(f"{given} is over {_MAX_TEXT} characters long. Use ranges and steps, like 1-5 or */10.")
+    if text.startswith("@") and text not in _SHORTHANDS:
+        hint = 'For an interval use "every".' if "@every" in text else suggestion(text, list(_SHORTHANDS))
+        raise Refusal(f"{given} is not a known shorthand. {hint}")
+    text = _SHORTHANDS.get(text, text)
+    fields = text.split()
+    # A sixth field is seconds to some programs and the year to others.
+    if len(fields) != 5:
+        raise Refusal(f"{given} needs 5 fields and has {len(fields)}. {_FORM}")
+    try:
+        # cronsim calls 30 February a bad day. With any month allowed, only true mistakes remain.
+        CronSim(" ".join([*fields[:3], f"{fields[3]},*", fields[4]]), start)
+    except CronSimError as error:
+        raise Refusal(f"{given} has a {str(error).lower()}. {_FORM}") from None
+    except (AssertionError, TypeError):  # cronsim's answer to a step on an nth weekday
+        raise Refusal(f"{given} has a bad day-of-week. {_FORM}") from None
+    try:
+        return CronSim(text, start)
+    except CronSimError:
+        raise _never(expr) from None
+
+
+def _never(expr: str) -> Refusal:
+    return Refusal(f"cron {shown(expr)} never fires: no date fits it. For a month's last day, use L.")
