@@ -25,7 +25,7 @@ _NUMERIC_SLIPS = {
     "exit=": "exit exitcode exitstatus returncode",
 }
 _TEXT_SLIPS = {
-    "body contains:": "bodycontains bodyincludes contains outputcontains stdoutcontains body",
+    "body contains:": "bodycontains bodyincludes contain contains outputcontains stdoutcontains body",
     "body matches:": "bodymatches bodyregex matches outputmatches stdoutmatches regex",
     "json:": "json jsonpath jmespath bodyjson jq",
 }
@@ -134,27 +134,28 @@ def _term(text: str, subject: Subject, field: str) -> tuple[Term, str]:
 def _near_miss(text: str) -> str | None:
     """The right spelling, if bare text looks like a failed attempt at a matcher."""
     numeric = r"(?ai)([a-z][a-z _-]{0,20}?)(?:\s*(==+|[!<>]=?|[=:])\s*|\s+)([0-9][0-9x., -]*)"
-    if (found := re.fullmatch(numeric, text)) and (keyword := _resembled(found[1], _NUMERIC_SLIPS)):
+    if (found := re.fullmatch(numeric, text)) and (keyword := _resembled(found, _NUMERIC_SLIPS)):
         if found[2] and found[2][0] in "!<>":
             return "status=400..599" if keyword == "status=" else "exit=1..255"
         return keyword + found[3].replace("-", "..")
     if found := re.match(r"(?ai)(status|exit)\s*(?:==|!=)", text):
         return "status=200" if found[1].lower() == "status" else "exit=0"
     for textual in (r"([a-z][a-z ._-]{0,20})[:=~]+", r"(body[ _-]+(?:contain|match)[a-z]*)\b"):
-        if (found := re.match(f"(?ai){textual}", text)) and (keyword := _resembled(found[1], _TEXT_SLIPS)):
+        if (found := re.match(f"(?ai){textual}", text)) and (keyword := _resembled(found, _TEXT_SLIPS)):
             return keyword + (text[found.end() :].strip() or "…")
     return None
 
 
-def _resembled(words: str, slips: dict[str, str]) -> str | None:
+def _resembled(found: re.Match[str], slips: dict[str, str]) -> str | None:
+    """The keyword that the leading words were meant to be."""
     from difflib import get_close_matches
 
-    letters = re.sub("[^a-z]", "", words.lower())
+    letters = re.sub("[^a-z]", "", found[1].lower())
     meant = {slip: keyword for keyword, names in slips.items() for slip in names.split()}
-    # Short words are too easily a letter away from ordinary ones, so for them only a swap counts.
-    close = [slip for slip in meant if sorted(slip) == sorted(letters)] or get_close_matches(
-        letters, [slip for slip in meant if len(slip) > 4], n=1, cutoff=0.82
-    )
+    close = [slip for slip in meant if sorted(slip) == sorted(letters)]
+    # Output is full of labels that are nearly keywords ("Containers: 3"). In those, only a swap counts.
+    if not close and not re.match(r"(?ai)(?!body)[a-z]+:? +[^=]", found.string):
+        close = get_close_matches(letters, meant, n=1, cutoff=0.82)
     return meant[close[0]] if close else None
 
 

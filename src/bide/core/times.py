@@ -34,7 +34,7 @@ _UNITS = {
 # Patterns stay as text, so that importing compiles none. They see what _tidy returns.
 _NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)"
 _BARE = rf"{_NUMBER}(?:e[+-]?[0-9]+)?"
-_PART = rf"({_NUMBER}) ?([^\W\d]+)"
+_PART = rf"({_NUMBER}) ?([^\W\d]+)(?![^\W\d])"  # a unit is a whole word, or backtracking is exponential
 _ISO_DURATION = rf"p((?:{_NUMBER}[wd])*)(?:t((?:{_NUMBER}[hms])+))?"
 _OFFSET = r"([+-])([0-9]{1,2})(?::?([0-5][0-9]))?"
 _DATE = r"today|tomorrow|[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}"
@@ -47,9 +47,10 @@ _CLOCK = (
 _MOMENT = rf"(?:(?P<date>{_DATE})(?:$|t(?=.)|,? ))?(?:(?:at )?{_CLOCK})?"
 
 _RULE_NAME = r"(?:[A-Za-z]{3,}|<[A-Za-z0-9+-]{3,}>)"
+_RULE_OFFSET = r"[+-]?(?:[01]?[0-9]|2[0-2])(?::[0-5][0-9]){0,2}"  # datetime needs under a day, summer too
 _RULE_TIME = r"[+-]?[0-9]{1,3}(?::[0-5][0-9]){0,2}"
 _RULE_DAY = rf",(?:M[0-9]{{1,2}}\.[1-5]\.[0-6]|J?[0-9]{{1,3}})(?:/{_RULE_TIME})?"
-_RULE = rf"{_RULE_NAME}{_RULE_TIME}(?:({_RULE_NAME}(?:{_RULE_TIME})?)((?:{_RULE_DAY}){{2}})?)?"
+_RULE = rf"{_RULE_NAME}{_RULE_OFFSET}(?:({_RULE_NAME}(?:{_RULE_OFFSET})?)((?:{_RULE_DAY}){{2}})?)?"
 
 
 def parse_duration(value: str | float, field: str) -> float:
@@ -253,10 +254,7 @@ def _rule_zone(rule: str) -> tzinfo:
     if found[1] and not found[2]:
         rule += ",M3.2.0,M11.1.0"  # the C library's default dates
     block = struct.pack(">4sc15x6llBB4s", b"TZif", b"3", 0, 0, 0, 0, 1, 4, 0, 0, 0, b"UTC")
-    tz = ZoneInfo.from_file(io.BytesIO(block * 2 + f"\n{rule}\n".encode()), key=rule)
-    for day in range(0, 366, 7):  # an offset of a day or more fails only when it is used
-        (_EPOCH + timedelta(days=day)).astimezone(tz).utcoffset()
-    return tz
+    return ZoneInfo.from_file(io.BytesIO(block * 2 + f"\n{rule}\n".encode()), key=rule)
 
 
 def local_time(at: float, zone: str) -> datetime:
@@ -277,13 +275,12 @@ def local_text(at: float, zone: str) -> str:
     moment = local_time(at, zone)
     offset = _offset_text(moment)
     name = getattr(moment.tzinfo, "key", zone.strip())
-    text = f"{moment.date()} {moment:%H:%M:%S} {offset}"
+    text = f"{moment.date()} {moment.time():%H:%M:%S} {offset}"
     return text if name == offset else f"{text} ({name})"
 
 
 def _offset_text(moment: datetime) -> str:
-    digits = f"{moment:%z}"
-    return f"{digits[:3]}:{digits[3:5]}"
+    return moment.isoformat(timespec="seconds")[19:25]
 
 
 def span(seconds: float) -> str:
