@@ -196,6 +196,11 @@ def test_an_extreme_rule_still_gives_a_usable_zone(tz):
         assert local_text(NOW + month * 30 * 86400, caller_zone({"TZ": tz})).startswith("2027")
 
 
+def test_a_rule_that_shifts_the_clocks_by_a_day_is_refused():
+    with pytest.raises(Refusal, match="is unknown"):
+        load_zone("AAA2:30BBB-22")
+
+
 @pytest.mark.parametrize("zone", ["Oslo", "Europe/Olso"])
 def test_a_mistaken_zone_names_the_nearest(zone):
     with pytest.raises(Refusal, match='Did you mean "Europe/Oslo"'):

@@ -50,7 +50,10 @@ _RULE_NAME = r"(?:[A-Za-z]{3,}|<[A-Za-z0-9+-]{3,}>)"
 _RULE_OFFSET = r"[+-]?(?:[01]?[0-9]|2[0-2])(?::[0-5][0-9]){0,2}"  # datetime needs under a day, summer too
 _RULE_TIME = r"[+-]?[0-9]{1,3}(?::[0-5][0-9]){0,2}"
 _RULE_DAY = rf",(?:M[0-9]{{1,2}}\.[1-5]\.[0-6]|J?[0-9]{{1,3}})(?:/{_RULE_TIME})?"
-_RULE = rf"{_RULE_NAME}{_RULE_OFFSET}(?:({_RULE_NAME}(?:{_RULE_OFFSET})?)((?:{_RULE_DAY}){{2}})?)?"
+_RULE = (
+    rf"{_RULE_NAME}(?P<offset>{_RULE_OFFSET})"
+    rf"(?:(?P<summer>{_RULE_NAME})(?P<summer_offset>{_RULE_OFFSET})?(?P<dates>(?:{_RULE_DAY}){{2}})?)?"
+)
 
 
 def parse_duration(value: str | float, field: str) -> float:
@@ -186,7 +189,7 @@ def caller_zone(env: Mapping[str, str]) -> str:
     with suppress(Refusal, OSError, ValueError):
         if zone.startswith("/"):
             zone = _zone_of_file(zone)
-        if (rule := re.fullmatch(_RULE, zone)) and not rule[1]:
+        if (rule := re.fullmatch(_RULE, zone)) and not rule["summer"]:
             # POSIX counts hours west, so TZ=UTC-3 is what everyone else calls +03:00.
             zone = _offset_text(_EPOCH.astimezone(_rule_zone(zone)))
         load_zone(zone)
@@ -251,7 +254,10 @@ def _rule_zone(rule: str) -> tzinfo:
     found = re.fullmatch(_RULE, rule)
     if not found:
         raise ValueError(rule)
-    if found[1] and not found[2]:
+    hours = [int(offset.partition(":")[0]) for offset in found.group("offset", "summer_offset") if offset]
+    if max(hours) - min(hours) > 2:  # no country shifts more, and a shift of a day sends cronsim in circles
+        raise ValueError(rule)
+    if found["summer"] and not found["dates"]:
         rule += ",M3.2.0,M11.1.0"  # the C library's default dates
     block = struct.pack(">4sc15x6llBB4s", b"TZif", b"3", 0, 0, 0, 0, 1, 4, 0, 0, 0, b"UTC")
     return ZoneInfo.from_file(io.BytesIO(block * 2 + f"\n{rule}\n".encode()), key=rule)
