@@ -1,5 +1,6 @@
 from contextlib import suppress
 from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given, settings
@@ -76,6 +77,35 @@ def test_a_daily_job_runs_once_when_the_clocks_change_whenever_it_is_asked(zone,
 def test_a_frequent_job_keeps_its_pace_when_the_clocks_change(zone, midnight):
     for moment in range(int(at(midnight)), int(at(midnight)) + 6 * 3600, 900):
         assert next_cron("*/15 * * * *", zone, moment) == moment + 900
+
+
+@pytest.mark.parametrize(
+    ("zone", "day"),
+    [
+        ("Pacific/Chatham", "2025-04-05"),
+        ("Pacific/Chatham", "2025-09-27"),
+        ("Australia/Lord_Howe", "2025-04-05"),
+        ("Australia/Lord_Howe", "2025-10-04"),
+        ("America/Santiago", "2025-04-06"),
+        ("Europe/Dublin", "2025-10-26"),
+        ("Antarctica/Troll", "2025-10-26"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("expr", "minutes", "hours"),
+    [("50 */3 * * *", [50], range(0, 24, 3)), ("*/20 1,2,23 * * *", [0, 20, 40], [1, 2, 23])],
+)
+def test_a_wildcard_job_follows_the_wall_clock_through_unusual_changes(zone, day, expr, minutes, hours):
+    start = int(at(day + "T00:00Z"))
+    clocks = {t: datetime.fromtimestamp(t, ZoneInfo(zone)) for t in range(start, start + 2 * 86400, 300)}
+    runs = [t for t, clock in clocks.items() if clock.minute in minutes and clock.hour in hours]
+    for moment in range(start, start + 86400, 300):
+        assert next_cron(expr, zone, moment) == next(run for run in runs if run > moment)
+
+
+def test_a_job_only_in_the_skipped_hour_never_fires():
+    with pytest.raises(Refusal, match="never fires"):
+        next_cron("*/30 2 25-31 3 */7", OSLO_ZONES[1], at("2027-01-01T00:00Z"))
 
 
 @pytest.mark.parametrize(("after", "expected"), [(0, 100), (100, 160), (159.9, 160), (160, 220), (701, 760)])

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
 
 from bide.core.errors import Refusal, shown, suggestion
 from bide.core.times import local_time
 
 _MAX_TEXT = 1000
+_HORIZON_YEARS = 50
 _SHORTHANDS = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -24,7 +25,7 @@ _FORM = (
 
 def check_cron(expr: str) -> None:
     """Refuse an expression that is malformed or names a day that never comes."""
-    if next(_runs(expr, datetime(2000, 1, 1, tzinfo=UTC)), None) is None:
+    if next(_runs(expr, datetime(2000, 1, 1)), None) is None:
         raise _never(expr)
 
 
@@ -36,14 +37,33 @@ def next_cron(expr: str, zone: str, after: float) -> float:
     real time.
     """
     start = local_time(after - 1, zone)  # a second early, since local_time rounds
+    fixed = not any(field.startswith("*") for field in _fields(expr)[:2])
+    # cronsim sees only wall clocks: given a zone that changes off the hour (Chatham), it can loop for ever.
+    repeated = timedelta(seconds=start.replace(fold=1).timestamp() - start.replace(fold=0).timestamp())
+    best = math.inf
     try:
-        for run in _runs(expr, start):
-            # From the second pass of a repeated hour, cronsim offers runs of the first, which are past.
-            if run.timestamp() > after:
-                return run.timestamp()
+        for wall in _runs(expr, start.replace(tzinfo=None) - repeated):
+            if wall.year > start.year + _HORIZON_YEARS:
+                break
+            first, second = _passes(wall.replace(tzinfo=start.tzinfo), fixed)
+            best = min([best, *(at for at in (first, second) if at > after)])
+            if first > after:
+                return best
     except OverflowError:
         raise Refusal(f"cron {shown(expr)} has no run left before the year 10000. Check the date.") from None
     raise _never(expr)
+
+
+def _passes(run: datetime, fixed: bool) -> tuple[float, float]:
+    """When a wall time fires in the first and second pass of the clock: mostly the same, -inf for never."""
+    first, second = run.timestamp(), run.replace(fold=1).timestamp()
+    if first <= second:
+        return first, first if fixed else second
+    if not fixed:  # the clocks skip this time
+        return -math.inf, -math.inf
+    while run.timestamp() > run.replace(fold=1).timestamp():
+        run += timedelta(minutes=1)
+    return run.timestamp(), run.timestamp()
 
 
 def next_every(anchor: float, every: float, after: float) -> float:
@@ -59,9 +79,7 @@ def next_every(anchor: float, every: float, after: float) -> float:
     raise Refusal(f'every {shown(every)} gives no next run. Use an interval above zero, like "5m".')
 
 
-def _runs(expr: str, start: datetime) -> Iterator[datetime]:
-    from cronsim import CronSim, CronSimError
-
+def _fields(expr: str) -> list[str]:
     given = f"cron {shown(expr)}"
     text = " ".join(expr.lower().split())
     if len(text) > _MAX_TEXT:
@@ -69,11 +87,17 @@ def _runs(expr: str, start: datetime) -> Iterator[datetime]:
     if text.startswith("@") and text not in _SHORTHANDS:
         hint = 'For an interval use "every".' if "@every" in text else suggestion(text, list(_SHORTHANDS))
         raise Refusal(f"{given} is not a known shorthand. {hint}")
-    text = _SHORTHANDS.get(text, text)
-    fields = text.split()
+    fields = _SHORTHANDS.get(text, text).split()
     # A sixth field is seconds to some programs and the year to others.
     if len(fields) != 5:
         raise Refusal(f"{given} needs 5 fields and has {len(fields)}. {_FORM}")
+    return fields
+
+
+def _runs(expr: str, start: datetime) -> Iterator[datetime]:
+    from cronsim import CronSim, CronSimError
+
+    given, fields = f"cron {shown(expr)}", _fields(expr)
     try:
         # cronsim calls 30 February a bad day. With any month allowed, only true mistakes remain.
         CronSim(" ".join([*fields[:3], f"{fields[3]},*", fields[4]]), start)
@@ -82,7 +106,7 @@ def _runs(expr: str, start: datetime) -> Iterator[datetime]:
     except (AssertionError, TypeError):  # cronsim's answer to a step on an nth weekday
         raise Refusal(f"{given} has a bad day-of-week. {_FORM}") from None
     try:
-        return CronSim(text, start)
+        return CronSim(" ".join(fields), start)
     except CronSimError:
         raise _never(expr) from None
 

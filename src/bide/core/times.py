@@ -255,7 +255,7 @@ def _rule_zone(rule: str) -> tzinfo:
     if not found:
         raise ValueError(rule)
     hours = [int(offset.partition(":")[0]) for offset in found.group("offset", "summer_offset") if offset]
-    if max(hours) - min(hours) > 2:  # no country shifts more, and a shift of a day sends cronsim in circles
+    if max(hours) - min(hours) > 2:  # no country shifts more, and datetime fails on a shift of a day
         raise ValueError(rule)
     if found["summer"] and not found["dates"]:
         rule += ",M3.2.0,M11.1.0"  # the C library's default dates
