@@ -47,9 +47,10 @@ def catches(pattern: Pattern, words: Words, *, maybe: bool = False) -> bool:
     parts = pattern if pattern[0] == "*" else pattern[1:]
     if not all(_has_option(part, words, maybe) for part in parts if part.startswith("-")):
         return False
-    # Which options take a value is known only for git, where `git --no-pager grep push` is an everyday line.
-    subcommand = git_subcommand(words) if program(words[0]) == "git" else None
     places = {0 if pattern[0] == "*" else 1}
+    # Any option might take a value. For git it is known which do, so `git --no-pager grep push` is no push.
+    if program(words[0]) == "git" and parts and parts[0][:1] not in "-*":
+        places = {git_subcommand(words)}
     for part in parts:
         if part == "*":
             places = set(range(min(places), len(words) + 1))
@@ -64,7 +65,7 @@ def catches(pattern: Pattern, words: Words, *, maybe: bool = False) -> bool:
                 option = word.could_start("-") if maybe else word.text.startswith("-")
                 if option or (maybe and not word.single):
                     places.add(at + 1)
-                if option and "=" not in word.text and word.text != "--" and at + 1 != subcommand:
+                if option and "=" not in word.text and word.text != "--":
                     places.add(at + 2)
             if not (places := found):
                 return False

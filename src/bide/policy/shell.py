@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from bide.core.errors import shown
 from bide.policy.lexer import SYNTAX, UNUSUAL, Draft, Lexer
-from bide.policy.variables import assign
+from bide.policy.variables import assign, check_builtin
 from bide.policy.words import HOLE, Command, Reading, Word, guessed, joined
 
 MAX_OUTLINE = 400
@@ -230,6 +230,7 @@ class _Parser(Lexer):
         level.last, command.words = command, tuple(words)
         if words:
             self.commands.append(command)
+            check_builtin(self.reading, command.words)  # Now, so that later words see what it exports.
 
     def _redirect(self, descriptor: str | None, operator: str, command: Command, level: _Level) -> None:
         self._blank()

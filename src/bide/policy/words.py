@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 HOLE = "\0"  # Stands for text that only running the command would tell. No real argument can hold it.
-MAX_STEPS = 60_000
+MAX_STEPS = 30_000
 MAX_DEPTH = 24
 
 

@@ -63,7 +63,9 @@ _WRAPPERS = {
     "uv run": _Wrapper("outer", "", "-p --python --with --project --directory --extra --group"),
 }
 _SHELLS = {"bash", "sh", "dash", "ash", "zsh", "ksh", "fish", "su", "runuser", "script"}
-_GIT_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source")
+_GIT_VALUED = re.compile(
+    r"-[Cc]|--(?:git-dir|work-tree|namespace|config-env|attr-source|super-prefix|shallow-file)"
+)
 _GIT_SETTING = re.compile(r"(?:color\.[\w.]+|advice\.\w+|user\.(?:name|email))=.*|core\.pager=cat")
 FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 
@@ -91,7 +93,7 @@ def git_subcommand(words: Words) -> int:
     """The index of the first word after git's own options."""
     at = 1
     while at < len(words) and words[at].text.startswith("-"):
-        at += 2 if words[at].text in _GIT_VALUED else 1
+        at += 2 if _GIT_VALUED.fullmatch(words[at].text) else 1
     return at
 
 
