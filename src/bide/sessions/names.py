@@ -18,6 +18,7 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_NEEDS_TOKENS = re.compile(r"""[#;|()<>'"`\\\n]""")
 _QUOTING = re.compile(r"""['"\\]""")
 _ASSIGNMENT = re.compile(r"\w+\+?=")
 _OPTION_OR_NUMBER = re.compile(r"-.*|[\d.]+[smhd]?")
@@ -83,6 +84,9 @@ def _name(script: str, nesting: int) -> str:
 
 
 def _commands(script: str) -> Iterator[list[str]]:
+    if not _NEEDS_TOKENS.search(script):
+        yield from map(str.split, script.split("&"))
+        return
     words: list[str] = []
     for token in _TOKEN.finditer(script):
         if word := token[2]:
@@ -98,7 +102,7 @@ def _verb(words: Iterator[str]) -> str:
     """Read up to the program's name. A wrapper with nothing to wrap is the program."""
     wrapper = ""
     for word in words:
-        if word in _KEYWORDS or _ASSIGNMENT.match(word):
+        if word in _KEYWORDS or ("=" in word and _ASSIGNMENT.match(word)):
             continue
         if wrapper and _OPTION_OR_NUMBER.fullmatch(word):
             if word in _VALUED[wrapper]:
@@ -121,7 +125,7 @@ def _target(verb: str, arguments: list[str]) -> str:
         may_be_value = previous and "=" not in previous
         if may_be_value and (previous in valued or word.isdigit() or _SECRET_OPTION.search(previous)):
             continue
-        url = _URL_HOST.match(word)
+        url = "://" in word and _URL_HOST.match(word)
         target = _printable(url[1] if url else _last_part(word))
         # A long word is left out, not cut: part of a secret would slip past masking.
         return target if len(target) <= _MAX_WORD else ""

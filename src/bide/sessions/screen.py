@@ -3,11 +3,12 @@
 import re
 import weakref
 import zlib
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any, Self
 
-from pyghostty._ffi import check, ffi, lib
+from pyghostty._ffi import GhosttyError, check, ffi, lib
 from pyghostty.core import init_sized
 
 MAX_SIDE = 4096
@@ -16,12 +17,14 @@ _MAGIC = b"bide screen 1\n"
 _MAX_UNFINISHED = 1 << 16  # bytes kept of a sequence in progress, so that it can be saved
 _CELL_PIXELS = (8, 16)
 _CANCEL = b"\x18"
+_UNPROTECT = b'\x1b[1"q\x1b[0"q'  # selects DEC's kind of protected cell, which ordinary erasing ignores
+_ORIGIN, _WRAP = 6, 7
 
 # Ghostty offers more than bide provides. Silence is how a terminal says that it lacks these.
 _WITHHELD = re.compile(
     rb"\x1b\[\?\d+u|\x1bP1\+r66756C6C6B6264"  # the kitty keyboard, by query and as the capability "fullkbd"
     rb"|\x1b_"  # graphics and glyphs
-    rb"|\x1b\[48;"  # in-band resize reports: programs get SIGWINCH
+    rb"|\x1b\[48;[0-9;]+t"  # in-band resize reports: programs get SIGWINCH
 )
 _REWORDED = {
     b"\x1bP>|libghostty\x1b\\": b"\x1bP>|bide\x1b\\",  # programs infer the kitty protocols from the name
@@ -80,7 +83,12 @@ class Screen:
 
     def resize(self, cols: int, rows: int) -> None:
         _check_size(cols, rows)
-        check(lib.ghostty_terminal_resize(self._terminal, cols, rows, *_CELL_PIXELS), "resize")
+        # Where the library crops rows instead of reflowing them, it can keep half of a wide character and
+        # then refuse to save. It reflows only the primary screen, and only while wrapping is on.
+        if cols < self.size[0]:
+            self._crop_alternate(cols)
+        with self._forced(_WRAP, True):
+            check(lib.ghostty_terminal_resize(self._terminal, cols, rows, *_CELL_PIXELS), "resize")
 
     def text(self) -> str:
         """One line for each row, without trailing spaces or trailing empty rows."""
@@ -115,11 +123,12 @@ class Screen:
 
     def save(self) -> bytes:
         """The whole state, with both screens and any half-received sequence or character."""
-        self._unfinished()
-        snapshot = _collect(lambda *out: lib.ghostty_snapshot_encode_alloc(self._terminal, ffi.NULL, *out))
-        if snapshot is None:
-            raise MemoryError("the screen could not be saved")
-        return _MAGIC + zlib.compress(snapshot, 1)
+        encode = partial(lib.ghostty_snapshot_encode_alloc, self._terminal, ffi.NULL)
+        for _ in range(2):
+            if snapshot := _collect(encode):
+                return _MAGIC + zlib.compress(snapshot, 1)
+            self._abandon_sequence()
+        raise GhosttyError("the screen could not be saved")
 
     @classmethod
     def restore(cls, saved: bytes) -> Self:
@@ -153,7 +162,7 @@ class Screen:
                 copy.feed(_CANCEL + _TO_PRIMARY)
                 parts += copy._format(lib.GHOSTTY_FORMATTER_FORMAT_VT), _TO_ALTERNATE, _CLEAR
         parts.append(painted := self._format(lib.GHOSTTY_FORMATTER_FORMAT_VT))
-        if self._mode(6):
+        if self._mode(_ORIGIN):
             # Origin mode homes the cursor, and then counts rows from the top margin.
             margin = re.search(rb"\x1b\[(\d+);\d+r", painted)
             row, col = self.cursor
@@ -179,13 +188,43 @@ class Screen:
         check(lib.ghostty_terminal_get(self._terminal, lib.GHOSTTY_TERMINAL_DATA_MODE, mode), "mode")
         return bool(mode.value)
 
+    @contextmanager
+    def _forced(self, number: int, value: bool) -> Iterator[None]:
+        """Hold a mode at a value, with none of the side effects of its escape sequence."""
+
+        def put(value: bool) -> None:
+            mode = ffi.new("GhosttyTerminalModeConfig*", (number, value))
+            check(lib.ghostty_terminal_set(self._terminal, lib.GHOSTTY_TERMINAL_OPT_MODE, mode), "mode")
+
+        before = self._mode(number)
+        put(value)
+        try:
+            yield
+        finally:
+            put(before)
+
+    def _crop_alternate(self, cols: int) -> None:
+        unfinished, (row, col) = self._unfinished(), self.cursor
+        with self._forced(_ORIGIN, False):
+            if self.alternate:
+                # Erasing the first column to go takes the whole of a character that straddles the edge.
+                erases = (b"\x1b[%d;%dH\x1b[X" % (n + 1, cols + 1) for n in range(self.size[1]))
+                self.feed(_CANCEL + _UNPROTECT + b"".join(erases))
+            else:
+                self.feed(_CANCEL + b"\x1b[?1047h" + _UNPROTECT + b"\x1b[?1047l")  # leaving clears it
+            if self.cursor != (row, col):
+                self.feed(b"\x1b[%d;%dH" % (row + 1, col + 1))
+        self.feed(unfinished)
+
     def _unfinished(self) -> bytes:
         """The start of the sequence or character that the output stopped in."""
-        start = _collect(lambda *out: lib.ghostty_terminal_continuation_alloc(self._terminal, ffi.NULL, *out))
-        if start is None:
-            # Too long to keep, so an image or a clipboard. A command that nothing knows swallows the rest.
-            start = b"\x1b]99999;"
-            self.feed(_CANCEL + start)
+        start = _collect(partial(lib.ghostty_terminal_continuation_alloc, self._terminal, ffi.NULL))
+        return self._abandon_sequence() if start is None else start
+
+    def _abandon_sequence(self) -> bytes:
+        """Swap a sequence too long or malformed to save for an unknown one, which swallows the rest."""
+        start = b"" if _get(self._terminal, "VT_GROUND", "bool") else b"\x1b]99999;"
+        self.feed(_CANCEL + start)
         return start
 
     def _format(self, style: int) -> bytes:
@@ -195,10 +234,10 @@ class Screen:
         extra.scrolling_region = extra.screen.cursor = extra.screen.style = extra.screen.charsets = True
         formatter = ffi.new("GhosttyFormatter*")
         check(lib.ghostty_formatter_terminal_new(ffi.NULL, formatter, self._terminal, options[0]), "format")
-        formatted = _collect(lambda *out: lib.ghostty_formatter_format_alloc(formatter[0], ffi.NULL, *out))
+        formatted = _collect(partial(lib.ghostty_formatter_format_alloc, formatter[0], ffi.NULL))
         lib.ghostty_formatter_free(formatter[0])
         if formatted is None:
-            raise MemoryError("the screen could not be formatted")
+            raise GhosttyError("the screen could not be formatted")
         return formatted
 
 
