@@ -1,5 +1,11 @@
 """Errors that are shown as one line, with no traceback."""
 
+TYPE_CHECKING = False  # importing typing would slow every command
+if TYPE_CHECKING:
+    from typing import TypeVar
+
+    T = TypeVar("T")
+
 
 class BideError(Exception):
     """Something went wrong that a person can act on."""
@@ -15,7 +21,10 @@ class DaemonError(BideError):
 
 def shown(value: object, limit: int = 80) -> str:
     """Quote a caller's value for a message: on one line, cut short, and with control characters spelt out."""
-    text = value if isinstance(value, str) else repr(value)
+    try:
+        text = value if isinstance(value, str) else repr(value)
+    except ValueError:
+        text = "a number too long to print"
     cut = text[:limit] + ("…" if len(text) > limit else "")
     escaped = "".join(char if char.isprintable() else repr(char)[1:-1] for char in cut)
     return f'"{escaped}"' if isinstance(value, str) else escaped
@@ -28,3 +37,12 @@ def suggestion(word: str, known: "list[str] | tuple[str, ...]") -> str:
     by_fold = {name.lower(): name for name in known}
     nearest = difflib.get_close_matches(word[:200].lower(), by_fold, n=1, cutoff=0)
     return f'Did you mean "{by_fold[nearest[0]]}"?' if nearest else ""
+
+
+def only_match(matches: "list[T]", what: str, prefix: str, listing: str) -> "T":
+    """The one thing that a prefix names. `listing` says how to see them all."""
+    if not matches or not prefix:
+        raise Refusal(f"no {what} matches {shown(prefix)}. {listing}")
+    if len(matches) > 1:
+        raise Refusal(f"more than one {what} starts with {shown(prefix)}. Give more of it. {listing}")
+    return matches[0]

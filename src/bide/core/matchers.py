@@ -282,3 +282,8 @@ def _check_call(name: object, count: int, given: str) -> None:
             f"{given} calls {name}() with the wrong number of arguments. "
             f"Give it {len(wanted)}{' or more' if variadic else ''}, not {count}."
         )
+
+
+def status_terms(texts: list[str]) -> list[Term]:
+    """The terms about the HTTP status, among canonical spellings. They are cheap to parse."""
+    return [_term(text, "url", "")[0] for text in texts if text.startswith("status=")]

@@ -51,6 +51,7 @@ class SettingsFile:
         self.path = path
         self._variables = [name for _, key in _all_keys(Settings) for name in key.variables]
         self._identity: object = None
+        self._ever_read = False
         self._values: dict[str, Any] = {}
         self._loaded: dict[tuple[str | None, ...], Settings] = {}
 
@@ -69,6 +70,15 @@ class SettingsFile:
                 self._loaded.clear()
             settings = self._loaded[variables] = _build(Settings, self._values, env)
         return settings
+
+    def last_good(self, env: Mapping[str, str]) -> Settings:
+        """For work with no caller to refuse: a slip in the file must not end a park that is under way."""
+        try:
+            return self.load(env)
+        except Refusal:
+            if not self._ever_read:
+                raise  # the defaults would drop its deny rules
+            return _build(Settings, self._values, {})
 
     def _refresh(self) -> None:
         try:
@@ -91,6 +101,7 @@ class SettingsFile:
             with open(self.path, "rb") as file:
                 data = file.read(_MAX_BYTES)
         self._values, self._loaded, self._identity = _parse(data, self.path), {}, identity
+        self._ever_read = True
 
 
 @cache

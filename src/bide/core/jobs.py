@@ -1,0 +1,190 @@
+"""Jobs: parks, which wait for conditions, and schedules, which run something."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from bide.core.caller import Place
+from bide.core.states import JobStatus, Outcome
+
+
+class _Condition(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="mode"):
+    pass
+
+
+class Timer(_Condition, frozen=True, kw_only=True, tag="timer"):
+    at: float
+
+
+class Polled(_Condition, frozen=True, kw_only=True):
+    interval: float
+    probe_timeout: float
+    eager: bool = False  # cheap enough to try more often at first
+
+
+class Url(Polled, frozen=True, kw_only=True, tag="url"):
+    url: str  # as shown: its password, headers and body are sealed
+    method: str = "GET"
+    success_when: tuple[str, ...] = ()
+    fail_when: tuple[str, ...] = ()
+
+
+class Command(Polled, frozen=True, kw_only=True, tag="command"):
+    command: str
+    cwd: str
+    success_when: tuple[str, ...] = ()
+    fail_when: tuple[str, ...] = ()
+
+
+class Port(Polled, frozen=True, kw_only=True, tag="port"):
+    host: str
+    port: int
+
+
+class File(Polled, frozen=True, kw_only=True, tag="file"):
+    path: str
+    success_when: tuple[str, ...] = ()
+    fail_when: tuple[str, ...] = ()
+
+
+class Process(_Condition, frozen=True, kw_only=True, tag="process"):
+    session_id: str
+    own: bool  # it belongs to the park's owner, so the park replaces its exit wake
+    success_when: tuple[str, ...] = ()
+    fail_when: tuple[str, ...] = ()
+
+
+class Event(_Condition, frozen=True, kw_only=True, tag="event"):
+    name: str
+    success_when: tuple[str, ...] = ()
+    fail_when: tuple[str, ...] = ()
+
+
+Condition = Timer | Url | Command | Port | File | Process | Event
+
+
+class Watch(Struct, kw_only=True, omit_defaults=True):
+    """One condition of a park, and how far it has got."""
+
+    condition: Condition
+    deadline: float
+    due_at: float
+    not_before: float = 0.0  # as a server asked
+    verdict: Outcome | None = None
+    probes: int = 0
+    last: str = ""  # the last probe's result: a line, then perhaps an excerpt
+    last_at: float | None = None
+    longest: float = 0.0  # the slowest probe that ran to its end
+    validators: dict[str, str] = {}  # headers that make the next request conditional
+    scanned: int = 0  # how much of a process's output the matchers have seen
+    hits: list[str] = []  # the matchers that it has satisfied
+    signals: list[str] = []  # the texts of signals not yet judged
+
+
+class Group(Struct, frozen=True):
+    """How watches combine. A number is an index into a park's watches."""
+
+    kind: Literal["any", "all"]
+    of: "tuple[int | Group, ...]"
+
+
+class Request(Struct, frozen=True, omit_defaults=True):
+    """The parts of one probe that may hold secrets."""
+
+    url: str = ""
+    headers: dict[str, str] = {}
+    body: str | None = None
+    env: dict[str, str] = {}
+
+
+class Secrets(Struct, frozen=True):
+    place: Place
+    requests: dict[int, Request] = {}  # by index of watch
+
+
+class Park(Struct, kw_only=True, omit_defaults=True, tag="park", tag_field="kind"):
+    token: str
+    mode: str
+    summary: str
+    announcement: str  # what its maker was told, and is told again if they ask again
+    group: Group
+    watches: list[Watch]
+    resume_at: float
+    note: str = ""
+    notes: list[str] = []
+    note_key: str = ""  # of the request that added the last note, so that asking again adds nothing
+    cause: str = ""  # of an `error` that was no one condition's
+    then: str | None = None
+    then_session: str | None = None
+
+
+class Schedule(Struct, kw_only=True, omit_defaults=True, tag="schedule", tag_field="kind"):
+    name: str
+    action: Literal["run", "agent"]
+    text: str
+    zone: str
+    next_at: float | None
+    every: float | None = None
+    cron: str | None = None
+    timeout: float = 0.0
+    model: str | None = None
+    yes: bool = False
+    runs: int = 0
+    current: str | None = None  # the session or conversation of the run in progress
+    latest: str | None = None  # that of the last run to start
+    last: str = ""
+
+
+class Job(Struct, kw_only=True, omit_defaults=True):
+    id: str
+    key: str  # of the request that made it, so that asking again makes nothing
+    owner: str
+    plan: Park | Schedule
+    created_at: float
+    status: JobStatus = "waiting"
+    outcome: Outcome | None = None
+    ended_at: float | None = None
+    sealed: str | None = None  # its Secrets
+
+    @property
+    def park(self) -> Park:
+        assert isinstance(self.plan, Park)
+        return self.plan
+
+    @property
+    def schedule(self) -> Schedule:
+        assert isinstance(self.plan, Schedule)
+        return self.plan
+
+    @property
+    def is_park(self) -> bool:
+        return isinstance(self.plan, Park)
+
+    @property
+    def pending(self) -> bool:
+        return self.status in ("waiting", "paused")
+
+    def topics(self) -> set[str]:
+        """The events that it still waits for."""
+        if not self.pending:
+            return set()
+        if isinstance(self.plan, Schedule):
+            return {f"exit:{self.plan.current}"} if self.plan.current else set()
+        topics = set()
+        for watch in self.plan.watches:
+            match None if watch.verdict else watch.condition:
+                case Process(session_id=session_id, own=own):
+                    topics |= {f"exit:{session_id}", f"claim:{session_id}"} if own else {f"exit:{session_id}"}
+                case Event(name=name):
+                    topics.add(f"event:{name}")
+        return topics
+
+
+class Happening(Struct, frozen=True):
+    """A line of a job's audit trail. Repeats of the same line are counted, not added."""
+
+    what: str
+    detail: str
+    first_at: float
+    last_at: float
+    count: int

@@ -1,0 +1,45 @@
+"""What is stored about a command. Its folder has the rest."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from bide.core.states import SessionStatus
+
+# A foreground session has a caller waiting for it. An internal one is a probe or a delivery, and is never listed.
+Role = Literal["foreground", "background", "internal"]
+FailureKind = Literal["timeout", "signal", "not-found", "not-executable", "spawn"]
+
+
+class Ending(Struct, frozen=True, omit_defaults=True):
+    status: SessionStatus
+    at: float
+    code: int | None = None
+    signal: str | None = None
+    failure: FailureKind | None = None
+    detail: str = ""
+
+
+class SessionRow(Struct, kw_only=True, omit_defaults=True):
+    id: str
+    key: str  # of the request that started it, so that asking again starts nothing
+    owner: str
+    role: Role
+    command: str
+    cwd: str
+    started_at: float
+    timeout: float
+    cap: int
+    keep_seconds: float
+    notify: Literal["always", "unless-silent", "never"]
+    title: str | None = None
+    cols: int = 0  # the width that its terminal started with; 0 on pipes
+    desktop: dict[str, str] | None = None  # what a desktop notification needs of the caller's environment
+    held: bool = True  # a holder may be alive
+    removed: bool = False
+    cursor: int = 0  # polls have shown the output before this offset
+    exit_seen: bool = False
+    asked: int = -1  # the owner knows that it wants input after this many inputs
+    ending: Ending | None = None
+    expires_at: float | None = None
+    log_bytes: int = 0  # what trimming could still free

@@ -1,0 +1,33 @@
+"""The states of sessions, jobs and wakes, and the moves between them."""
+
+from collections.abc import Mapping
+from typing import Literal, TypeVar
+
+SessionStatus = Literal["running", "completed", "failed", "killed", "lost"]
+JobStatus = Literal["waiting", "paused", "done", "cancelled"]
+Outcome = Literal["elapsed", "matched", "failed", "timeout", "manual", "error"]
+WakeState = Literal["queued", "delivered", "undeliverable"]
+ApprovalState = Literal["pending", "approved", "denied", "expired"]
+# A stopped conversation (interrupted, cancelled or given up on) differs from an idle one in that no event wakes it.
+ConversationState = Literal["running", "parked", "approval", "idle", "stopped"]
+
+SUCCESSES: frozenset[Outcome] = frozenset({"elapsed", "matched", "manual"})
+
+JOB_MOVES: Mapping[JobStatus, frozenset[JobStatus]] = {
+    "waiting": frozenset({"paused", "done", "cancelled"}),
+    "paused": frozenset({"waiting", "done", "cancelled"}),
+    "done": frozenset(),
+    "cancelled": frozenset(),
+}
+WAKE_MOVES: Mapping[WakeState, frozenset[WakeState]] = {
+    "queued": frozenset({"delivered", "undeliverable"}),
+    "undeliverable": frozenset({"queued", "delivered"}),
+    "delivered": frozenset(),
+}
+
+State = TypeVar("State")
+
+
+def sources(moves: Mapping[State, frozenset[State]], target: State) -> list[State]:
+    """The states from which `target` can be reached."""
+    return [state for state, targets in moves.items() if target in targets]

@@ -1,0 +1,102 @@
+"""Writes a command's raw output: a head that stays, and a tail that rolls.
+
+Output lies in files named `log.OFFSET`, by the offset of their first byte. Whatever is dropped joins a
+single gap after the head, with its lines counted, so that offsets and line numbers never shift.
+"""
+
+import os
+import re
+from collections.abc import Callable
+from typing import Literal
+
+from .record import Gap, Record
+
+_BLOCK = 1 << 20
+_MODE = re.compile(rb"\x1b\[\?([\d;]{1,40})([hl])")
+# Cursor keys, cursor shown, alternate screen and bracketed paste: what keys and screens depend on.
+_KEPT_MODES = (b"1", b"25", b"47", b"1047", b"1049", b"2004")
+
+
+def segment_path(folder: str, offset: int) -> str:
+    return os.path.join(folder, f"log.{offset}")
+
+
+def segment_offsets(folder: str) -> list[int]:
+    return sorted(int(name[4:]) for name in os.listdir(folder) if name.startswith("log."))
+
+
+def widen_gap(record: Record, start: int, data: bytes, why: Literal["cap", "disk", "total"]) -> None:
+    """Account for `data`, at offset `start`, as dropped."""
+    gap = record["gap"] or Gap(start=start, end=start, lines=0, why=why)
+    gap["end"] = start + len(data)
+    gap["lines"] += data.count(b"\n")
+    if why != "cap":
+        gap["why"] = why
+    if record["sizes"]:
+        modes = gap.setdefault("modes", {})
+        for numbers, setting in _MODE.findall(data):
+            modes.update({n.decode(): setting == b"h" for n in numbers.split(b";") if n in _KEPT_MODES})
+    record["gap"] = gap
+
+
+class LogWriter:
+    def __init__(self, folder: str, cap: int, record: Record, save: Callable[[], None]) -> None:
+        self._folder = folder
+        self._record = record
+        self._save = save
+        self._head_size = cap // 4
+        self._segment_size = cap // 16
+        self._tail: list[int] = []
+        self._fd = -1
+        self._room = 0
+
+    def append(self, data: bytes) -> None:
+        view = memoryview(data)
+        while view:
+            try:
+                if not self._room:
+                    self._next_segment()
+                written = os.write(self._fd, view[: self._room])
+            except OSError:
+                # Most likely the disk is full. The newest output matters most, so the oldest makes way.
+                if self._tail:
+                    self._drop_oldest("disk")
+                    continue
+                self.close()
+                widen_gap(self._record, self._record["size"], bytes(view), "disk")
+                self._record["size"] += len(view)
+                self._save()
+                return
+            self._record["size"] += written
+            self._room -= written
+            view = view[written:]
+
+    def close(self) -> None:
+        if self._fd >= 0:
+            os.close(self._fd)
+        self._fd, self._room = -1, 0
+
+    def _next_segment(self) -> None:
+        self.close()
+        if len(self._tail) == 12:  # with the head's four sixteenths, that is the cap
+            self._drop_oldest("cap")
+        offset = self._record["size"]
+        self._fd = os.open(segment_path(self._folder, offset), os.O_WRONLY | os.O_CREAT, 0o600)
+        self._room = self._segment_size if offset else self._head_size
+        if offset:
+            self._tail.append(offset)
+
+    def _drop_oldest(self, why: Literal["cap", "disk"]) -> None:
+        offset = self._tail.pop(0)
+        if not self._tail:
+            self.close()
+        path = segment_path(self._folder, offset)
+        try:
+            with open(path, "rb", buffering=0) as segment:
+                while block := segment.read(_BLOCK):
+                    widen_gap(self._record, offset, block, why)
+                    offset += len(block)
+            self._save()  # first, so that a reader never finds a hole that the record does not explain
+            os.unlink(path)
+        except OSError:
+            pass  # somebody removed the folder; the command must still be drained

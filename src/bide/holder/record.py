@@ -1,0 +1,108 @@
+"""A session's `status` file: the truth about its command, and the lock that shows its holder is alive.
+
+The file is one block, allocated before the command starts and rewritten in place by a single write. So an
+exit can be recorded on a full disk, and `kill -9` cannot leave half a record.
+"""
+
+import json
+import os
+import zlib
+from typing import Literal, NotRequired, TypedDict
+
+FORMAT = 1
+STATUS = "status"
+SOCKET = "sock"
+_BLOCK = 4096
+
+Cause = Literal["exit", "timeout", "kill", "spawn"]
+
+
+class Exit(TypedDict):
+    cause: Cause
+    at: float
+    code: int | None
+    signal: int | None
+    error: NotRequired[str]  # why it could not start, or the end of a separate stderr
+
+
+class Gap(TypedDict):
+    """The one stretch of output that is no longer on disk."""
+
+    start: int
+    end: int
+    lines: int
+    why: Literal["cap", "disk", "total"]
+    modes: NotRequired[dict[str, bool]]  # the terminal modes that the stretch set or reset
+
+
+class Record(TypedDict):
+    v: int
+    startedAt: float
+    pid: int  # 0 until the command has started
+    birth: str  # tells this process from a later one with the same pid
+    size: int  # bytes of output ever written
+    activeAt: float  # the last output or input
+    stdin: bool
+    inputs: int  # how many times input was given
+    reading: str  # blocked, listening, busy or unknown
+    secret: bool  # the terminal is set up for a password
+    leftovers: int
+    answered: int  # terminal queries before this offset have been answered
+    sizes: list[list[int]]  # the latest terminal sizes, as [offset, cols, rows]
+    gap: Gap | None
+    exit: Exit | None
+
+
+def blank(now: float) -> Record:
+    return Record(
+        v=FORMAT,
+        startedAt=now,
+        pid=0,
+        birth="",
+        size=0,
+        activeAt=now,
+        stdin=False,
+        inputs=0,
+        reading="busy",
+        secret=False,
+        leftovers=0,
+        answered=0,
+        sizes=[],
+        gap=None,
+        exit=None,
+    )
+
+
+def open_status(folder: str) -> int:
+    """Open a session's status file, making it and the folder if nobody has yet."""
+    try:
+        os.mkdir(folder, 0o700)
+    except FileExistsError:
+        pass
+    return os.open(os.path.join(folder, STATUS), os.O_RDWR | os.O_CREAT, 0o600)
+
+
+def write(fd: int, record: Record) -> None:
+    body = json.dumps(record, separators=(",", ":")).encode()
+    os.pwrite(fd, (b"%08x %s" % (zlib.crc32(body), body)).ljust(_BLOCK - 1) + b"\n", 0)
+
+
+def read(fd: int) -> Record | None:
+    # A read can overlap a write. The checksum shows that, and the next read is clear of it.
+    for _ in range(5):
+        checksum, _, body = os.pread(fd, 2 * _BLOCK, 0).rstrip().partition(b" ")
+        if checksum == b"%08x" % zlib.crc32(body):
+            record: Record = json.loads(body)
+            return record
+    return None
+
+
+def load(folder: str) -> Record | None:
+    try:
+        fd = os.open(os.path.join(folder, STATUS), os.O_RDONLY)
+    except FileNotFoundError:
+        return None
+    try:
+        return read(fd)
+    finally:
+        os.close(fd)

@@ -1,0 +1,109 @@
+"""Starts a command on pipes or in a terminal, with none of the holder's own state."""
+
+import fcntl
+import os
+import signal
+import struct
+import termios
+from typing import NamedTuple, NotRequired, TypedDict
+
+_SIGNALS = [int(s) for s in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}]
+# The only signals that a holder ignores or handles, once `reset_signals` has run.
+_CHANGED = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGCHLD, signal.SIGTERM)
+
+
+class Spec(TypedDict):
+    folder: str
+    argv: list[str]
+    env: dict[str, str]
+    cwd: str
+    umask: int
+    timeout: float  # 0 for none
+    cap: int
+    stdin: bool
+    pty: NotRequired[list[int]]  # [cols, rows]
+    feed: NotRequired[str]  # the whole of its input
+    splitStderr: NotRequired[bool]
+
+
+class Child(NamedTuple):
+    """A started command and the holder's ends of its streams. An absent stream is -1."""
+
+    pid: int
+    output: int
+    errors: int
+    input: int
+    terminal: int
+
+
+def reset_signals() -> None:
+    """Undo whatever ignoring or blocking this process inherited, so that commands do not inherit it."""
+    for number in _SIGNALS:
+        if number not in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+
+def set_size(terminal: int, cols: int, rows: int) -> None:
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("HHHH", rows, cols, 0, 0))
+
+
+def start(spec: Spec) -> Child:
+    os.chdir(spec["cwd"])
+    os.umask(spec["umask"])
+    try:
+        child = _in_terminal(spec) if "pty" in spec else _on_pipes(spec)
+    finally:
+        os.umask(0o077)
+        os.chdir(spec["folder"])
+    for fd in (child.output, child.errors, child.input):
+        if fd >= 0:
+            os.set_blocking(fd, False)
+    return child
+
+
+def _on_pipes(spec: Spec) -> Child:
+    output, stdout = os.pipe()
+    errors, stderr = os.pipe() if spec.get("splitStderr") else (-1, stdout)
+    stdin, input_ = os.pipe() if spec["stdin"] else (0, -1)  # the holder's own input is the null device
+    actions = [(os.POSIX_SPAWN_DUP2, fd, n) for n, fd in enumerate((stdin, stdout, stderr)) if fd]
+    try:
+        pid = os.posix_spawn(
+            spec["argv"][0], spec["argv"], spec["env"], file_actions=actions, setsid=True, setsigdef=_CHANGED
+        )
+    except (OSError, ValueError):
+        for fd in {output, errors, input_} - {-1}:
+            os.close(fd)
+        raise
+    finally:
+        for fd in {stdin, stdout, stderr} - {0}:
+            os.close(fd)
+    return Child(pid, output, errors, input_, -1)
+
+
+def _in_terminal(spec: Spec) -> Child:
+    master, terminal = os.openpty()
+    set_size(terminal, *spec["pty"])
+    attributes = termios.tcgetattr(terminal)
+    attributes[0] |= 0x4000  # IUTF8 on Linux and macOS: backspace erases a whole character
+    termios.tcsetattr(terminal, termios.TCSANOW, attributes)
+    started, starting = os.pipe()
+    pid = os.fork()
+    if not pid:
+        try:
+            signal.set_wakeup_fd(-1)
+            for number in _CHANGED:
+                signal.signal(number, signal.SIG_DFL)
+            os.login_tty(terminal)
+            if not spec["stdin"]:
+                os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            os.execve(spec["argv"][0], spec["argv"], spec["env"])
+        except (OSError, ValueError) as error:
+            os.write(2, f"{error}\n".encode(errors="replace"))
+        finally:
+            os._exit(126)
+    # Until the exec the child has no session of its own, and a Ctrl-C or a kill would miss it.
+    os.close(starting)
+    os.read(started, 1)
+    os.close(started)
+    return Child(pid, master, -1, os.dup(master), terminal)

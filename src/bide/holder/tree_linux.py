@@ -1,0 +1,83 @@
+"""A command's processes on Linux, where the holder adopts every orphan and so has them all beneath it."""
+
+import ctypes
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .reading_linux import reading
+
+_PR_SET_CHILD_SUBREAPER = 36
+_prctl = ctypes.CDLL(None).prctl
+with open("/proc/sys/kernel/random/boot_id", "rb") as _file:
+    _BOOT = _file.read(8).decode()
+
+
+def stat(pid: int) -> list[bytes] | None:
+    """The fields of /proc/PID/stat from the third on: state, parent, group, session and so on."""
+    try:
+        fd = os.open(f"/proc/{pid}/stat", os.O_RDONLY)
+        try:
+            return os.read(fd, 1024).rpartition(b") ")[2].split() or None
+        finally:
+            os.close(fd)
+    except OSError:
+        return None
+
+
+def birth(pid: int) -> str:
+    fields = stat(pid)
+    return f"{_BOOT}:{int(fields[19])}" if fields else ""
+
+
+def adopt_orphans(enabled: bool) -> None:
+    _prctl(_PR_SET_CHILD_SUBREAPER, int(enabled), 0, 0, 0)
+
+
+class Tree:
+    exits_are_signalled = True
+
+    def __init__(self, leader: int) -> None:
+        self.birth = birth(leader)
+        self._strangers: set[int] = set()
+        self.reading = reading
+
+    @staticmethod
+    def prepare() -> None:
+        adopt_orphans(True)
+
+    @staticmethod
+    @contextmanager
+    def letting_go() -> Iterator[None]:
+        """Orphans made within this block go to init, and so leave the tree."""
+        adopt_orphans(False)
+        try:
+            yield
+        finally:
+            adopt_orphans(True)
+
+    def alive(self) -> bool:
+        try:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            return False
+        return True
+
+    def pids(self, *, thorough: bool = True) -> list[int]:
+        """The live processes. A quick look skips known strangers, so it can miss one whose pid was reused."""
+        present = {int(name) for name in os.listdir("/proc") if name.isdigit()}
+        self._strangers = set() if thorough else self._strangers & present
+        children: dict[int, list[int]] = {}
+        dead = set()
+        for pid in present - self._strangers:
+            if fields := stat(pid):
+                children.setdefault(int(fields[1]), []).append(pid)
+                if fields[0] == b"Z" and fields[17] == b"1":  # a zombie leader may still have threads
+                    dead.add(pid)
+        found = list(children.pop(os.getpid(), ()))
+        for pid in found:
+            found.extend(children.pop(pid, ()))
+        # A process whose parent exited during the scan may be ours, so it is looked at again next time.
+        seen = self._strangers.union([0], *children.values())
+        self._strangers.update(*(pids for parent, pids in children.items() if parent in seen))
+        return [pid for pid in found if pid not in dead]

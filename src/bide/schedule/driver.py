@@ -1,0 +1,76 @@
+"""Decides when jobs are ticked. What a tick does is none of its business."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Protocol
+
+from bide.core.clock import Clock
+from bide.core.tasks import Tasks, log
+from bide.store.database import StoreError
+from bide.store.store import Store
+
+Tick = Callable[[str], Awaitable[float | None]]
+
+_BATCH = 16  # small, so that callers are served between the batches of a large backlog
+_RETRY_SECONDS = 5.0
+
+
+class Driver(Protocol):
+    """A job has one tick at a time. One that is armed or poked during its tick gets another."""
+
+    def arm(self, job_id: str, due: float) -> None:
+        """Tick the job no later than this. It is called inside the transaction that makes it so."""
+
+    def poke(self, job_id: str) -> None:
+        """Tick the job now."""
+
+    async def run(self, tick: Tick) -> None:
+        """Tick jobs as they fall due, and again at the time that each tick returns."""
+
+
+class EmbeddedDriver:
+    """One timer over the table of due times."""
+
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self._store = store
+        self._clock = clock
+        self._changed = asyncio.Event()
+
+    def arm(self, job_id: str, due: float) -> None:
+        self._store.jobs.arm(job_id, due)
+        self._changed.set()
+
+    def poke(self, job_id: str) -> None:
+        self.arm(job_id, 0)
+
+    async def run(self, tick: Tick) -> None:
+        tasks = Tasks()
+        await self._persist(self._store.jobs.release_all)
+        try:
+            while True:
+                try:
+                    due = self._store.jobs.claim_due(self._clock.now(), _BATCH)
+                    next_due = self._store.jobs.next_due()
+                except StoreError:
+                    due, next_due = [], self._clock.now() + _RETRY_SECONDS
+                for job_id in due:
+                    tasks.spawn(self._tick(tick, job_id))
+                await (asyncio.sleep(0) if due else self._clock.wait(self._changed, next_due))
+        finally:
+            await tasks.stop()
+
+    async def _tick(self, tick: Tick, job_id: str) -> None:
+        try:
+            due = await tick(job_id)
+        except Exception:
+            log.exception("job %s could not be ticked, and will be tried again", job_id)
+            due = self._clock.now() + _RETRY_SECONDS
+        await self._persist(lambda: self._store.jobs.release(job_id, due))
+        self._changed.set()
+
+    async def _persist(self, write: Callable[[], None]) -> None:
+        while True:
+            try:
+                return write()
+            except StoreError:
+                await asyncio.sleep(_RETRY_SECONDS)

@@ -1,0 +1,230 @@
+"""HTTP requests on a caller's behalf: with their proxy and CA settings, and bounded in every way."""
+
+import asyncio
+import base64
+import importlib
+import os
+import zlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+from urllib.parse import unquote, urljoin, urlsplit
+from weakref import WeakValueDictionary
+
+from bide.core import limits
+from bide.core.errors import BideError, Refusal, shown
+from bide.core.version import VERSION
+
+if TYPE_CHECKING:
+    import httpx2
+
+AT_ONCE, AT_ONCE_PER_ORIGIN = 256, 64
+_KEEP_ALIVE_SECONDS = 75.0
+_REDIRECTS = (301, 302, 303, 307, 308)
+_CA_FILES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+
+
+class HttpFailure(BideError):
+    """No response came."""
+
+
+@dataclass
+class Response:
+    status: int
+    headers: Mapping[str, str]  # by lower-case name
+    body: bytearray = field(default_factory=bytearray)
+    cut: str = ""  # why this is not the whole answer
+
+    def text(self) -> str:
+        charset = self.headers.get("content-type", "").lower().partition("charset=")[2].split(";")[0]
+        try:
+            return self.body.decode(charset.strip('" ') or "utf-8", "replace").removeprefix("\ufeff")
+        except (LookupError, ValueError):
+            return self.body.decode(errors="replace")
+
+
+def network_env(env: Mapping[str, str]) -> dict[str, str]:
+    """The part of an environment that bears on requests."""
+    return {k: v for k, v in env.items() if k.lower() in _PROXIES or k in (*_CA_FILES, "SSL_CERT_DIR")}
+
+
+def check_url(url: str, name: str = "url") -> None:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not url.isprintable() or len(url) > 8192:
+        raise Refusal(f"{name} {shown(url)} is not a web address. Write it like https://example.com/status.")
+
+
+def origin(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.hostname}:{parts.port or (443 if parts.scheme == 'https' else 80)}"
+
+
+class Http:
+    def __init__(self) -> None:
+        self._transports: dict[tuple[str, ...], httpx2.AsyncHTTPTransport] = {}
+        self._all = asyncio.Semaphore(AT_ONCE)
+        self._origins: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._building = asyncio.Lock()
+
+    @asynccontextmanager
+    async def turn(self, url: str) -> AsyncIterator[None]:
+        """Wait for a turn. One server that hangs can hold only its own share."""
+        async with self._origins.setdefault(origin(url), asyncio.Semaphore(AT_ONCE_PER_ORIGIN)), self._all:
+            yield
+
+    async def fetch(
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes | None,
+        env: Mapping[str, str],
+        seconds: float,
+        may_follow: Callable[[int, str], Awaitable[bool]] | None = None,
+    ) -> Response:
+        """`may_follow` is asked about each redirect, with its status and target. Without it none is followed."""
+        await self._transport(url, env)  # the first one loads libraries, which is not the server's time
+        got: list[Response] = []
+        try:
+            async with asyncio.timeout(seconds):
+                for _ in range(limits.PROBE_REDIRECTS + 1):
+                    got.clear()
+                    await self._exchange(method, url, headers, body, env, got)
+                    response = got[0]
+                    if response.status not in _REDIRECTS or "location" not in response.headers:
+                        return response
+                    target = urljoin(url, response.headers["location"])
+                    if not may_follow or not await may_follow(response.status, target):
+                        return response
+                    if origin(target) != origin(url):
+                        headers = {}
+                    if response.status <= 303 and method != "HEAD":
+                        method, body = "GET", None
+                    url = target
+                response.cut = f"stopped at the limit of {limits.PROBE_REDIRECTS} redirects"
+                return response
+        except TimeoutError:
+            if not got:
+                raise HttpFailure(f"no answer within {seconds:.3g}s") from None
+            got[0].cut = f"cut off after {seconds:.3g}s"
+            return got[0]
+        except ValueError as error:
+            raise HttpFailure(f"a bad redirect: {error}") from None
+
+    async def close(self) -> None:
+        for transport in self._transports.values():
+            await transport.aclose()
+
+    async def _exchange(
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes | None,
+        env: Mapping[str, str],
+        got: list[Response],
+    ) -> None:
+        """Puts the response in `got` as soon as it starts, so that a timeout leaves what had arrived."""
+        # Transports rather than clients, whose cookie jars would be shared between parks.
+        transport = await self._transport(url, env)
+        import httpx2
+
+        sent = {"user-agent": f"bide/{VERSION}", "accept": "*/*", "accept-encoding": "gzip"}
+        if (parts := urlsplit(url)).username:
+            pair = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+            sent["authorization"] = "Basic " + base64.b64encode(pair.encode()).decode()
+        sent |= {name.lower(): value for name, value in headers.items()}
+        try:
+            raw = {name.encode(): value.encode() for name, value in sent.items()}
+            request = httpx2.Request(method, url, headers=raw, content=body)
+            try:
+                reply = await transport.handle_async_request(request)
+            except (httpx2.RemoteProtocolError, httpx2.ReadError):
+                if method not in ("GET", "HEAD"):
+                    raise
+                reply = await transport.handle_async_request(request)  # a kept connection had gone stale
+            got.append(Response(reply.status_code, dict(reply.headers)))
+            try:
+                await _read_body(reply, got[0])
+            finally:
+                await reply.aclose()
+        except (httpx2.HTTPError, httpx2.InvalidURL, zlib.error, OSError) as error:
+            if not got:
+                raise HttpFailure(_cause(error)) from None
+            got[0].cut = f"broke off: {_cause(error)}"
+
+    async def _transport(self, url: str, env: Mapping[str, str]) -> "httpx2.AsyncHTTPTransport":
+        ca_file = next((env[name] for name in _CA_FILES if env.get(name)), "")
+        trust = (ca_file, env.get("SSL_CERT_DIR", "")) if url.lower().startswith("https") else ("", "")
+        key = (_proxy_for(url, env), *trust)
+        if key not in self._transports:
+            async with self._building:
+                if key not in self._transports:
+                    self._transports[key] = await asyncio.to_thread(_build_transport, *key)
+        return self._transports[key]
+
+
+def _build_transport(proxy: str, ca_file: str, ca_folder: str) -> "httpx2.AsyncHTTPTransport":
+    import ssl
+
+    import httpx2
+
+    importlib.import_module("anyio._backends._asyncio")  # here, so that the first request does not stall the loop
+    try:
+        custom = ssl.create_default_context(cafile=ca_file or None, capath=ca_folder or None)
+        return httpx2.AsyncHTTPTransport(
+            verify=custom if ca_file or ca_folder else True,
+            trust_env=False,
+            proxy=proxy or None,
+            limits=httpx2.Limits(max_keepalive_connections=64, keepalive_expiry=_KEEP_ALIVE_SECONDS),
+        )
+    except OSError as error:
+        raise Refusal(f"the CA certificates in {shown(ca_file or ca_folder)} cannot be loaded: {error}.") from None
+    except (ValueError, ImportError, httpx2.InvalidURL):
+        raise Refusal("the proxy in the environment cannot be used. Set it to an http:// address.") from None
+
+
+def _proxy_for(url: str, env: Mapping[str, str]) -> str:
+    settings = {name: env.get(name, env.get(name.upper(), "")) for name in _PROXIES}
+    parts = urlsplit(url)
+    proxy = settings.get(f"{parts.scheme}_proxy") or settings["all_proxy"]
+    if not proxy:
+        return ""
+    from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+    hosts = (parts.netloc.rpartition("@")[2], parts.hostname or "")
+    if any(proxy_bypass_environment(host, {"no": settings["no_proxy"]}) for host in hosts):
+        return ""
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+async def _read_body(reply: "httpx2.Response", response: Response) -> None:
+    # Inflated here rather than by the library, which would expand a whole chunk of a compression bomb.
+    packed = response.headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate")
+    inflate = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    async for chunk in reply.aiter_raw():
+        room = limits.PROBE_BODY_BYTES + 1 - len(response.body)
+        response.body += inflate.decompress(chunk, room) if packed else chunk[:room]
+        if len(response.body) > limits.PROBE_BODY_BYTES:
+            del response.body[limits.PROBE_BODY_BYTES :]
+            response.cut = "cut at the first 1 MiB"
+            return
+        if inflate.unused_data:
+            return
+
+
+def _cause(error: BaseException) -> str:
+    """The innermost reason, since the outer ones only say that all attempts failed."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, ConnectionError) and error.errno:
+        return os.strerror(error.errno)
+    return str(error) or type(error).__name__

@@ -1,0 +1,78 @@
+"""What parks and schedules have in common: a row, a due time, a status and an audit trail."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Literal
+
+from bide.core import limits
+from bide.core.clock import Clock
+from bide.core.errors import Refusal, only_match
+from bide.core.jobs import Job
+from bide.core.settings_file import SettingsFile
+from bide.core.tasks import Topics
+from bide.policy.sealing import Sealer
+from bide.schedule.driver import Driver
+from bide.sessions.manager import Sessions
+from bide.store.store import Store
+from bide.wakes.inbox import Inbox
+
+
+def new_job_id() -> str:
+    return os.urandom(8).hex()
+
+
+@dataclass
+class Jobs:
+    store: Store
+    driver: Driver
+    clock: Clock
+    inbox: Inbox
+    sessions: Sessions
+    sealer: Sealer
+    settings: SettingsFile
+    changes: Topics = field(default_factory=Topics)
+
+    def find(self, name: str, owner: str | None) -> Job:
+        """By a schedule's name, or a prefix of a job's id or a park's token."""
+        table = self.store.jobs
+        named = table.by_name(name, owner)
+        matches = [job for job in named if job.pending] or named[:1]
+        matches = matches or table.by_id(name.lower(), owner) or table.by_token(name.lower(), owner)
+        return only_match(matches, "job", name, "`bide jobs list` shows them.")
+
+    def add(self, job: Job, summary: str, due: float) -> None:
+        if self.store.jobs.pending_count() >= limits.PENDING_JOBS:
+            raise Refusal(f"{limits.PENDING_JOBS:,} jobs are pending, which is the limit. Cancel some first.")
+        with self.store.transaction():
+            self.store.jobs.add(job)
+            self.record(job, "armed", summary)
+            self.driver.arm(job.id, due)
+
+    def poke(self, job_id: str) -> None:
+        self.driver.poke(job_id)
+        self.changes.notify(job_id)
+
+    def poke_waiting(self, topic: str) -> None:
+        for job_id in self.store.jobs.waiting_for(topic):
+            self.poke(job_id)
+
+    def record(self, job: Job, what: str, detail: str = "") -> None:
+        self.store.jobs.record(job.id, what, detail[:300], self.clock.now())
+
+    def end(self, job: Job, status: Literal["done", "cancelled"]) -> bool:
+        """Returns False if it had ended already."""
+        job.status, job.ended_at, job.sealed = status, job.ended_at or self.clock.now(), None
+        with self.store.transaction():
+            if moved := self.store.jobs.move(job):
+                self.record(job, "outcome" if job.outcome else status, job.outcome or "")
+        self.changes.notify(job.id)
+        return moved
+
+    def set_paused(self, job: Job, paused: bool) -> None:
+        if not job.pending:
+            raise Refusal(f"job {job.id} is {job.status}, so it cannot be {'paused' if paused else 'resumed'}.")
+        job.status = "paused" if paused else "waiting"
+        with self.store.transaction():
+            if self.store.jobs.move(job):
+                self.record(job, "paused" if paused else "resumed")
+                self.poke(job.id)

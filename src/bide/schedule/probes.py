@@ -1,0 +1,215 @@
+"""One look at a URL, a command, a port or a file."""
+
+import asyncio
+import os
+import stat
+from contextlib import AbstractAsyncContextManager, suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+
+from msgspec.structs import replace
+
+from bide.core import limits, matchers
+from bide.core.cleaning import clean
+from bide.core.clock import Clock
+from bide.core.conversations import Subject
+from bide.core.errors import Refusal
+from bide.core.jobs import Command, File, Job, Polled, Port, Secrets, Url, Watch
+from bide.core.matchers import Observation
+from bide.core.settings_file import SettingsFile
+from bide.policy.gate import refuse_if_denied
+from bide.policy.sealing import Sealer
+from bide.schedule.http import Http, HttpFailure, Response
+from bide.sessions import report
+from bide.sessions.manager import Launch, Sessions
+from bide.sessions.output import Output
+
+COMMANDS_AT_ONCE = 64
+_OVERRUN_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """What a probe saw. With no observation there is nothing for the matchers to judge."""
+
+    line: str
+    started_at: float
+    observation: Observation | None = None
+    hung: bool = False
+    unchanged: bool = False
+    remark: str = ""
+
+
+class Prober:
+    def __init__(
+        self, sessions: Sessions, http: Http, sealer: Sealer, settings: SettingsFile, clock: Clock
+    ) -> None:
+        self._sessions = sessions
+        self._http = http
+        self._sealer = sealer
+        self._settings = settings
+        self._clock = clock
+        self._commands = asyncio.Semaphore(COMMANDS_AT_ONCE)
+
+    async def probe(self, job: Job, index: int, watch: Watch, alone: AbstractAsyncContextManager[None]) -> Sighting:
+        """`alone` keeps a park's commands from running at the same time."""
+        match condition := watch.condition:
+            case Url():
+                return await self._url(job, index, watch, condition)
+            case Command():
+                async with alone, self._commands:
+                    return await self._command(job, index, watch, condition)
+            case Port():
+                return await self._port(condition, self._time_allowed(watch))
+            case File():
+                return await asyncio.to_thread(_file, condition, self._clock.now())
+        raise TypeError(condition)
+
+    def stop(self, job: Job) -> None:
+        """End the probes that a job has in flight."""
+        for index, watch in enumerate(job.park.watches):
+            if isinstance(watch.condition, Command) and (found := self._sessions.for_key(_key(job, index))):
+                self._sessions.discard(found)
+
+    def _time_allowed(self, watch: Watch) -> float:
+        """A probe may run past the deadline, but one that hangs must not make the wake much later."""
+        condition = watch.condition
+        assert isinstance(condition, Polled)
+        left = watch.deadline - self._clock.now()
+        if left < -condition.interval:
+            return condition.probe_timeout  # the machine was off, and this one probe decides
+        return min(condition.probe_timeout, max(left, 0) + max(_OVERRUN_SECONDS, 2 * watch.longest))
+
+    def _secrets(self, job: Job) -> Secrets:
+        assert job.sealed
+        return self._sealer.unseal(job.sealed, Secrets)
+
+    async def _url(self, job: Job, index: int, watch: Watch, condition: Url) -> Sighting:
+        request = self._secrets(job).requests[index]
+        settings = self._settings.last_good({})
+        await refuse_if_denied(Subject(kind="url", text=request.url), settings)
+        terms = matchers.status_terms([*condition.success_when, *condition.fail_when])
+
+        async def may_follow(status: int, target: str) -> bool:
+            await refuse_if_denied(Subject(kind="url", text=target), settings)
+            return not any(term.holds(Observation("", status=status)) for term in terms)
+
+        async with self._http.turn(request.url):
+            started = self._clock.now()
+            own = any(name.lower().startswith("if-") for name in request.headers)
+            validators = {} if own or started >= watch.deadline else watch.validators
+            body = None if request.body is None else request.body.encode(errors="replace")
+            headers, seconds = validators | request.headers, self._time_allowed(watch)
+            try:
+                response = await self._http.fetch(
+                    condition.method, request.url, headers, body, request.env, seconds, may_follow
+                )
+            except HttpFailure as failure:
+                return Sighting(f"request failed: {failure}", started, hung="no answer" in str(failure))
+        if response.status == 304 and validators:
+            return Sighting("HTTP 304 (unchanged)", started, unchanged=True)
+        watch.validators = _validators(response) if condition.method == "GET" else {}
+        line = f"HTTP {response.status}" + (f" ({response.cut})" if response.cut else "")
+        if response.status >= 400 and (wait := _retry_after(response, self._clock.now())):
+            watch.not_before = self._clock.now() + wait
+            line += " (asked to retry later)"
+        observation = Observation(response.text(), status=response.status)
+        return Sighting(line, started, observation, hung=response.cut.startswith("cut off"))
+
+    async def _command(self, job: Job, index: int, watch: Watch, condition: Command) -> Sighting:
+        secrets = self._secrets(job)
+        env, settings = secrets.requests[index].env, self._settings.last_good(secrets.place.env)
+        await refuse_if_denied(Subject(kind="command", text=condition.command, env=env), settings)
+        if not os.path.isdir(condition.cwd):
+            raise Refusal(f"its directory {condition.cwd} is gone")
+        # After a restart the key finds the probe that was in flight, so two never overlap.
+        session = self._sessions.start(
+            Launch(
+                key=_key(job, index),
+                owner=job.owner,
+                role="internal",
+                command=condition.command,
+                place=replace(secrets.place, cwd=condition.cwd),
+                env=env,
+                settings=settings,
+                timeout=self._time_allowed(watch),
+                split_stderr=True,
+                cap=4 * limits.PROBE_BODY_BYTES,  # of which a quarter is the head
+            )
+        )
+        await session.until(lambda: session.row.ending, None)
+        ending = session.row.ending
+        assert ending
+        body, cut = await session.read(_first_mebibyte)
+        if session.row.held:
+            await self._sessions.kill(session)
+        self._sessions.discard(session)
+        if ending.code is None or ending.failure == "timeout":
+            line = f"the command {report.verdict(session)}"
+            return Sighting(line, session.row.started_at, hung=ending.failure == "timeout")
+        line = f"exit {ending.code}" + (" (output cut at the first 1 MiB)" if cut else "")
+        errors = clean(ending.detail.encode()).strip()
+        observation = Observation(body, exit=ending.code)
+        return Sighting(line, session.row.started_at, observation, remark=errors and f"stderr: {errors}")
+
+    async def _port(self, condition: Port, seconds: float) -> Sighting:
+        started, address = self._clock.now(), f"{condition.host}:{condition.port}"
+        try:
+            async with self._http.turn("http://ports"), asyncio.timeout(seconds):
+                loop = asyncio.get_running_loop()
+                transport, _ = await loop.create_connection(asyncio.Protocol, condition.host, condition.port)
+        except TimeoutError:
+            return Sighting(f"{address} does not answer", started, hung=True)
+        except OSError as error:
+            cause = f" ({error.strerror})" if error.errno and error.errno < 0 else ""
+            return Sighting(f"{address} is not open{cause}", started)
+        transport.close()
+        return Sighting(f"{address} is open", started, Observation("", exit=0))
+
+
+def _key(job: Job, index: int) -> str:
+    return f"probe:{job.id}:{index}"
+
+
+def _first_mebibyte(output: Output) -> tuple[str, bool]:
+    return clean(output.log.read(0, limits.PROBE_BODY_BYTES)), output.log.size > limits.PROBE_BODY_BYTES
+
+
+def _file(condition: File, now: float) -> Sighting:
+    try:
+        status = os.stat(condition.path)
+        body = b""
+        if stat.S_ISREG(status.st_mode) and (condition.success_when or condition.fail_when):
+            with open(condition.path, "rb") as file:
+                body = file.read(limits.PROBE_BODY_BYTES)
+    except OSError as error:
+        return Sighting(f"{condition.path}: {error.strerror}", now)
+    cut = " (cut at the first 1 MiB)" if body and status.st_size > len(body) else ""
+    return Sighting(f"{condition.path} exists{cut}", now, Observation(body.decode("utf-8-sig", "replace"), exit=0))
+
+
+def _http_time(text: str) -> float | None:
+    with suppress(ValueError, OverflowError):
+        return parsedate_to_datetime(text).timestamp()
+    return None
+
+
+def _validators(response: Response) -> dict[str, str]:
+    if response.status != 200 or response.cut:
+        return {}
+    if tag := response.headers.get("etag"):
+        return {"if-none-match": tag}
+    modified = _http_time(response.headers.get("last-modified", ""))
+    served = _http_time(response.headers.get("date", ""))
+    # The header counts whole seconds, so it would hide a second change within the same one.
+    if modified and served and served - modified >= 2:
+        return {"if-modified-since": response.headers["last-modified"]}
+    return {}
+
+
+def _retry_after(response: Response, now: float) -> float:
+    value = response.headers.get("retry-after", "").strip()
+    if value.isascii() and value.isdigit():
+        return min(float(value), limits.PARK_SECONDS)
+    asked, served = _http_time(value), _http_time(response.headers.get("date", ""))
+    return min(max(asked - (served or now), 0), limits.PARK_SECONDS) if asked else 0

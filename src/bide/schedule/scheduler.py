@@ -1,0 +1,97 @@
+"""The scheduler: `tick` for the driver, and what people do to jobs of either kind."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from bide.core import limits
+from bide.core.jobs import Job
+from bide.core.tasks import log
+from bide.schedule.checks import Checks
+from bide.schedule.http import Http
+from bide.schedule.jobs import Jobs
+from bide.schedule.parks import Parks
+from bide.schedule.probes import Prober
+from bide.schedule.schedules import AgentTasks, Schedules
+from bide.store.database import StoreError
+
+
+class Scheduler:
+    def __init__(self, jobs: Jobs, http: Http, agents: AgentTasks) -> None:
+        self.jobs = jobs
+        self._store = jobs.store
+        prober = Prober(jobs.sessions, http, jobs.sealer, jobs.settings, jobs.clock)
+        self._checks = Checks(prober, jobs.sessions, jobs.clock, jobs.poke)
+        self.parks = Parks(jobs, self._checks)
+        self.schedules = Schedules(jobs, agents)
+        jobs.sessions.on_exit = lambda session: jobs.poke_waiting(f"exit:{session.id}")
+
+    async def run(self) -> None:
+        # Only a running daemon listens to output, so parks on processes must look again.
+        for job_id in self._store.jobs.waiting_for_any("exit:"):
+            self.jobs.poke(job_id)
+        try:
+            await self.jobs.driver.run(self.tick)
+        finally:
+            await self._checks.tasks.stop()
+
+    async def tick(self, job_id: str) -> float | None:
+        """Do whatever the job needs now, and return when it next needs anything. Safe to repeat at any time."""
+        if not (job := self._store.jobs.get(job_id)):
+            return None
+        try:
+            return await (self.parks.tick(job_id) if job.is_park else self.schedules.tick(job))
+        except StoreError:
+            raise
+        except Exception as error:
+            log.exception("job %s broke", job_id)
+            cause = f"{type(error).__name__}: {error}"
+            if job.is_park:
+                await self.parks.finish(job, "error", cause)
+            else:
+                self.schedules.fail(job, cause)
+            return None
+
+    def cancel(self, job: Job) -> None:
+        if job.is_park:
+            self.parks.cancel(job)
+        else:
+            self.schedules.cancel(job)
+
+    async def each(self, owner: str | None) -> AsyncIterator[Job]:
+        """Every job, oldest first, letting other work run in between."""
+        after = 0
+        while True:
+            page, after = self._store.jobs.page(owner, after)
+            if not page:
+                return
+            for job in page:
+                yield job
+            await asyncio.sleep(0)
+
+    async def prune(self, owner: str | None, *, age: float = 0, parks_only: bool) -> list[Job]:
+        """Forget the jobs that are over, apart from parks whose wakes have not arrived."""
+        removed = []
+        async for job in self.each(owner):
+            wake = self._store.wakes.get(f"park-{job.id}")
+            over = job.ended_at is not None and (not age or job.ended_at <= self.jobs.clock.now() - age)
+            if over and (job.is_park or not parks_only) and (not wake or wake.state == "delivered"):
+                self._store.jobs.delete(job.id)
+                removed.append(job)
+        return removed
+
+    async def collect(self, owner: str | None, age: float) -> tuple[list[Job], list[Job]]:
+        """Remove the parks older than `age`, cancelling those that wait. Returns the cancelled and the rest."""
+        cancelled: list[Job] = []
+        finished: list[Job] = []
+        async for job in self.each(owner):
+            if job.is_park and job.created_at <= self.jobs.clock.now() - age:
+                (cancelled if job.pending else finished).append(job)
+                self.parks.cancel(job)
+                self._store.jobs.delete(job.id)
+        return cancelled, finished
+
+    def expire(self) -> None:
+        before = self.jobs.clock.now() - limits.KEEP_UNREAD_SECONDS
+        for job in self._store.jobs.ended_before(before):
+            self._store.jobs.delete(job.id)
+        self._store.wakes.forget_delivered(before)

@@ -1,0 +1,66 @@
+"""Jobs as callers see them."""
+
+from typing import Any
+
+from bide.core.jobs import Happening, Job, Polled
+from bide.core.times import rfc3339
+from bide.schedule.schedules import describe
+from bide.store.store import Store
+
+
+def _time(at: float | None) -> str | None:
+    return None if at is None else rfc3339(at)
+
+
+def job_view(job: Job, store: Store) -> dict[str, Any]:
+    view: dict[str, Any] = {
+        "job": job.id,
+        "kind": "park" if job.is_park else "schedule",
+        "owner": job.owner,
+        "status": job.status,
+        "outcome": job.outcome,
+        "createdAt": rfc3339(job.created_at),
+        "endedAt": _time(job.ended_at),
+    }
+    if not job.is_park:
+        plan = job.schedule
+        wake = store.wakes.get(f"job-{job.id}-{plan.runs}")
+        return view | {
+            "name": plan.name,
+            "summary": describe(plan),
+            plan.action: plan.text,
+            "nextAt": _time(plan.next_at if job.pending else None),
+            "runs": plan.runs,
+            "running": bool(plan.current) and job.pending,
+            "lastResult": plan.last or None,
+            "delivery": wake.delivery() if wake else None,
+        }
+    park = job.park
+    wake = None if job.pending else store.wakes.get(f"park-{job.id}")
+    latest = max(park.watches, key=lambda watch: watch.last_at or 0)
+    probes_due = [w.due_at for w in park.watches if isinstance(w.condition, Polled) and not w.verdict]
+    return view | {
+        "token": park.token,
+        "mode": park.mode,
+        "summary": park.summary,
+        "note": park.note,
+        "notes": park.notes,
+        "resumeAt": rfc3339(park.resume_at),
+        "probes": sum(watch.probes for watch in park.watches),
+        "lastProbe": park.cause or latest.last or None,
+        "lastProbeAt": _time(latest.last_at),
+        "nextProbeAt": _time(min(probes_due, default=None) if job.status == "waiting" else None),
+        "then": park.then,
+        "thenSessionId": park.then_session,
+        "delivery": wake.delivery() if wake else None,
+    }
+
+
+def happening_view(line: Happening) -> dict[str, Any]:
+    return {
+        "event": line.what,
+        "detail": line.detail,
+        "at": rfc3339(line.first_at),
+        "lastAt": rfc3339(line.last_at),
+        "count": line.count,
+    }

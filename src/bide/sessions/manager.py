@@ -1,0 +1,385 @@
+"""Starts sessions, follows their holders, and tells owners what happened."""
+
+import asyncio
+import os
+import random
+import shutil
+import signal
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
+
+from bide.core import limits
+from bide.core.caller import Place
+from bide.core.clock import Clock
+from bide.core.crash import crash_point
+from bide.core.errors import Refusal, only_match
+from bide.core.paths import Paths
+from bide.core.sessions import Role, SessionRow
+from bide.core.settings import Settings
+from bide.core.tasks import Tasks, Topics
+from bide.holder import record as records
+from bide.holder.record import Record
+from bide.holder.spawn import Spec
+from bide.sessions import holders, report, shell
+from bide.sessions.link import Gone, Link
+from bide.sessions.mirror import Mirror
+from bide.sessions.rawlog import TRIMMED_BYTES
+from bide.sessions.session import Session, ending_of
+from bide.sessions.strays import kill_strays
+from bide.store.database import StoreError
+from bide.store.store import Store
+from bide.wakes import desktop
+from bide.wakes.inbox import Inbox
+
+_SMALLEST_CAP = 4096
+_REUSE_BELOW = 1 << 20  # a holder that has moved much output has grown, and is not worth keeping
+_KILL_PATIENCE = 12.0
+# A wake is held back this long when the owner is probably about to hear the same news from a call.
+_EXIT_HOLD, _INPUT_HOLD = 3.0, 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    key: str
+    owner: str
+    role: Role
+    command: str
+    place: Place
+    settings: Settings
+    timeout: float
+    env: Mapping[str, str] = field(default_factory=dict)
+    stdin: bool = False
+    pty: tuple[int, int] | None = None
+    title: str | None = None
+    feed: str | None = None
+    split_stderr: bool = False
+    cap: int | None = None
+
+
+class Sessions:
+    def __init__(self, paths: Paths, store: Store, inbox: Inbox, clock: Clock, file_limit: int) -> None:
+        self._paths = paths
+        self._store = store
+        self._inbox = inbox
+        self._clock = clock
+        self._pool = holders.HolderPool(file_limit)
+        self._known: WeakValueDictionary[str, Session] = WeakValueDictionary()
+        self._mirrors: dict[str, Mirror] = {}
+        self._exits = Topics()
+        self.active: dict[str, Session] = {}  # held, or in the foreground, or not yet saved
+        self.unsaved: set[Session] = set()
+        self.tasks = Tasks()
+        self.on_exit: Callable[[Session], None] = lambda _: None
+
+    # Finding
+
+    def get(self, session_id: str) -> Session | None:
+        session = self._known.get(session_id)
+        if not session and (row := self._store.sessions.get(session_id)):
+            folder = self._paths.session(row.id)
+            record = records.load(folder) or records.blank(row.started_at)
+            session = self._known[row.id] = Session(row, folder, record)
+        return session
+
+    def for_key(self, key: str) -> Session | None:
+        session_id = self._store.sessions.id_for_key(key)
+        return self.get(session_id) if session_id else None
+
+    def find(self, prefix: str, owner: str | None) -> Session:
+        matches = self._store.sessions.matching(prefix.strip().lower(), owner)
+        listing = "process list shows the sessions; finished ones expire."
+        session = self.get(only_match(matches, "sessionId", prefix.strip(), listing))
+        assert session
+        return session
+
+    async def visible(self, owner: str | None) -> list[Session]:
+        found = []
+        for session_id in self._store.sessions.visible(owner):
+            found.append(self.get(session_id))
+            if len(found) % 100 == 0:
+                await asyncio.sleep(0)
+        return [s for s in found if s and (s.row.role == "background" or not s.row.ending)]
+
+    def mirror(self, session: Session) -> Mirror:
+        return self._mirrors.get(session.id) or Mirror(session)
+
+    def busy(self) -> int:
+        return sum(not session.row.ending for session in self.active.values())
+
+    async def drain(self, seconds: float | None) -> bool:
+        return await self._exits.until("", lambda: not self.busy(), seconds)
+
+    # Starting
+
+    def start(self, launch: Launch) -> Session:
+        """Start the command, unless its key has started it before. It cannot be cancelled halfway."""
+        if session := self.for_key(launch.key):
+            return session
+        if len(self.active) >= limits.LIVE_SESSIONS and launch.role != "internal":
+            live = sum(s.row.held and s.row.role != "internal" for s in self.active.values())
+            if live >= limits.LIVE_SESSIONS:
+                raise Refusal(f"{limits.LIVE_SESSIONS:,} sessions are live, which is the limit. Kill some first.")
+        row = self._new_row(launch)
+        spec = self._spec(launch, row)
+        self._store.sessions.put(row)
+        session = Session(row, spec["folder"], records.blank(row.started_at))
+
+        def hand_over() -> None:
+            self._known[row.id] = self.active[row.id] = session
+            self.tasks.spawn(self._hand_over(session, spec))
+
+        self._store.after_commit(hand_over)
+        return session
+
+    def _new_row(self, launch: Launch) -> SessionRow:
+        config = launch.settings.tools.exec
+        row = SessionRow(
+            id=random.choice("abcdf") + os.urandom(6).hex()[1:],  # never readable as a number
+            key=launch.key,
+            owner=launch.owner,
+            role=launch.role,
+            command=launch.command,
+            cwd=launch.place.cwd,
+            started_at=self._clock.now(),
+            timeout=launch.timeout,
+            cap=max(launch.cap or config.max_log_bytes, _SMALLEST_CAP),
+            keep_seconds=config.cleanup_ms / 1000,
+            notify="always" if config.notify_on_exit_empty_success else "unless-silent",
+            title=launch.title,
+            cols=launch.pty[0] if launch.pty else 0,
+        )
+        if launch.role == "internal" or not config.notify_on_exit:
+            row.notify = "never"
+        if launch.pty and launch.settings.notify.desktop:
+            row.desktop = desktop.desktop_env(launch.place.env)
+        return row
+
+    def _spec(self, launch: Launch, row: SessionRow) -> Spec:
+        env = shell.environment(launch.place.env, launch.env, row.cwd, pty=bool(launch.pty))
+        program = shell.find_shell(launch.settings.tools.exec.shell, launch.place.env)
+        spec = Spec(
+            folder=self._paths.session(row.id),
+            argv=shell.invocation(program, launch.command, env),
+            env=env,
+            cwd=row.cwd,
+            umask=launch.place.umask,
+            timeout=launch.timeout,
+            cap=row.cap,
+            stdin=launch.stdin or launch.feed is not None,
+            splitStderr=launch.split_stderr,
+        )
+        if launch.pty:
+            spec["pty"] = list(launch.pty)
+        if launch.feed is not None:
+            spec["feed"] = launch.feed
+        return spec
+
+    async def _hand_over(self, session: Session, spec: Spec, tries: int = 5) -> None:
+        crash_point("before-spawn")
+        try:
+            link = await self._pool.take()
+        except OSError as error:
+            self._not_started(session, str(error))
+            return
+        self._follow(session, link, reusable=True)
+
+        def lost() -> None:
+            session.link = None
+            if not holders.untouched(session.folder):
+                self.tasks.spawn(self.find_holder(session))
+            elif tries:  # a spare holder had died unnoticed
+                self.tasks.spawn(self._hand_over(session, spec, tries - 1))
+            else:
+                self._not_started(session, f"no holder would start; see {self._paths.log}")
+
+        link.on_lost = lost
+        link.tell("start", spec=spec)
+        crash_point("after-spawn")
+        if not link.open:
+            lost()
+
+    def _not_started(self, session: Session, reason: str) -> None:
+        exit_ = records.Exit(cause="spawn", at=self._clock.now(), code=None, signal=None, error=reason)
+        self._heard(session, {**session.record, "exit": exit_}, done=True)
+
+    # Following
+
+    def recover(self) -> list["asyncio.Task[None]"]:
+        self._pool.prepare()
+        for session_id in self._store.sessions.active():
+            if session := self.get(session_id):
+                self.active[session_id] = session
+                if session.row.removed:
+                    self.tasks.spawn(self._discard_when_dead(session))
+        return [self.tasks.spawn(self.find_holder(s)) for s in self.active.values() if s.row.held]
+
+    async def find_holder(self, session: Session) -> None:
+        """Reconnect to a session's holder, or learn from its folder how it ended."""
+        session.link = None
+        pause = 0.01
+        while session.row.held:
+            with suppress(OSError):
+                if record := holders.last_word(session.folder, write_off=True):
+                    self._heard(session, record, done=True)
+                    return
+            if (link := await holders.connect(session.folder)) and link.open:
+                self._follow(session, link, reusable=False)
+                await session.refresh()
+                return
+            await asyncio.sleep(pause := min(pause * 2, 2.0))
+
+    def _follow(self, session: Session, link: Link, *, reusable: bool) -> None:
+        def heard(record: Record, done: bool) -> None:
+            if done and reusable and record["size"] < _REUSE_BELOW:
+                self._pool.give_back(link)
+            elif done:
+                link.close()
+            self._heard(session, record, done=done)
+
+        def lost() -> None:
+            self.tasks.spawn(self.find_holder(session))
+
+        link.on_state, link.on_lost = heard, lost
+        session.attach(link)
+        if session.row.cols and session.id not in self._mirrors:
+            mirror = self._mirrors[session.id] = Mirror(session)
+            self.tasks.spawn(mirror.follow())
+
+    def _heard(self, session: Session, record: Record, *, done: bool) -> None:
+        row, now = session.row, self._clock.now()
+        session.record = record
+        ended = not row.ending and bool(record["exit"] or done)
+        if ended:
+            crash_point("exit")
+            row.ending = ending_of(record, now)
+            row.expires_at = 0 if row.removed else now + limits.KEEP_UNREAD_SECONDS
+        if done:
+            row.held, session.link = False, None
+            self._mirrors.pop(row.id, None)
+            kept = min(record["size"], row.cap)
+            row.log_bytes = kept if kept > 2 * TRIMMED_BYTES else 0
+        if ended or done or (session.blocked and row.role == "background" and row.asked < record["inputs"]):
+            self.save(session, announce=ended or not row.ending)
+        session.changed()
+        if ended:
+            self._exits.notify("")
+
+    def save(self, session: Session, *, announce: bool = False) -> None:
+        """Store the row, and with it any wake that is owed. If the disk is full, upkeep tries again."""
+        row = session.row
+        if row.id not in self._known:
+            return  # it was discarded while a call was still using it
+        announce = announce or session in self.unsaved
+        try:
+            with self._store.transaction(durable=row.role == "background" and bool(row.ending) and announce):
+                if announce:
+                    self._announce(session)
+                self._store.sessions.put(row)
+        except StoreError:
+            self.unsaved.add(session)
+            return
+        self.unsaved.discard(session)
+        if not row.held and row.role != "foreground":
+            self.active.pop(row.id, None)
+
+    def _announce(self, session: Session) -> None:
+        row, now = session.row, self._clock.now()
+        if row.ending:
+            self.on_exit(session)
+        if row.role != "background" or row.removed:
+            return
+        if row.ending:
+            self._store.wakes.withdraw(row.id)  # a question that no longer needs an answer
+            silent = row.ending.code == 0 and row.ending.status == "completed" and not session.record["size"]
+            wanted = row.notify == "always" or (row.notify == "unless-silent" and not silent)
+            parked_on = self._store.jobs.waiting_for(f"claim:{row.id}")
+            if wanted and row.ending.status != "killed" and not row.exit_seen and not parked_on:
+                wake = report.exit_wake(session, now)
+                wake.due_at = now + _EXIT_HOLD if session.waiters else 0
+                self._inbox.post(wake)
+        elif row.asked < session.record["inputs"]:
+            row.asked = session.record["inputs"]
+            wake = report.input_wake(session, now)
+            wake.due_at = now + _INPUT_HOLD
+            self._inbox.post(wake)
+            if session.needs_human and row.desktop is not None:
+                text = f"A command is asking for a password: bide attach {row.id}"
+                self.tasks.spawn(desktop.notify(text, row.desktop))
+
+    # What callers do
+
+    def promote(self, session: Session, *, told: bool) -> None:
+        """Move a foreground session to the background. `told` is whether its owner is hearing its state now."""
+        session.row.role = "background"
+        if told and session.blocked:
+            session.row.asked = session.record["inputs"]
+        self.save(session, announce=not told and bool(session.row.ending or session.blocked))
+
+    def confirm(self, session: Session, *, cursor: int | None, exit_seen: bool, asked: int | None) -> None:
+        """Note what has really reached the owner. Until then, nothing counts as read."""
+        row = session.row
+        row.cursor = max(row.cursor, cursor or 0)
+        row.asked = max(row.asked, -1 if asked is None else asked)
+        with self._store.transaction(durable=False):
+            if exit_seen and row.ending:
+                row.exit_seen = True
+                row.expires_at = self._clock.now() + row.keep_seconds
+                self._store.wakes.withdraw(row.id)
+            elif asked is not None:
+                self._store.wakes.delete(f"exec-{row.id}-input{asked}")
+            self.save(session)
+
+    async def write(
+        self, session: Session, data: bytes, key: str, *, eof: bool = False, person: bool = False
+    ) -> None:
+        answered = session.record["inputs"]
+        await session.write(data, key, eof=eof, person=person)
+        if session.row.asked == answered:
+            self._store.wakes.delete(f"exec-{session.id}-input{answered}")
+
+    async def kill(self, session: Session, number: int = signal.SIGTERM) -> int:
+        """Return once the tree is gone, or has resisted even SIGKILL. Counts what a lost holder had left."""
+        if session.status == "lost":
+            return await asyncio.to_thread(kill_strays, session.record)
+        with suppress(Gone):
+            await session.ask("kill", signal=number)
+        await session.until(lambda: not session.row.held, _KILL_PATIENCE)
+        return 0
+
+    def discard(self, session: Session, *, keep_wake: bool = False) -> None:
+        """Delete a session, killing it first. It is hidden at once, but busy until its exit is confirmed."""
+        row = session.row
+        row.removed = True
+        with self._store.transaction(durable=False):
+            if not keep_wake:
+                self._store.wakes.withdraw(row.id)
+            if row.held:
+                row.role, row.expires_at = "internal", 0
+                self.save(session)
+                self.tasks.spawn(self._discard_when_dead(session))
+                return
+            self._store.sessions.delete(row.id)
+        self.active.pop(row.id, None)
+        self._known.pop(row.id, None)
+        self.unsaved.discard(session)
+        asyncio.get_running_loop().call_soon(self._delete_folder, session)  # after the caller's reply
+
+    async def _discard_when_dead(self, session: Session) -> None:
+        await self.kill(session)
+        if not session.row.held:
+            self.discard(session)
+
+    def _delete_folder(self, session: Session) -> None:
+        if session.record["size"] < _REUSE_BELOW:
+            shutil.rmtree(session.folder, ignore_errors=True)
+        else:
+            self.tasks.spawn(asyncio.to_thread(shutil.rmtree, session.folder, ignore_errors=True))
+
+    async def close(self) -> None:
+        await self.tasks.stop()
+        for session in self.active.values():
+            if session.link:
+                session.link.close()
+        self._pool.close()

@@ -1,0 +1,194 @@
+"""A session's output as clean text: excerpts, what is new, pages and searches. Each reads a bounded amount."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from bide.core.cleaning import clean, settle
+from bide.core.errors import Refusal, shown
+from bide.sessions.rawlog import BLOCK, RawLog
+
+_REACH = 1 << 16  # how far back the start of an unfinished line is looked for
+_GREP_LINE_CHARS = 2000
+_WHY = {
+    "cap": "the log is capped by tools.exec.maxLogBytes",
+    "disk": "the disk was full",
+    "total": "old logs are trimmed past tools.exec.maxTotalLogBytes",
+}
+
+
+class Excerpt(NamedTuple):
+    text: str
+    truncated: bool = False
+    replaces_line: bool = False  # it begins with a new version of a line that was shown unfinished
+
+
+class Page(NamedTuple):
+    text: str
+    first: int
+    next: int | None  # where to go on, if the page was cut short
+    truncated: bool
+
+
+@dataclass
+class Output:
+    log: RawLog
+    final: bool  # no more will be written
+    cols: int = 0
+
+    def everything(self, limit: int) -> Excerpt:
+        """As a person would have been left seeing it: a display of several lines leaves only its last frame."""
+        return self._excerpt(0, self.log.size, limit, settle)
+
+    def tail(self, lines: int, limit: int) -> str:
+        spans = self.log.spans(max(self.log.size - 4 * limit, 0), self.log.size)
+        if not spans:
+            return self.gap_notice().strip()
+        raw = self.log.read(*spans[-1])
+        if spans[-1][0] and b"\n" in raw.rstrip():
+            raw = raw.partition(b"\n")[2]
+        text = settle(raw, final=self.final, cols=self.cols).rstrip("\n")
+        return "\n".join(text.split("\n")[-lines:])[-limit:]
+
+    def since(self, cursor: int, limit: int, *, flushed: bool = False) -> Excerpt:
+        """What is new after `cursor`. `flushed` says that the text before it was cleaned as final."""
+        start = self.log.line_start(cursor, _REACH)
+        before = clean(self.log.read(start, cursor), final=flushed, cols=self.cols)
+        if start == cursor:
+            return self._excerpt(start, self.log.size, limit, clean)
+        # The rest of a line means nothing by itself: it may finish a character, or overwrite what was shown.
+        spans = self.log.spans(start, cursor + _REACH)
+        line = self.log.read(*spans[0])
+        now = clean(line[: line.find(b"\n") + 1 or None], final=self.final, cols=self.cols)
+        if now.startswith(before):
+            return self._excerpt(start, self.log.size, limit, clean, skip=len(before))
+        return self._excerpt(start, self.log.size, limit, clean)._replace(replaces_line=True)
+
+    def page(self, first: int, count: int | None, limit: int) -> Page:
+        """Whole lines from `first`, as many as fit."""
+        log = self.log
+        start = log.offset_of(first)
+        end = log.size if count is None else log.offset_of(first + count)
+        if log.gap and end == log.gap["start"] and count:
+            end = log.gap["end"]
+        stop = log.advance(start, limit)
+        if stop < end:
+            line = log.line_at(stop)
+            stop = log.offset_of(line)
+            if stop <= start:
+                stop = log.offset_of(line + 1)
+            if log.gap and stop == log.gap["start"]:
+                stop = log.gap["end"]
+        excerpt = self._excerpt(start, min(stop, end), limit, clean)
+        following = max(log.line_at(stop), first + 1) if stop < end else None
+        return Page(excerpt.text, first, following, excerpt.truncated or stop < end)
+
+    def last_lines(self, count: int, limit: int) -> Page:
+        first = max(self.log.total_lines() - count, 0)
+        excerpt = self._excerpt(self.log.offset_of(first), self.log.size, limit, clean)
+        return Page(excerpt.text, first, None, excerpt.truncated)
+
+    def grep(self, pattern: str, first: int | None, count: int) -> tuple[list[tuple[int, str]], int]:
+        """Matching lines with their numbers: the first from `first` on, or else the last. And how many match."""
+        matches = self._matches(_compile(pattern), first or 0)
+        kept: deque[tuple[int, str]] = deque(maxlen=count)
+        total = 0
+        for total, match in enumerate(matches, 1):
+            if first is None or total <= count:
+                kept.append(match)
+        return list(kept), total
+
+    def _matches(self, regex: Any, first: int) -> Iterator[tuple[int, str]]:
+        log = self.log
+        reported = first - 1
+        for start, end in log.spans(log.offset_of(first), log.size):
+            number = log.line_at(start)
+            carry = b""  # the end of a line too long for a block, so that a match across the cut is found
+            for _, raw in log.blocks(start, end):
+                text = carry + clean(raw, cols=self.cols).encode()
+                carry = text[-1000:].rpartition(b"\n")[2]
+                position = 0
+                while position < len(text) and (found := regex.search(text, position)):
+                    at = found.start()
+                    if at == len(text) and not carry:
+                        break
+                    number += text.count(b"\n", position, at)
+                    line_start = text.rfind(b"\n", 0, at) + 1
+                    position = text.find(b"\n", at) if text.find(b"\n", at) >= 0 else len(text)
+                    if number > reported:
+                        reported = number
+                        yield number, _around(text, line_start, at, position)
+                    number += position < len(text)
+                    position += 1
+                number += text.count(b"\n", position)
+
+    def _excerpt(
+        self, start: int, end: int, limit: int, cleaner: Callable[..., str], skip: int = 0
+    ) -> Excerpt:
+        """The range in at most about `limit` characters: its head and tail, if it is longer."""
+        log = self.log
+        tidy = partial(cleaner, final=self.final, cols=self.cols)
+        spans = log.spans(start, end)
+        dropped = log.gap is not None and start < log.gap["end"] and end > log.gap["start"]
+        notice = self.gap_notice() if dropped else ""
+        window = max(2 * limit, BLOCK) + skip
+        if sum(last - first for first, last in spans) <= 2 * window:
+            texts = [tidy(log.read(*span)) for span in spans]
+            if dropped and len(texts) < 2:
+                texts.insert(len(texts) if spans and spans[0][0] == start else 0, "")
+                texts += [""] * (2 - len(texts))
+            if texts:
+                texts[0] = texts[0][skip:]
+            if sum(map(len, texts)) <= limit:
+                return Excerpt(notice.join(texts).removeprefix("\n" if dropped else ""), dropped)
+            head, tail = texts[0], texts[-1]
+            total, unit = sum(map(len, texts)), "characters"
+        else:
+            (first, head_end), (tail_start, last) = spans[0], spans[-1]
+            raw = log.read(first, min(first + window, head_end))
+            if b"\r" in raw[raw.rfind(b"\n") + 1 : -1]:
+                raw = raw[: raw.rfind(b"\n") + 1]  # a progress line, cut off before its last frame
+            head = cleaner(raw, final=False, cols=self.cols)[skip:]
+            tail = tidy(log.read(max(last - window, tail_start), last))
+            total, unit = sum(last - first for first, last in spans), "bytes"
+        head = _whole_lines(head[: limit // 3], keep_start=True)
+        tail = _whole_lines(tail[max(len(tail) - limit + len(head), 0) :], keep_start=False)
+        left_out = f"[… {total - len(head) - len(tail):,} {unit} left out; `process log` has them …]"
+        return Excerpt(f"{head.removesuffix(chr(10))}\n{left_out}{notice or chr(10)}{tail}", True)
+
+    def gap_notice(self) -> str:
+        gap = self.log.gap
+        if not gap:
+            return ""
+        size = gap["end"] - gap["start"]
+        return f"\n[… {size:,} bytes ({gap['lines']:,} lines) were dropped: {_WHY[gap['why']]} …]\n"
+
+
+def _whole_lines(text: str, *, keep_start: bool) -> str:
+    """Drop the part of a line at the cut end, unless that is most of the text."""
+    kept = text[: text.rfind("\n") + 1] if keep_start else text[text.find("\n") + 1 :]
+    return kept if len(kept) * 2 > len(text) else text
+
+
+def _around(text: bytes, start: int, at: int, end: int) -> str:
+    first = start if end - start <= _GREP_LINE_CHARS else max(start, at - _GREP_LINE_CHARS // 2)
+    last = min(end, first + _GREP_LINE_CHARS)
+    return "…" * (first > start) + text[first:last].decode(errors="ignore") + "…" * (last < end)
+
+
+def _compile(pattern: str) -> Any:
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    options.never_nl = True
+    try:
+        return re2.compile(b"(?m)" + pattern.encode(errors="replace"), options)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
+        raise Refusal(
+            f"grep {shown(pattern)} is not an RE2 regular expression: {shown(cause)}. "
+            "To find plain text, write it as \\QTEXT\\E."
+        ) from None

@@ -1,0 +1,121 @@
+"""How a session's state is put into words and fields, the same in results and in wakes."""
+
+from typing import Any
+
+from bide.core.errors import shown
+from bide.core.times import rfc3339, span
+from bide.core.wakes import Wake
+from bide.sessions.session import Session
+
+TAIL_LINES, TAIL_CHARS = 20, 2000
+
+
+def verdict(session: Session) -> str:
+    """What became of it, to follow its name: "exited with code 1"."""
+    ending = session.row.ending
+    if not ending:
+        return "is still running"
+    if ending.status == "lost":
+        return f"was lost. {ending.detail.rstrip('.')}"
+    if ending.status == "killed":
+        return "was killed on request" + (f" ({ending.signal})" if ending.signal else "")
+    match ending.failure:
+        case "timeout":
+            return f"timed out after {span(session.row.timeout)} and was killed"
+        case "signal":
+            return f"died of signal {ending.signal}"
+        case "spawn":
+            return f"could not start: {ending.detail}"
+        case "not-found":
+            return "exited with code 127 (command not found)"
+        case "not-executable":
+            return "exited with code 126 (not executable)"
+    return f"exited with code {ending.code}"
+
+
+def runtime(session: Session, now: float) -> float:
+    row = session.row
+    return max((row.ending.at if row.ending else now) - row.started_at, 0)
+
+
+def running_fields(session: Session) -> dict[str, Any]:
+    row = session.row
+    return {"status": "running", "pid": session.record["pid"], "cwd": row.cwd, "startedAt": rfc3339(row.started_at)}
+
+
+def status_fields(session: Session, now: float) -> dict[str, Any]:
+    fields, ending = running_fields(session), session.row.ending
+    if not ending:
+        return fields
+    fields |= {"status": ending.status, "exitCode": ending.code, "durationMs": round(runtime(session, now) * 1000)}
+    if ending.status != "completed":
+        fields |= {"exitSignal": ending.signal, "timedOut": ending.failure == "timeout"}
+    if ending.failure:
+        fields["failureKind"] = ending.failure
+    if session.leftovers:
+        fields["leftovers"] = session.leftovers
+    return fields
+
+
+def input_fields(session: Session, now: float, idle_ms: int) -> dict[str, Any]:
+    return {
+        "stdinWritable": session.stdin_writable,
+        "idleMs": max(round((now - session.record["activeAt"]) * 1000), 0),
+        "waitingForInput": session.waiting_for_input(now, idle_ms),
+        "needsHuman": session.needs_human,
+    }
+
+
+def input_advice(session: Session) -> str:
+    if session.needs_human:
+        return f"It is asking for a secret. Have the user type it, with `bide attach {session.id}`."
+    how = "write, send-keys or submit" if session.row.cols else "write"
+    return f"It is waiting for input: answer with process {how}, or kill it."
+
+
+def leftover_advice(session: Session) -> str:
+    count = session.leftovers
+    if not count:
+        return ""
+    processes = "1 process" if count == 1 else f"{count} processes"
+    return f"It left {processes} running; process kill on session {session.id} ends the rest."
+
+
+def tail(session: Session, lines: int = TAIL_LINES) -> str:
+    return session.read_now(lambda output: output.tail(lines, TAIL_CHARS))
+
+
+def last_lines(session: Session) -> str:
+    text = tail(session)
+    return f"Last lines:\n{text}" if text else "It printed nothing."
+
+
+def exit_wake(session: Session, now: float) -> Wake:
+    ending = session.row.ending
+    assert ending
+    head = f"{_subject(session)} {verdict(session)}. It ran for {span(runtime(session, now))}."
+    text = "\n".join(filter(None, [head, leftover_advice(session), last_lines(session)]))
+    return _wake(session, "exit", ending.status, text, now)
+
+
+def input_wake(session: Session, now: float) -> Wake:
+    text = f"{_subject(session)} has stopped to ask. {input_advice(session)}\n{last_lines(session)}"
+    return _wake(session, f"input{session.record['inputs']}", "input", text, now)
+
+
+def _subject(session: Session) -> str:
+    return f"Session {session.id} ({shown(session.row.title or session.row.command, 120)})"
+
+
+def _wake(session: Session, cause: str, outcome: str, text: str, now: float) -> Wake:
+    row = session.row
+    return Wake(
+        id=f"exec-{row.id}-{cause}",
+        owner=row.owner,
+        kind="exec",
+        outcome=outcome,
+        text=text,
+        at=now,
+        session_id=row.id,
+        exit_code=row.ending.code if row.ending else None,
+    )

@@ -1,0 +1,167 @@
+"""One command as the daemon knows it: its stored row, its holder's latest word, and the link to that holder."""
+
+import asyncio
+import base64
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from bide.core.errors import Refusal
+from bide.core.sessions import Ending, SessionRow
+from bide.core.states import SessionStatus
+from bide.core.tasks import Topics
+from bide.holder.record import Record
+from bide.sessions.link import Gone, Link
+from bide.sessions.output import Output
+from bide.sessions.rawlog import LineIndex, RawLog
+from bide.wakes.inbox import Reader
+
+T = TypeVar("T")
+_QUICK_BYTES = 1 << 14  # reading this much costs less than going to a thread
+_HOLDER_PATIENCE = 5.0
+
+
+class Session:
+    def __init__(self, row: SessionRow, folder: str, record: Record) -> None:
+        self.row = row
+        self.id = row.id
+        self.folder = folder
+        self.record = record
+        self.link: Link | None = None
+        self.waiters = 0  # calls in progress that will report the exit themselves
+        self.attendant: Reader | None = None  # the connection of a foreground session's caller
+        self.attended_at = 0.0
+        self._changes = Topics()
+        self._index: LineIndex = [(0, 0)]
+        self._index_lock = asyncio.Lock()
+        self._watching: int | None = None
+
+    @property
+    def status(self) -> SessionStatus:
+        return self.row.ending.status if self.row.ending else "running"
+
+    @property
+    def stdin_writable(self) -> bool:
+        return not self.row.ending and self.record["stdin"]
+
+    @property
+    def blocked(self) -> bool:
+        """Whether it is known to be waiting for input."""
+        reading = self.record["reading"]
+        return self.stdin_writable and (reading == "blocked" or (reading == "unknown" and self.record["secret"]))
+
+    @property
+    def needs_human(self) -> bool:
+        return self.blocked and self.record["secret"]
+
+    @property
+    def leftovers(self) -> int:
+        return self.record["leftovers"] if self.row.held else 0
+
+    def waiting_for_input(self, now: float, idle_ms: int) -> bool:
+        idle = now - self.record["activeAt"] >= idle_ms / 1000
+        return self.blocked or (self.stdin_writable and self.record["reading"] == "unknown" and idle)
+
+    def changed(self) -> None:
+        self._changes.notify("")
+
+    async def until(self, condition: Callable[[], object], seconds: float | None) -> bool:
+        return bool(condition()) or await self._changes.until("", condition, seconds)
+
+    async def output_after(
+        self, offset: int, seconds: float | None, or_else: Callable[[], object] = lambda: False
+    ) -> bool:
+        """Wait until there is output past `offset`, or no more can come, or `or_else` holds."""
+
+        def arrived() -> bool:
+            if self.record["size"] > offset or not self.row.held or or_else():
+                return True
+            # A holder says nothing of output until it is asked, so a flood costs the daemon nothing.
+            if self.link and (self._watching is None or self._watching < self.record["size"]):
+                self._watching = self.record["size"]
+                self.link.tell("watch", id=0, offset=self._watching)
+            return False
+
+        return await self.until(arrived, seconds)
+
+    def attach(self, link: Link) -> None:
+        self.link = link
+        self._watching = None
+
+    async def ask(self, op: str, **fields: Any) -> None:
+        await self.until(lambda: self.link or not self.row.held, _HOLDER_PATIENCE)
+        if not self.link:
+            raise Gone("it has ended" if self.row.ending else "its holder does not answer")
+        try:
+            await asyncio.wait_for(self.link.ask(op, **fields), _HOLDER_PATIENCE)
+        except TimeoutError:
+            raise Gone("its holder does not answer; has it been stopped?") from None
+
+    async def refresh(self) -> None:
+        if self.row.held:
+            with suppress(Gone):
+                await self.ask("status")
+
+    async def write(self, data: bytes, key: str, *, eof: bool = False, person: bool = False) -> None:
+        if self.row.ending:
+            raise Refusal(f"session {self.id} has ended ({self.status}), so it takes no input.")
+        try:
+            await self.ask("write", data=base64.b64encode(data).decode(), eof=eof, key=key, person=person)
+        except (Gone, Refusal) as error:
+            closed = "input is closed" in str(error) and not self.record["inputs"]
+            fix = " To give a command input, start it with stdin: true." if closed else ""
+            raise Refusal(f"nothing was sent to session {self.id}: {error}.{fix}") from None
+
+    def read_now(self, reader: Callable[[Output], T]) -> T:
+        """For readers that take little, however large the log is."""
+        with RawLog(self.folder) as log:
+            return reader(Output(log, not self.row.held, self.row.cols))
+
+    async def read(self, reader: Callable[[Output], T]) -> T:
+        if not self.row.held and self.record["size"] <= _QUICK_BYTES and self.status != "lost":
+            return self.read_now(reader)
+        return await asyncio.to_thread(self.read_now, reader)
+
+    async def read_lines(self, reader: Callable[[Output], T]) -> T:
+        """For readers that go by line number. They share an index, so that lines are counted only once."""
+        index, final = list(self._index), not self.row.held
+
+        def work() -> T:
+            with RawLog(self.folder, index) as log:
+                return reader(Output(log, final, self.row.cols))
+
+        async with self._index_lock:  # one scan at a time, so that one session cannot take every thread
+            result = await asyncio.to_thread(work)
+        self._index = index
+        return result
+
+
+def ending_of(record: Record, now: float) -> Ending:
+    """How a command ended, by its holder's record."""
+    exit_ = record["exit"]
+    if not exit_:
+        started = "Its holder died or the machine restarted, so its exit status is unknown."
+        unsure = "bide was interrupted while starting it. It may not have run, and it will not be run again."
+        return Ending("lost", now, detail=started if record["pid"] else unsure)
+    at, code, number, detail = exit_["at"], exit_["code"], exit_["signal"], exit_.get("error", "")
+    name = signal_name(number) if number else None
+    match exit_["cause"]:
+        case "kill":
+            return Ending("killed", at, code, name)
+        case "timeout":
+            return Ending("failed", at, code, name, "timeout", detail)
+        case "spawn":
+            return Ending("failed", at, failure="spawn", detail=detail)
+    if name:
+        return Ending("failed", at, None, name, "signal", detail)
+    if code in (126, 127):
+        return Ending("failed", at, code, None, "not-found" if code == 127 else "not-executable", detail)
+    return Ending("completed", at, code, detail=detail)
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"SIG{number}"

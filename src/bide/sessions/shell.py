@@ -1,0 +1,110 @@
+"""Turns a command's text into the program and environment that run it."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from functools import lru_cache
+
+from bide.core.errors import Refusal, shown
+
+_PIECE = 30_000  # characters: Linux takes at most 128 KiB in one variable
+
+_WORD = r"""(?:[^\s;&|<>()`'"\\#{}]|'[^']*'|"(?:[^"`\\$]|\\.|\$(?![({\[]))*+"|\\[^\n])++"""
+_ONE_PROGRAM = re.compile(
+    rf"""(?P<before>\s*(?:cd[ ]+{_WORD}[ ]*(?:&&|;)\s*)*(?:\w+=(?:{_WORD})?[ ]+)*)
+         (?P<program>[\w./][\w./+-]*)(?:[ ]+{_WORD})*\s*""",
+    re.VERBOSE,
+)
+# Shells do these themselves, even where a program of the same name exists.
+_BUILT_IN = frozenset(
+    ". alias bg cd command echo false fc fg getopts hash jobs kill printf pwd read test time true type "
+    "ulimit umask unalias wait".split()
+)
+
+_PAGERS = {"PAGER": "cat", "GIT_PAGER": "cat", "GH_PAGER": "cat", "MANPAGER": "cat", "SYSTEMD_PAGER": "cat"}
+_NO_EDITOR = (
+    'case "$EDITOR" in true|:|cat|sed\\ *) eval "$EDITOR \\"\\$@\\""; exit;; esac; '
+    "echo 'bide: an editor needs a terminal. Give the text on the command line, or use pty: true.' >&2; false"
+)
+
+
+def find_shell(configured: str | None, env: Mapping[str, str]) -> str:
+    path = env.get("PATH", "")
+    shell = _which(configured or "bash", path)
+    if configured and not shell:
+        raise Refusal(f"tools.exec.shell {shown(configured)} is not a program. Mend it in config.toml.")
+    return shell or "/bin/sh"
+
+
+def _which(name: str, path: str) -> str | None:
+    found = _search(name, path)
+    if not found or not os.access(found, os.X_OK):
+        _search.cache_clear()
+        found = _search(name, path)
+    return found
+
+
+@lru_cache(maxsize=32)
+def _search(name: str, path: str) -> str | None:
+    folders = [folder for folder in path.split(":") if os.path.isabs(folder)]
+    return shutil.which(name, path=":".join([*folders, "/usr/bin", "/bin"]))
+
+
+def invocation(shell: str, command: str, env: dict[str, str]) -> list[str]:
+    """Returns the argv, and puts the command in `env`: in argv, `ps` would show it and `pgrep -f` match it."""
+    command = _exec_last(command, env)
+    names = []
+    for start in range(0, len(command), _PIECE):
+        names.append(f"_BIDE_{len(names)}")
+        env[names[-1]] = command[start : start + _PIECE]
+    joined = "".join(f"${name}" for name in names)
+    return [shell, "-c", f'_bide="{joined}"; unset {" ".join(names)}; eval "$_bide"', os.path.basename(shell)]
+
+
+def _exec_last(command: str, env: Mapping[str, str]) -> str:
+    """Have the shell become a lone program, as `sh -c` does and `eval` does not.
+
+    Otherwise a crash would reach the holder as the shell's exit code 139, and not as SIGSEGV.
+    """
+    found = _ONE_PROGRAM.fullmatch(command) if len(command) < _PIECE else None
+    if not found:
+        return command
+    before, program = found["before"], found["program"]
+    if "/" not in program:
+        shadowed = program in _BUILT_IN or f"BASH_FUNC_{program}%%" in env or "BASH_ENV" in env
+        if shadowed or "PATH=" in before or not shutil.which(program, path=env.get("PATH", "")):
+            return command
+    return f"{before}exec {command[len(before) :]}"
+
+
+def environment(
+    inherited: Mapping[str, str], additions: Mapping[str, str], cwd: str, *, pty: bool
+) -> dict[str, str]:
+    """The caller's environment, set so that nothing waits for a person, unless `additions` says otherwise."""
+    env = {**inherited, **_PAGERS, "BIDE_SHELL": "exec", "OPENCLAW_SHELL": "exec"}
+    if env.get("PWD") != cwd:
+        env["PWD"] = cwd
+    if "PAGER" in additions:
+        env.update(dict.fromkeys(_PAGERS, additions["PAGER"]))
+    if pty:
+        env["TERM"] = "xterm-256color"
+        for name in env.keys() & {"COLUMNS", "LINES"}:
+            env[name] = ""  # they describe the caller's terminal, and would win over this one's size
+    env.update(additions)
+    if not pty:
+        env.setdefault("GIT_TERMINAL_PROMPT", "0")
+        if not additions.keys() & {"EDITOR", "VISUAL", "GIT_EDITOR"}:
+            _refuse_editors(env)
+    return env
+
+
+def _refuse_editors(env: dict[str, str]) -> None:
+    if env.get("GIT_EDITOR", "true") not in ("true", ":"):
+        env["GIT_EDITOR"] = _NO_EDITOR
+    # As configuration rather than GIT_EDITOR, so that `git -c core.editor=true` still wins.
+    count = env.get("GIT_CONFIG_COUNT") or "0"
+    if count.isdecimal() and _NO_EDITOR not in env.values():
+        env[f"GIT_CONFIG_KEY_{count}"] = "core.editor"
+        env[f"GIT_CONFIG_VALUE_{count}"] = _NO_EDITOR
+        env["GIT_CONFIG_COUNT"] = str(int(count) + 1)

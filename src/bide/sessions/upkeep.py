@@ -1,0 +1,64 @@
+"""Looks after sessions that nobody is asking about: abandoned ones, expired ones and large logs."""
+
+import asyncio
+import os
+import shutil
+from contextlib import suppress
+
+from bide.core.locks import is_locked
+from bide.core.paths import Paths
+from bide.holder.record import STATUS
+from bide.sessions.manager import Sessions
+from bide.sessions.rawlog import trim
+from bide.store.store import Store
+
+ABANDONED_AFTER = 4.0  # long enough for a caller whose connection broke to come back
+
+
+def adopt_abandoned(sessions: Sessions, now: float) -> None:
+    """A foreground command whose caller died goes to the background, so that its owner still hears of it."""
+    for session in list(sessions.unsaved):
+        sessions.save(session)
+    for session in list(sessions.active.values()):
+        if session.row.role != "foreground":
+            continue
+        if (session.attendant and session.attendant.open) or not session.attended_at:
+            session.attended_at = now
+        elif abs(now - session.attended_at) >= ABANDONED_AFTER:
+            sessions.promote(session, told=False)
+
+
+def expire(sessions: Sessions, store: Store, now: float) -> None:
+    for session_id in store.sessions.expired(now):
+        if session := sessions.get(session_id):
+            sessions.discard(session, keep_wake=True)
+
+
+async def trim_logs(sessions: Sessions, store: Store, most_bytes: int) -> None:
+    finished = store.sessions.log_sizes()
+    live = (min(_disk_use(s.folder), s.row.cap) for s in sessions.active.values() if s.row.held)
+    total = sum(size for _, size in finished) + (sum(live) if finished else 0)
+    for session_id, size in finished:
+        if total <= most_bytes:
+            return
+        if session := sessions.get(session_id):
+            with suppress(OSError):
+                await asyncio.to_thread(trim, session.folder)
+                session.row.log_bytes = 0
+                sessions.save(session)
+                total -= size
+
+
+def sweep_folders(paths: Paths, store: Store) -> None:
+    """Delete folders that a crash left after their rows had gone."""
+    for name in set(os.listdir(paths.sessions)) - store.sessions.ids():
+        if not is_locked(os.path.join(paths.session(name), STATUS)):
+            shutil.rmtree(paths.session(name), ignore_errors=True)
+
+
+def _disk_use(folder: str) -> int:
+    try:
+        with os.scandir(folder) as entries:
+            return sum(entry.stat().st_size for entry in entries)
+    except OSError:
+        return 0

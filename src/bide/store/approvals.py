@@ -1,0 +1,47 @@
+"""Approvals, and the standing grants that "always" leaves."""
+
+from bide.core import codec
+from bide.core.conversations import Approval
+from bide.store.database import Database, prefix_range
+
+
+class ApprovalTable:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def put(self, a: Approval) -> None:
+        self._db.write(
+            "REPLACE INTO approvals VALUES (?, ?, ?, ?, ?, ?, ?)",
+            *(a.id, a.owner, a.fingerprint, a.state, a.created_at, a.expires_at, codec.encode(a)),
+        )
+
+    def matching(self, prefix: str) -> list[Approval]:
+        sql = "SELECT doc FROM approvals WHERE id BETWEEN ? AND ? LIMIT 5"
+        return self._db.docs(Approval, sql, *prefix_range(prefix))
+
+    def about(self, owner: str, fingerprint: str) -> list[Approval]:
+        sql = "SELECT doc FROM approvals WHERE owner = ? AND fingerprint = ? ORDER BY created_at"
+        return self._db.docs(Approval, sql, owner, fingerprint)
+
+    def pending(self, owner: str | None) -> list[Approval]:
+        sql = "SELECT doc FROM approvals WHERE state = 'pending' AND owner = coalesce(?, +owner) ORDER BY created_at"
+        return self._db.docs(Approval, sql, owner)
+
+    def overdue(self, now: float) -> list[Approval]:
+        return self._db.docs(Approval, "SELECT doc FROM approvals WHERE state = 'pending' AND expires_at <= ?", now)
+
+    def delete_for(self, owner: str) -> None:
+        self._db.write("DELETE FROM approvals WHERE owner = ?", owner)
+
+    def grant(self, approval: Approval, now: float) -> None:
+        sql = "REPLACE INTO grants VALUES (?, ?, ?)"
+        self._db.write(sql, approval.project_fingerprint, now, codec.encode(approval))
+
+    def granted(self, project_fingerprint: str) -> bool:
+        return bool(self._db.value("SELECT 1 FROM grants WHERE fingerprint = ?", project_fingerprint))
+
+    def grants(self) -> list[Approval]:
+        return self._db.docs(Approval, "SELECT doc FROM grants ORDER BY created_at")
+
+    def revoke(self, approval: Approval) -> None:
+        self._db.write("DELETE FROM grants WHERE fingerprint = ?", approval.project_fingerprint)

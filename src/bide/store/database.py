@@ -1,0 +1,93 @@
+"""The SQLite connection and its transactions."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from bide.core import codec
+from bide.core.errors import BideError
+
+T = TypeVar("T")
+
+
+class StoreError(BideError):
+    pass
+
+
+class Database:
+    def __init__(self, connection: sqlite3.Connection, path: str) -> None:
+        self._connection = connection
+        self._path = path
+        self._durable: bool | None = None
+        self._on_commit: list[Callable[[], object]] = []
+
+    @contextmanager
+    def transaction(self, *, durable: bool = True) -> Iterator[None]:
+        """All or nothing. One inside another joins it. Never await inside.
+
+        Every commit survives `kill -9`. A durable one also survives a power cut, at the price of a sync.
+        """
+        if self._connection.in_transaction:
+            yield
+            return
+        if durable != self._durable:
+            self._execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self._durable = durable
+        self._execute("BEGIN IMMEDIATE")
+        try:
+            yield
+            self._execute("COMMIT")
+        except BaseException:
+            self._connection.rollback()
+            self._on_commit.clear()
+            raise
+        callbacks, self._on_commit = self._on_commit, []
+        for callback in callbacks:
+            callback()
+
+    def after_commit(self, callback: Callable[[], object]) -> None:
+        if self._connection.in_transaction:
+            self._on_commit.append(callback)
+        else:
+            callback()
+
+    def write(self, sql: str, *values: object, durable: bool = True) -> int:
+        """Returns the number of rows changed."""
+        with self.transaction(durable=durable):
+            return self._execute(sql, values).rowcount
+
+    def rows(self, sql: str, *values: object) -> list[Any]:
+        return self._execute(sql, values).fetchall()
+
+    def column(self, sql: str, *values: object) -> list[Any]:
+        return [row[0] for row in self.rows(sql, *values)]
+
+    def value(self, sql: str, *values: object) -> Any:
+        return next(iter(self.column(sql, *values)), None)
+
+    def docs(self, kind: type[T], sql: str, *values: object) -> list[T]:
+        return [codec.decode(doc, kind) for doc in self.column(sql, *values)]
+
+    def doc(self, kind: type[T], sql: str, *values: object) -> T | None:
+        return next(iter(self.docs(kind, sql, *values)), None)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _execute(self, sql: str, values: tuple[object, ...] = ()) -> sqlite3.Cursor:
+        try:
+            return self._connection.execute(sql, values)
+        except UnicodeEncodeError:
+            # Names typed by a caller can hold bytes that are not UTF-8.
+            texts = (v.encode(errors="backslashreplace").decode() if isinstance(v, str) else v for v in values)
+            return self._execute(sql, tuple(texts))
+        except sqlite3.IntegrityError:
+            raise
+        except sqlite3.DatabaseError as error:
+            raise StoreError(f"cannot use {self._path}: {error}. Run `bide doctor`.") from error
+
+
+def prefix_range(prefix: str) -> tuple[str, str]:
+    """The bounds for `BETWEEN` that select the values starting with `prefix`, by index."""
+    return prefix, prefix + "\U0010ffff"

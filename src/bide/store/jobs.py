@@ -1,0 +1,149 @@
+"""Jobs, their due times, the events that they wait for, and their audit trails."""
+
+from bide.core import codec
+from bide.core.jobs import Happening, Job, Park
+from bide.core.states import JOB_MOVES, sources
+from bide.store.database import Database, prefix_range
+
+TRAIL_HEAD, TRAIL_TAIL = 10, 90
+
+
+class JobTable:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, job: Job) -> None:
+        token, name = (job.plan.token, None) if isinstance(job.plan, Park) else (None, job.plan.name)
+        with self._db.transaction():
+            self._db.write(
+                "INSERT INTO jobs (id, key, token, name, owner, status, created_at, doc) VALUES (?,?,?,?,?,?,?,?)",
+                *(job.id, job.key, token, name, job.owner, job.status, job.created_at, codec.encode(job)),
+            )
+            self._db.write("UPDATE counts SET value = value + 1 WHERE name = 'pending jobs'")
+            self._put_topics(job)
+
+    def update(self, job: Job, *, durable: bool = False) -> None:
+        """Save a change that leaves the status as it is."""
+        with self._db.transaction(durable=durable):
+            sql = "UPDATE jobs SET doc = ? WHERE id = ? AND status = ?"
+            if self._db.write(sql, codec.encode(job), job.id, job.status):
+                self._put_topics(job)
+
+    def move(self, job: Job) -> bool:
+        """Save a new status. Returns False if the stored one cannot lead to it: somebody else came first."""
+        allowed = sources(JOB_MOVES, job.status)
+        with self._db.transaction():
+            moved = self._db.write(
+                "UPDATE jobs SET status = ?, ended_at = ?, doc = ?, due_at = NULL "
+                f"WHERE id = ? AND status IN ({','.join('?' * len(allowed))})",
+                *(job.status, job.ended_at, codec.encode(job), job.id, *allowed),
+            )
+            if moved and not job.pending:
+                self._db.write("UPDATE counts SET value = value - 1 WHERE name = 'pending jobs'")
+                self._db.write("DELETE FROM job_topics WHERE job = ?", job.id)
+        return bool(moved)
+
+    def delete(self, job_id: str) -> None:
+        self._db.write("DELETE FROM jobs WHERE id = ? AND ended_at IS NOT NULL", job_id, durable=False)
+
+    def get(self, job_id: str) -> Job | None:
+        return self._db.doc(Job, "SELECT doc FROM jobs WHERE id = ?", job_id)
+
+    def for_key(self, key: str) -> Job | None:
+        return self._db.doc(Job, "SELECT doc FROM jobs WHERE key = ?", key)
+
+    def by_token(self, prefix: str, owner: str | None) -> list[Job]:
+        sql = "SELECT doc FROM jobs WHERE token BETWEEN ? AND ? AND owner = coalesce(?, +owner) LIMIT 5"
+        return self._db.docs(Job, sql, *prefix_range(prefix), owner)
+
+    def by_id(self, prefix: str, owner: str | None) -> list[Job]:
+        sql = "SELECT doc FROM jobs WHERE id BETWEEN ? AND ? AND owner = coalesce(?, +owner) LIMIT 5"
+        return self._db.docs(Job, sql, *prefix_range(prefix), owner)
+
+    def by_name(self, name: str, owner: str | None) -> list[Job]:
+        """Newest first."""
+        sql = "SELECT doc FROM jobs WHERE name = ? AND owner = coalesce(?, +owner) ORDER BY created_at DESC"
+        return self._db.docs(Job, sql, name, owner)
+
+    def page(self, owner: str | None, after: int = 0, limit: int = 200) -> tuple[list[Job], int]:
+        """Jobs in the order that they were made, and the `after` for the next page."""
+        sql = "SELECT rowid, doc FROM jobs WHERE rowid > ? AND owner = coalesce(?, +owner) ORDER BY rowid LIMIT ?"
+        rows = self._db.rows(sql, after, owner, limit)
+        return [codec.decode(doc, Job) for _, doc in rows], rows[-1][0] if rows else after
+
+    def ended_before(self, time: float) -> list[Job]:
+        sql = """SELECT doc FROM jobs WHERE ended_at <= ? AND NOT EXISTS
+                 (SELECT 1 FROM wakes WHERE wakes.id = 'park-' || jobs.id AND delivered_at IS NULL) LIMIT 500"""
+        return self._db.docs(Job, sql, time)
+
+    def pending_count(self) -> int:
+        return int(self._db.value("SELECT value FROM counts WHERE name = 'pending jobs'"))
+
+    # Events
+
+    def waiting_for(self, topic: str) -> list[str]:
+        return self._db.column("SELECT job FROM job_topics WHERE topic = ?", topic)
+
+    def waiting_for_any(self, prefix: str) -> list[str]:
+        sql = "SELECT DISTINCT job FROM job_topics WHERE topic BETWEEN ? AND ?"
+        return self._db.column(sql, *prefix_range(prefix))
+
+    def _put_topics(self, job: Job) -> None:
+        self._db.write("DELETE FROM job_topics WHERE job = ?", job.id)
+        for topic in job.topics():
+            self._db.write("INSERT INTO job_topics VALUES (?, ?)", topic, job.id)
+
+    # Due times
+
+    def arm(self, job_id: str, due: float) -> None:
+        """Make the job due no later than this."""
+        sql = "UPDATE jobs SET due_at = min(coalesce(due_at, ?1), ?1) WHERE id = ?2"
+        self._db.write(sql, due, job_id, durable=False)
+
+    def next_due(self) -> float | None:
+        due: float | None = self._db.value("SELECT min(due_at) FROM jobs WHERE due_at IS NOT NULL AND NOT ticking")
+        return due
+
+    def claim_due(self, now: float, limit: int) -> list[str]:
+        """Mark due jobs as being ticked. The mark is what brings them back after a crash."""
+        sql = "SELECT id FROM jobs WHERE due_at <= ? AND NOT ticking ORDER BY due_at LIMIT ?"
+        ids = self._db.column(sql, now, limit)
+        if ids:
+            sql = f"UPDATE jobs SET due_at = NULL, ticking = 1 WHERE id IN ({','.join('?' * len(ids))})"
+            self._db.write(sql, *ids, durable=False)
+        return ids
+
+    def release(self, job_id: str, due: float | None) -> None:
+        with self._db.transaction(durable=False):
+            self._db.write("UPDATE jobs SET ticking = 0 WHERE id = ?", job_id)
+            if due is not None:
+                self.arm(job_id, due)
+
+    def release_all(self) -> None:
+        self._db.write("UPDATE jobs SET ticking = 0, due_at = 0 WHERE ticking", durable=False)
+
+    # The audit trail
+
+    def record(self, job_id: str, what: str, detail: str, at: float) -> None:
+        """Add to a trail, which keeps its first and last lines and counts those between."""
+        with self._db.transaction(durable=False):
+            lines = self._db.rows("SELECT seq, what, detail FROM job_trail WHERE job = ? ORDER BY seq", job_id)
+            if lines and tuple(lines[-1][1:]) == (what, detail):
+                self._db.write("UPDATE job_trail SET last_at = ?, count = count + 1 WHERE seq = ?", at, lines[-1][0])
+                return
+            self._db.write(
+                "INSERT INTO job_trail SELECT NULL, id, ?, ?, ?, ?, 1 FROM jobs WHERE id = ?",
+                *(what, detail, at, at, job_id),
+            )
+            if len(lines) > TRAIL_HEAD + TRAIL_TAIL:
+                summary, oldest = lines[TRAIL_HEAD][0], lines[TRAIL_HEAD + 1][0]
+                last_at, count = self._db.rows("SELECT last_at, count FROM job_trail WHERE seq = ?", oldest)[0]
+                self._db.write(
+                    "UPDATE job_trail SET what = 'omitted', detail = '', last_at = ?, count = count + ? WHERE seq = ?",
+                    *(last_at, count, summary),
+                )
+                self._db.write("DELETE FROM job_trail WHERE seq = ?", oldest)
+
+    def trail(self, job_id: str) -> list[Happening]:
+        sql = "SELECT what, detail, first_at, last_at, count FROM job_trail WHERE job = ? ORDER BY seq"
+        return [Happening(*row) for row in self._db.rows(sql, job_id)]

@@ -1,0 +1,56 @@
+"""Wakes and routes."""
+
+from bide.core import codec
+from bide.core.wakes import Route, Wake
+from bide.store.database import Database, prefix_range
+
+
+class WakeTable:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, wake: Wake) -> None:
+        """A wake that is already there stays as it is."""
+        sql = "INSERT OR IGNORE INTO wakes (id, owner, session, doc) VALUES (?, ?, ?, ?)"
+        session = wake.session_id if wake.kind == "exec" else None
+        self._db.write(sql, wake.id, wake.owner, session, codec.encode(wake))
+
+    def update(self, wake: Wake, now: float) -> None:
+        sql = "UPDATE wakes SET doc = ?, delivered_at = ? WHERE id = ? AND delivered_at IS NULL"
+        self._db.write(sql, codec.encode(wake), now if wake.state == "delivered" else None, wake.id)
+
+    def get(self, wake_id: str) -> Wake | None:
+        return self._db.doc(Wake, "SELECT doc FROM wakes WHERE id = ?", wake_id)
+
+    def matching(self, prefix: str, owner: str) -> list[Wake]:
+        sql = "SELECT doc FROM wakes WHERE id BETWEEN ? AND ? AND +owner = ? ORDER BY id LIMIT 5"
+        return self._db.docs(Wake, sql, *prefix_range(prefix), owner)
+
+    def waiting(self, owner: str, limit: int = 1000) -> list[Wake]:
+        """Those not yet acknowledged, oldest first."""
+        sql = "SELECT doc FROM wakes WHERE owner = ? AND delivered_at IS NULL ORDER BY seq LIMIT ?"
+        return self._db.docs(Wake, sql, owner, limit)
+
+    def waiting_counts(self) -> dict[str, int]:
+        return dict(self._db.rows("SELECT owner, count(*) FROM wakes WHERE delivered_at IS NULL GROUP BY owner"))
+
+    def withdraw(self, session_id: str) -> None:
+        """Drop what the owner has not yet been told about a session."""
+        self._db.write("DELETE FROM wakes WHERE session = ? AND delivered_at IS NULL", session_id, durable=False)
+
+    def delete(self, wake_id: str) -> None:
+        self._db.write("DELETE FROM wakes WHERE id = ?", wake_id, durable=False)
+
+    def forget_delivered(self, before: float) -> None:
+        if self._db.value("SELECT 1 FROM wakes WHERE delivered_at <= ? LIMIT 1", before):
+            sql = "DELETE FROM wakes WHERE seq IN (SELECT seq FROM wakes WHERE delivered_at <= ? LIMIT 5000)"
+            self._db.write(sql, before, durable=False)
+
+    def route(self, owner: str) -> Route | None:
+        return self._db.doc(Route, "SELECT doc FROM routes WHERE owner = ?", owner)
+
+    def set_route(self, owner: str, route: Route | None) -> None:
+        if route:
+            self._db.write("REPLACE INTO routes VALUES (?, ?)", owner, codec.encode(route))
+        else:
+            self._db.write("DELETE FROM routes WHERE owner = ?", owner)

@@ -1,0 +1,102 @@
+"""What a tool is given, and what it gives back."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from bide.core import limits
+from bide.core.caller import Caller
+from bide.core.clock import Clock
+from bide.core.errors import Refusal, shown
+from bide.core.paths import Paths
+from bide.core.settings import Settings
+from bide.policy.gate import Gate
+from bide.schedule.scheduler import Scheduler
+from bide.sessions.manager import Sessions
+from bide.store.store import Store
+from bide.tools.arguments import check_text
+from bide.wakes.inbox import Reader
+
+
+@dataclass(frozen=True)
+class Services:
+    paths: Paths
+    store: Store
+    clock: Clock
+    gate: Gate
+    sessions: Sessions
+    scheduler: Scheduler
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    services: Services
+    caller: Caller
+    settings: Settings
+    key: str  # the same when a call is repeated because its reply was lost
+    connection: Reader
+
+    def now(self) -> float:
+        return self.services.clock.now()
+
+    def directory(self, workdir: str | None) -> str:
+        check_text(workdir or "", "workdir")
+        if not workdir and not self.caller.place.cwd:
+            raise Refusal("the current directory has been deleted. Change to another, or give workdir.")
+        path = self.path(workdir or ".")
+        if not os.path.isdir(path):
+            raise Refusal(f"workdir {shown(path, 500)} is not a directory. Create it, or give another.")
+        return path
+
+    def path(self, name: str) -> str:
+        """As the caller would read it."""
+        place = self.caller.place
+        if (name == "~" or name.startswith("~/")) and "HOME" in place.env:
+            name = place.env["HOME"] + name[1:]
+        path = os.path.join(place.cwd or "/", name)
+        return os.path.realpath(path) if ".." in path.split("/") else os.path.normpath(path)
+
+    def require_gateway(self, host: str | None, node: str | None) -> None:
+        configured = self.settings.tools.exec.host
+        chosen = "node" if node else configured if host in (None, "auto") or configured == "sandbox" else host
+        if chosen not in ("gateway", "auto"):
+            raise Refusal(f'host "{chosen}" is not available in this version. Use host "gateway", this machine.')
+
+
+class Receipt(Struct, frozen=True, omit_defaults=True):
+    """What a result showed of a session. The caller hands it back once the result is safely with it."""
+
+    session: str
+    cursor: int | None = None
+    exit_seen: bool = False
+    asked: int | None = None
+    discard: bool = False
+
+
+class Result(NamedTuple):
+    text: str
+    details: dict[str, Any]
+    receipt: Receipt | None = None
+
+    def public(self) -> dict[str, Any]:
+        return {"content": [{"type": "text", "text": self.text}], "details": self.details}
+
+
+def paragraphs(*parts: object) -> str:
+    return "\n".join(part.removesuffix("\n") for part in parts if isinstance(part, str) and part)
+
+
+def check_command(command: str, name: str = "command") -> None:
+    if not command.strip():
+        raise Refusal(f"{name} is empty. Give the shell command to run.")
+    check_text(command, name)
+    if (size := len(os.fsencode(command))) > limits.COMMAND_BYTES:
+        raise Refusal(f"{name} is {size:,} bytes, over the limit of 1 MiB. Put it in a script, and run that.")
+
+
+def check_size(cols: int, rows: int) -> None:
+    for name, value in (("cols", cols), ("rows", rows)):
+        if not 2 <= value <= 1000:
+            raise Refusal(f"{name} is {value}. Give a size from 2 to 1000.")

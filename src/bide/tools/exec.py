@@ -1,0 +1,172 @@
+"""The `exec` tool."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from bide.core.conversations import Subject
+from bide.core.errors import Refusal
+from bide.core.times import span
+from bide.sessions import report
+from bide.sessions.manager import Launch
+from bide.sessions.output import Excerpt, Output
+from bide.sessions.session import Session
+from bide.tools.arguments import about, check_env, parse
+from bide.tools.call import Receipt, Result, ToolCall, check_command, check_size, paragraphs
+
+DESCRIPTION = """\
+Run a shell command. One that outlasts yieldMs, or stops to ask for input, goes on in the background and \
+returns a sessionId. Start long work once, then park with for_process: never sleep or poll in a loop. \
+Use pty for editors, REPLs and prompts."""
+
+_START_PATIENCE = 30.0
+_WANTS_TERMINAL = re.compile(
+    r"not (a|to a|from a) (tty|terminal)|/dev/tty|terminal (is required|prompts disabled)|no tty present|"
+    r"inappropriate ioctl for device",
+    re.IGNORECASE,
+)
+
+
+class ExecArgs(Struct, kw_only=True, rename="camel"):
+    command: Annotated[str, about("Runs in bash.")]
+    workdir: Annotated[str | None, about("Default: the current directory.")] = None
+    env: Annotated[dict[str, str], about("Variables to add.")] = {}
+    yield_ms: Annotated[float | None, about("Wait this long before going to the background. Default 10000.")] = None
+    background: Annotated[bool, about("Go to the background at once.")] = False
+    timeout: Annotated[
+        float | None, about("Seconds until it is killed. Default 1800; 0 for never.", "timeoutSeconds", "timeoutSec")
+    ] = None
+    pty: Annotated[bool, about("Run in a terminal.")] = False
+    cols: Annotated[int, about()] = 120
+    rows: Annotated[int, about()] = 30
+    stdin: Annotated[bool | None, about("Keep input open. Default: only with background, yieldMs or pty.")] = None
+    title: Annotated[str | None, about("A label.")] = None
+    host: Annotated[Literal["auto", "gateway", "sandbox", "node"] | None, about()] = None
+    node: Annotated[str | None, about()] = None
+    elevated: Annotated[bool, about()] = False
+    ask: Annotated[Literal["off", "on-miss", "always"], about()] = "off"
+
+
+async def run(call: ToolCall, raw: dict[str, Any]) -> Result:
+    args = parse(raw, ExecArgs)
+    config = call.settings.tools.exec
+    synchronous = "process" in call.settings.tools.deny
+    if synchronous:
+        args = replace(args, stdin=False)  # nothing could ever write to it
+    session = await start(call, args)
+    session.waiters += 1
+    try:
+        if synchronous:
+            await session.until(lambda: session.row.ending, None)
+        elif not args.background:
+            wait = min(max(config.background_ms if args.yield_ms is None else args.yield_ms, 10), 120_000) / 1000
+            left = min(session.row.started_at + wait - call.now(), wait)
+            await session.until(lambda: session.row.ending or session.blocked, left)
+        if session.row.ending and (synchronous or not args.background or not session.record["pid"]):
+            return await finished(call, session)
+        return _backgrounded(call, session)
+    finally:
+        session.waiters -= 1
+
+
+async def start(call: ToolCall, args: ExecArgs) -> Session:
+    """Start the command in the foreground, or find the one that this call started before."""
+    sessions = call.services.sessions
+    session = sessions.for_key(call.key) or sessions.start(await _launch(call, args))
+    session.attendant = call.connection
+    await session.until(lambda: session.record["pid"] or session.row.ending, _START_PATIENCE)
+    return session
+
+
+async def _launch(call: ToolCall, args: ExecArgs) -> Launch:
+    check_command(args.command)
+    check_env(args.env)
+    check_size(args.cols, args.rows)
+    call.require_gateway(args.host, args.node)
+    timeout = call.settings.tools.exec.timeout_sec if args.timeout is None else args.timeout
+    if timeout < 0:
+        raise Refusal(f"timeout is {timeout:g}. Give a number of seconds, or 0 for no limit.")
+    cwd = call.directory(args.workdir)
+    subject = Subject(kind="command", text=args.command, cwd=cwd, env=args.env)
+    await call.services.gate.clear([subject], "run", call.caller, call.settings, call.key, args.ask)
+    implied = args.background or args.yield_ms is not None or args.pty
+    return Launch(
+        key=call.key,
+        owner=call.caller.owner,
+        role="foreground",
+        command=args.command,
+        place=replace(call.caller.place, cwd=cwd),
+        env=args.env,
+        settings=call.settings,
+        timeout=timeout,
+        stdin=implied if args.stdin is None else args.stdin,
+        pty=(args.cols, args.rows) if args.pty else None,
+        title=args.title and args.title[:200],
+    )
+
+
+async def finished(call: ToolCall, session: Session, *, streamed: bool = False) -> Result:
+    """The result of a command that has ended. `streamed` says that the caller has had all its output."""
+    config, row = call.settings.tools.exec, session.row
+
+    def read(output: Output) -> tuple[Excerpt, Excerpt]:
+        whole = output.everything(config.max_output_chars)
+        limit = config.pending_max_output_chars
+        return whole, whole if len(whole.text) <= limit else output.everything(limit)
+
+    size = session.record["size"]
+    empty = not size and session.status != "lost"
+    whole, brief = (Excerpt(""), Excerpt("")) if empty else await session.read(read)
+    details = report.status_fields(session, call.now()) | {"aggregated": whole.text}
+    if whole.truncated:
+        details["truncated"] = True
+    keep = (brief.truncated and not streamed) or session.leftovers or session.status == "lost"
+    if keep or row.role == "background":
+        details["sessionId"] = session.id
+    if keep and row.role == "foreground":
+        row.exit_seen = True
+        call.services.sessions.promote(session, told=True)
+    success = session.status == "completed" and details["exitCode"] == 0
+    verdict = report.verdict(session)
+    if session.status == "completed":
+        verdict = f"Exit code {details['exitCode']}."
+    text = paragraphs(
+        not success and (verdict if session.status == "completed" else f"The command {verdict}."),
+        brief.text if brief.text.strip() else "(no output)",
+        brief.truncated and f"Read the rest with process log, sessionId {session.id} (offset, limit or grep).",
+        report.leftover_advice(session),
+        not success and terminal_hint(session, brief.text),
+    )
+    receipt = Receipt(session.id, cursor=size, exit_seen=True, discard=row.role == "foreground")
+    return Result(text, details, receipt if row.owner == call.caller.owner else None)
+
+
+def terminal_hint(session: Session, output: str) -> str:
+    wants = not session.row.cols and _WANTS_TERMINAL.search(output[-2000:])
+    return "It seems to need a terminal: run it again with pty: true." if wants else ""
+
+
+def _backgrounded(call: ToolCall, session: Session) -> Result:
+    row, now = session.row, call.now()
+    if row.role == "foreground":
+        # A caller who asked for the background is told "running", so a quick exit still owes them a wake.
+        session.waiters -= 1
+        call.services.sessions.promote(session, told=not row.ending)
+        session.waiters += 1
+    tail = report.tail(session) if session.record["size"] else ""
+    details = {
+        **report.running_fields(session),
+        "sessionId": session.id,
+        "tail": tail,
+        **report.input_fields(session, now, call.settings.tools.exec.input_wait_idle_ms),
+    }
+    limit = f", killed after {span(row.timeout)}" if row.timeout else ""
+    advice = f'To wait for it, park with mode "for_process" and sessionId "{session.id}". Do not poll in a loop.'
+    text = paragraphs(
+        f"Running in the background as session {session.id} (pid {session.record['pid']}{limit}).",
+        report.input_advice(session) if session.blocked else advice,
+        tail and f"Output so far:\n{tail}",
+    )
+    return Result(text, details)

@@ -1,0 +1,145 @@
+"""The `park` tool."""
+
+import asyncio
+import os
+import shlex
+from typing import Any
+
+from msgspec.structs import replace
+
+from bide.core import limits
+from bide.core.caller import AGENT_PREFIX
+from bide.core.conversations import Subject
+from bide.core.errors import Refusal
+from bide.core.jobs import Command, Group, Job, Park, Process, Secrets, Timer
+from bide.core.times import local_text, rfc3339, span
+from bide.policy.gate import refuse_if_denied
+from bide.schedule.jobs import new_job_id
+from bide.schedule.verdicts import describe
+from bide.schedule.views import job_view
+from bide.tools import park_args as modes
+from bide.tools.arguments import parse
+from bide.tools.call import Result, ToolCall, check_command, paragraphs
+from bide.tools.park_plan import Planner
+
+DESCRIPTION = """\
+Wait for free. You stop, and are woken once with the result: after a delay, at a time, when a background \
+command ends (for_process), or when a URL, command, port, file or signal meets a condition. Up to 14 days. \
+Use it instead of sleep or polling. When you wait for a build or deploy to succeed, also set fail_when, or a \
+failure will leave you waiting until the deadline."""
+
+_LONG_SECONDS = 3600.0
+_LISTED = 100
+
+
+async def run(call: ToolCall, raw: dict[str, Any], *, then: str | None = None, attended: bool = False) -> Result:
+    """`then` is a command to run on success. `attended` says that the caller will wait for the outcome."""
+    mode, fields = modes.split(raw)
+    if mode not in modes.CONDITIONS:
+        return await _manage(call, mode, parse(fields, modes.Manage))
+    ahead = parse({"approve_ahead": modes.take(fields, "approve_ahead")}, modes.Ahead).approve_ahead
+    if len(ahead) > limits.CONDITIONS:
+        raise Refusal(f"approve_ahead lists {len(ahead)} commands, over the limit of {limits.CONDITIONS}.")
+    for command in ahead:
+        check_command(command, "approve_ahead")
+    services, caller = call.services, call.caller
+    steps = [Subject(kind="command", text=command, cwd=caller.place.cwd) for command in ahead]
+    for step in steps:
+        await refuse_if_denied(step, call.settings)
+    job = services.store.jobs.for_key(call.key) or await _arm(call, mode, fields, then)
+    approvals = await services.gate.ask_ahead(steps, caller, call.settings)
+    park = job.park
+    details = {"status": "parked", "token": park.token, "job": job.id, "resumeAt": rfc3339(park.resume_at)}
+    result: dict[str, Any] = details | {"mode": park.mode, "note": park.note}
+    if approvals:
+        result["approvals"] = [approval.public() for approval in approvals]
+    return Result(paragraphs(park.announcement, not attended and _delivery(call, job), _reboot(call, job)), result)
+
+
+async def _arm(call: ToolCall, mode: str, fields: dict[str, Any], then: str | None) -> Job:
+    services, caller, now = call.services, call.caller, call.now()
+    planner = Planner(call, now)
+    simple = mode in ("delay", "until")
+    root = planner.plan(mode, fields) if simple else await asyncio.to_thread(planner.plan, mode, fields)
+    for watch in planner.watches:
+        if isinstance(watch.condition, Process):
+            planner.bind(watch, services.sessions.find(watch.condition.session_id, caller.scope))
+    if then is not None:
+        check_command(then, "--then")
+        planner.subjects.append(Subject(kind="command", text=then, cwd=call.directory(None)))
+    await services.gate.clear(planner.subjects, "check again and again", caller, call.settings, call.key, "off")
+    conditions = [watch.condition for watch in planner.watches]
+    resume_at, token = planner.ends_at(root), os.urandom(16).hex()
+    summary = describe(conditions[0])
+    if isinstance(root, Group):
+        summary = f"{mode} of {len(conditions)} conditions"
+    elif isinstance(conditions[0], Timer):
+        summary = f"a delay of {span(resume_at - now)}" if mode == "delay" else local_text(resume_at, planner.zone)
+    when = f"{local_text(resume_at, planner.zone)}, in {span(max(resume_at - now, 0))}"
+    lead = f"Parked until {when}." if simple else f"Parked on {summary}. The deadline is {when}."
+    park = Park(
+        token=token,
+        mode=mode,
+        summary=summary,
+        announcement=paragraphs(f"{lead} Token {token}.", *planner.remarks),
+        group=root if isinstance(root, Group) else Group("any", (root,)),
+        watches=planner.watches,
+        resume_at=resume_at,
+        note=planner.note,
+        then=then,
+    )
+    job = Job(id=new_job_id(), key=call.key, owner=caller.owner, plan=park, created_at=now)
+    if planner.requests or then:
+        runs_commands = then or any(isinstance(condition, Command) for condition in conditions)
+        place = caller.place if runs_commands else replace(caller.place, env={})
+        job.sealed = services.scheduler.jobs.sealer.seal(Secrets(place, planner.requests))
+    if twin := services.store.jobs.for_key(call.key):
+        return twin
+    services.scheduler.parks.add(job)
+    return job
+
+
+def _delivery(call: ToolCall, job: Job) -> str:
+    """Never promise a wake that nothing will deliver."""
+    if job.owner.startswith(AGENT_PREFIX):
+        return ""
+    if route := call.services.store.wakes.route(job.owner):
+        return f"The wake will go to {route.shown}."
+    return (
+        f'Owner "{job.owner}" has no route, so nothing will wake it: the wake stays in its inbox. '
+        f"Collect it with `bide inbox --owner {shlex.quote(job.owner)} --wait SECONDS`, or set a route with `bide route`."
+    )
+
+
+def _reboot(call: ToolCall, job: Job) -> str:
+    if job.park.resume_at - job.created_at <= _LONG_SECONDS or os.path.exists(call.services.paths.service):
+        return ""
+    if all(isinstance(watch.condition, Process) for watch in job.park.watches):
+        return ""  # a reboot would end the command too
+    return "No service is installed, so after a reboot this waits for the next bide command. `bide daemon install` mends that."
+
+
+async def _manage(call: ToolCall, mode: str, args: modes.Manage) -> Result:
+    scheduler, store = call.services.scheduler, call.services.store
+    if mode == "list":
+        views = [job_view(job, store) async for job in scheduler.each(call.caller.scope) if job.is_park]
+        views.sort(key=lambda view: view["endedAt"] is not None)
+        lines = [
+            f"{v['token']} {v['outcome'] or v['status']}: {v['summary']}, until {v['resumeAt']}. {v['note']}".strip()
+            for v in views[:_LISTED]
+        ]
+        more = len(views) > _LISTED and f"[… {len(views) - _LISTED} more left out …]"
+        return Result(paragraphs(*lines, more) or "No parks.", {"status": "completed", "parks": views})
+    if not args.token:
+        raise Refusal(f'token is required for {mode}. Mode "list" shows the parks.')
+    job = scheduler.parks.find(args.token, call.caller.scope)
+    details = {"status": "completed", "token": job.park.token, "job": job.id}
+    if mode == "note":
+        if not args.text:
+            raise Refusal("text is required for note.")
+        scheduler.parks.add_note(job, args.text, call.key)
+        return Result(f"The note will arrive with the wake of park {job.park.token}.", details)
+    scheduler.parks.cancel(job)
+    if job.status == "done":
+        return Result(f"Park {job.park.token} had ended already: {job.outcome}.", details | {"outcome": job.outcome})
+    return Result(f"Park {job.park.token} is cancelled, and will wake nobody.", details | {"status": "cancelled"})

@@ -1,0 +1,57 @@
+"""The three tools by name: their definitions, and the one way to call them."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from bide.core.errors import BideError, Refusal, shown
+from bide.core.settings import Settings
+from bide.policy.gate import ApprovalNeeded
+from bide.tools import exec as exec_tool
+from bide.tools import park, park_args, process
+from bide.tools.arguments import as_object, choose, fold, properties
+from bide.tools.call import Result, ToolCall
+from bide.tools.process_common import ProcessArgs
+
+Run = Callable[[ToolCall, dict[str, Any]], Awaitable[Result]]
+
+_TOOLS: dict[str, Run] = {"exec": exec_tool.run, "process": process.run, "park": park.run}
+_NAMES = {spelling: name for name in _TOOLS for spelling in (name, f"@{name}")}
+
+
+def definitions(settings: Settings, *, for_agent: bool) -> list[dict[str, Any]]:
+    """Each tool that is switched on, as a name, a description and a JSON Schema."""
+    mode = {"mode": {"type": "string", "enum": park_args.MODES}}
+    kinds = [*park_args.CONDITIONS.values(), park_args.Manage, *([park_args.Ahead] if for_agent else [])]
+    tools = [
+        ("exec", exec_tool.DESCRIPTION, properties(exec_tool.ExecArgs), "command"),
+        ("process", process.DESCRIPTION, properties(ProcessArgs), "action"),
+        ("park", park.DESCRIPTION, mode | properties(*kinds), "mode"),
+    ]
+    return [
+        {"name": name, "description": text, "parameters": {"type": "object", "properties": fields, "required": [key]}}
+        for name, text, fields, key in tools
+        if name not in settings.tools.deny
+    ]
+
+
+async def call_tool(make_call: Callable[[], ToolCall], name: str, raw: Any, run: Run | None = None) -> Result:
+    """A refusal is a result, like any other. `run` replaces the tool's usual entry point."""
+    try:
+        name = choose(name, "tool", _NAMES)
+        call = make_call()
+        if name in call.settings.tools.deny:
+            raise Refusal("this tool is switched off by tools.deny in config.toml.")
+        args = as_object(raw, "the arguments")
+        args = {k: v for k, v in args.items() if fold(k) != "tool" or _NAMES.get(fold(str(v))) != name}
+        return await (run or _TOOLS[name])(call, args)
+    except ApprovalNeeded as need:
+        what = ", ".join(shown(approval.subject.text) for approval in need.approvals)
+        commands = " ".join(f"`bide approve {approval.id}`" for approval in need.approvals)
+        text = f"Nothing was done: {what} needs the user's approval. After {commands}, make the same call again."
+        return Result(text, {"status": "approval-pending", "approvals": [a.public() for a in need.approvals]})
+    except BideError as error:
+        return refusal(f"{name}: {error}" if name in _TOOLS else str(error))
+
+
+def refusal(message: str) -> Result:
+    return Result(message, {"status": "failed", "error": message})
