@@ -41,5 +41,6 @@ class SessionRow(Struct, kw_only=True, omit_defaults=True):
     exit_seen: bool = False
     asked: int = -1  # the owner knows that it wants input after this many inputs
     ending: Ending | None = None
+    ending_size: int = 0  # the output up to the exit; processes left behind may add more
     expires_at: float | None = None
     log_bytes: int = 0  # what trimming could still free

@@ -14,6 +14,7 @@ from bide.core.conversations import Approval, Subject
 from bide.core.errors import BideError, Refusal, only_match, shown
 from bide.core.settings import Settings
 from bide.core.states import ApprovalState
+from bide.core.tasks import Topics
 from bide.policy.rules import Rules, Verdict, judge_command, judge_url
 from bide.store.store import Store
 
@@ -53,6 +54,7 @@ class Gate:
         self._store = store
         self._table = store.approvals
         self._clock = clock
+        self.answers = Topics()
         self.on_answer: Callable[[Approval], None] = lambda _: None
 
     async def clear(
@@ -94,14 +96,18 @@ class Gate:
             self._table.put(approval)
             if always:
                 self._table.grant(approval, self._clock.now())
-        self.on_answer(approval)
+        self._answered(approval)
         return approval
 
     def expire(self) -> None:
         for approval in self._table.overdue(self._clock.now()):
             approval.state = "expired"
             self._table.put(approval)
-            self.on_answer(approval)
+            self._answered(approval)
+
+    def _answered(self, approval: Approval) -> None:
+        self.answers.notify(approval.id)
+        self.on_answer(approval)
 
     async def _must_ask(self, subject: Subject, caller: Caller, settings: Settings, ask: str) -> bool:
         asks = caller.actor == "agent" or ask != "off" or _ASK_FOR[caller.actor] in settings.policy.ask_for

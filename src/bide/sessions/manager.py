@@ -253,7 +253,7 @@ class Sessions:
         ended = not row.ending and bool(record["exit"] or done)
         if ended:
             crash_point("exit")
-            row.ending = ending_of(record, now)
+            row.ending, row.ending_size = ending_of(record, now), record["size"]
             row.expires_at = 0 if row.removed else now + limits.KEEP_UNREAD_SECONDS
         if done:
             row.held, session.link = False, None

@@ -3,8 +3,8 @@
 import asyncio
 import base64
 import signal
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from bide.core.errors import Refusal
@@ -29,7 +29,7 @@ class Session:
         self.folder = folder
         self.record = record
         self.link: Link | None = None
-        self.waiters = 0  # calls in progress that will report the exit themselves
+        self.waiters = 0
         self.attendant: Reader | None = None  # the connection of a foreground session's caller
         self.attended_at = 0.0
         self._changes = Topics()
@@ -62,6 +62,15 @@ class Session:
     def waiting_for_input(self, now: float, idle_ms: int) -> bool:
         idle = now - self.record["activeAt"] >= idle_ms / 1000
         return self.blocked or (self.stdin_writable and self.record["reading"] == "unknown" and idle)
+
+    @contextmanager
+    def awaited(self, counts: bool = True) -> Iterator[None]:
+        """For the length of a call that will itself report the exit, if it comes."""
+        self.waiters += counts
+        try:
+            yield
+        finally:
+            self.waiters -= counts
 
     def changed(self) -> None:
         self._changes.notify("")

@@ -56,8 +56,7 @@ async def run(call: ToolCall, raw: dict[str, Any]) -> Result:
     if synchronous:
         args = replace(args, stdin=False)  # nothing could ever write to it
     session = await start(call, args)
-    session.waiters += 1
-    try:
+    with session.awaited():
         if synchronous:
             await session.until(lambda: session.row.ending, None)
         elif not args.background:
@@ -66,15 +65,17 @@ async def run(call: ToolCall, raw: dict[str, Any]) -> Result:
             await session.until(lambda: session.row.ending or session.blocked, left)
         if session.row.ending and (synchronous or not args.background or not session.record["pid"]):
             return await finished(call, session)
-        return _backgrounded(call, session)
-    finally:
-        session.waiters -= 1
+    return _backgrounded(call, session)
 
 
 async def start(call: ToolCall, args: ExecArgs) -> Session:
     """Start the command in the foreground, or find the one that this call started before."""
     sessions = call.services.sessions
-    session = sessions.for_key(call.key) or sessions.start(await _launch(call, args))
+    if not (session := sessions.for_key(call.key)):
+        launch = await _launch(call, args)
+        # The agent repeats an unanswered call even after a power cut, so its row must survive one.
+        with call.services.store.transaction(durable=call.caller.actor == "agent"):
+            session = sessions.start(launch)
     session.attendant = call.connection
     await session.until(lambda: session.record["pid"] or session.row.ending, _START_PATIENCE)
     return session
@@ -152,9 +153,7 @@ def _backgrounded(call: ToolCall, session: Session) -> Result:
     row, now = session.row, call.now()
     if row.role == "foreground":
         # A caller who asked for the background is told "running", so a quick exit still owes them a wake.
-        session.waiters -= 1
         call.services.sessions.promote(session, told=not row.ending)
-        session.waiters += 1
     tail = report.tail(session) if session.record["size"] else ""
     details = {
         **report.running_fields(session),

@@ -34,11 +34,8 @@ async def run(call: ToolCall, raw: dict[str, Any]) -> Result:
         raise Refusal(f"sessionId is required for {args.action}. process list shows the sessions.")
     sessions = call.services.sessions
     session = sessions.find(args.session_id, call.caller.scope)
-    session.waiters += 1
-    try:
+    with session.awaited():
         return await _ACTIONS[args.action](call, args, session)
-    finally:
-        session.waiters -= 1
 
 
 async def _list(call: ToolCall) -> Result:

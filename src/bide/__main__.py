@@ -1,0 +1,5 @@
+import sys
+
+from bide.cli.main import main
+
+sys.exit(main())

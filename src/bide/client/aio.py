@@ -1,0 +1,99 @@
+"""The asyncio client."""
+
+import asyncio
+import socket
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, Self
+
+from bide.client.connect import connect
+from bide.client.wire import STEADY_SECONDS, TRIES, BaseClient, refused, unpack
+from bide.core.errors import Refusal
+
+
+class AsyncClient(BaseClient):
+    """`Client` for asyncio. Calls may run side by side, and a cancelled one loses nothing."""
+
+    _idle: list[socket.socket] | None = None
+
+    async def tool(self, name: str, args: Any = None) -> dict[str, Any]:
+        """Call `exec`, `process` or `park`. A refusal is returned as a result, not raised."""
+        async with self.calling(name, args) as result:
+            return result
+
+    @asynccontextmanager
+    async def calling(self, name: str, args: Any, *, key: str | None = None) -> AsyncIterator[dict[str, Any]]:
+        """Call a tool, and count its result as read only if the block ends well.
+
+        A call with the `key` of an earlier one picks that one up, and starts nothing new.
+        """
+        try:
+            reply = await self._exchange("tool", {"name": name, "args": args}, key)
+        except Refusal as error:
+            reply = {"result": refused(error)}
+        yield reply["result"]
+        if reply.get("receipt"):
+            await self.request("confirm", receipt=reply["receipt"])
+
+    async def inbox(self, wait: float = 0, *, peek: bool = False) -> list[dict[str, Any]]:
+        """This owner's wakes, waiting up to `wait` seconds for one. Unless `peek`, they are acknowledged."""
+        wakes: list[dict[str, Any]] = await self.request("inbox.take", until=time.time() + wait, peek=peek)
+        if wakes and not peek:
+            await self.ack(*(wake["id"] for wake in wakes))
+        return wakes
+
+    async def ack(self, *wake_ids: str) -> None:
+        await self.request("inbox.ack", ids=wake_ids)
+
+    async def request(self, op: str, /, **args: Any) -> Any:
+        """One operation of the daemon. These serve bide's own fronts, and may change between releases."""
+        return (await self._exchange(op, args, None))["result"]
+
+    def close(self) -> None:
+        idle, self._idle = self._idle or [], None
+        for connection in idle:
+            connection.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        self.close()
+
+    async def _exchange(self, op: str, args: dict[str, Any], key: str | None) -> dict[str, Any]:
+        line, loop = self._pack(op, args, key), asyncio.get_running_loop()
+        failures = 0
+        while failures < TRIES:
+            fresh = not self._idle
+            connection = self._idle.pop() if self._idle else await self._connect()
+            began = time.monotonic()
+            reply = bytearray()
+            try:
+                await loop.sock_sendall(connection, line)
+                while not reply.endswith(b"\n"):
+                    if not (piece := await loop.sock_recv(connection, 1 << 18)):
+                        raise ConnectionResetError
+                    reply += piece
+            except BaseException as error:
+                connection.close()
+                if not isinstance(error, ConnectionError):
+                    raise
+                failures = failures + fresh if time.monotonic() - began < STEADY_SECONDS else 0
+            else:
+                self._idle = [*(self._idle or []), connection]
+                return unpack(bytes(reply))
+        raise self._gave_up()
+
+    async def _connect(self) -> socket.socket:
+        connecting = asyncio.get_running_loop().run_in_executor(None, connect, self.paths)
+        try:
+            connection = await asyncio.shield(connecting)
+        except asyncio.CancelledError:
+            connecting.add_done_callback(lambda done: done.exception() or done.result().close())
+            raise
+        connection.setblocking(False)
+        return connection

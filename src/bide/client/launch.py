@@ -1,0 +1,161 @@
+"""Starts and stops the daemon."""
+
+import fcntl
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+from bide.client.connect import greet, outdated, read_line
+from bide.core.errors import DaemonError
+from bide.core.locks import is_locked
+from bide.core.paths import Paths, make_private, short_path
+
+_START_SECONDS, _STOP_SECONDS = 60.0, 10.0
+_STARTING = "starting the daemon"
+# All that the daemon needs. The rest of this caller's environment, secrets and all, is none of its business.
+_KEPT = ("HOME", "PATH", "LANG", "TMPDIR", "USER", "LOGNAME", "LD_LIBRARY_PATH")
+_KEPT_PREFIXES = ("XDG_", "LC_", "PYTHON", "BIDE_TEST_")
+# The shell exits at once, which leaves the daemon a child of init and this process with nothing to reap.
+_DETACH = 'log=$1 pid=$2; shift 2; umask 077; "$@" </dev/null >>"$log" 2>&1 & echo $! >"$pid"'
+
+
+def start_daemon(paths: Paths, *, take_over: bool = False) -> tuple[socket.socket, dict[str, Any]]:
+    """However many clients do this at once, one daemon starts."""
+    try:
+        make_private(paths.state)
+        with open(os.open(paths.start_lock, os.O_RDWR | os.O_CREAT, 0o600), "rb", buffering=0) as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if found := greet(paths):
+                if not take_over and not outdated(found[1]):
+                    return found
+                found[0].close()
+                stop_daemon(paths)
+            return _launch(paths, take_over)
+    except OSError as error:
+        raise DaemonError(f"cannot start the daemon: {error}. Set BIDE_HOME to a folder that you can write.") from None
+
+
+def stop_daemon(paths: Paths) -> bool:
+    """Returns whether one was running. Commands and parks carry on."""
+    if not is_locked(paths.daemon_lock):
+        return False
+    # The lock is held, so the pid in it is the daemon's. It is written just after the lock is taken.
+    deadline = time.monotonic() + 1
+    while not _alive(pid := _read_pid(paths.daemon_lock)) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        if not _alive(pid) or _read_pid(paths.daemon_lock) != pid:
+            break
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
+        deadline = time.monotonic() + _STOP_SECONDS
+        while is_locked(paths.daemon_lock) and _read_pid(paths.daemon_lock) == pid and time.monotonic() < deadline:
+            time.sleep(0.01)
+        if time.monotonic() < deadline:
+            break
+    return True
+
+
+def _launch(paths: Paths, take_over: bool) -> tuple[socket.socket, dict[str, Any]]:
+    deadline = time.monotonic() + _START_SECONDS
+    pid, managed_until = 0, 0.0
+    if not take_over and _start_service(paths):
+        managed_until = time.monotonic() + _STOP_SECONDS
+    while time.monotonic() < deadline:
+        if found := greet(paths):
+            return found
+        # A held lock is a daemon on its way up or down, so there is only waiting to do.
+        if time.monotonic() > managed_until and not _alive(pid) and not is_locked(paths.daemon_lock):
+            if pid and (complaint := _complaint(paths)):
+                raise DaemonError(f"the daemon did not start: {complaint}")
+            pid = _spawn(paths, take_over)
+        time.sleep(0.01)
+    raise DaemonError(f"the daemon did not start within {_START_SECONDS:.0f} s. See {paths.log}.")
+
+
+def daemon_command() -> list[str]:
+    return [sys.executable, "-P", "-m", "bide", "daemon", "run"]
+
+
+def daemon_env(paths: Paths) -> dict[str, str]:
+    env = {name: value for name, value in os.environ.items() if name in _KEPT or name.startswith(_KEPT_PREFIXES)}
+    return env | ({"BIDE_HOME": paths.home} if paths.home else {})
+
+
+def _spawn(paths: Paths, take_over: bool) -> int:
+    argv = ["/bin/sh", "-c", _DETACH, "sh", paths.log, paths.start_lock, *daemon_command()]
+    argv += ["--take-over"] if take_over else []
+    with suppress(OSError), open(os.open(paths.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "w") as log:
+        log.write(f"{_STARTING}\n")
+    if not _ask_holder(paths, argv):
+        null = subprocess.DEVNULL
+        subprocess.run(argv, env=daemon_env(paths), stdin=null, stdout=null, stderr=null, start_new_session=True)
+    # On a full disk the pid cannot be written down. Then this one stands in, and only the deadline ends the wait.
+    return _read_pid(paths.start_lock) or os.getpid()
+
+
+def _complaint(paths: Paths) -> str:
+    """What a daemon that exited had to say. One that was killed, or found another running, has no complaint."""
+    with open(paths.log, "rb") as log:
+        log.seek(max(os.fstat(log.fileno()).st_size - 4096, 0))
+        last = log.read().decode(errors="replace").rstrip().rpartition("\n")[2]
+    return "" if last == _STARTING or last[:4].isdigit() else last
+
+
+def _start_service(paths: Paths) -> bool:
+    try:
+        with open(paths.service) as file:
+            command = json.load(file)["start"]
+        return not subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=30).returncode
+    except (OSError, ValueError, KeyError, subprocess.TimeoutExpired):
+        return False
+
+
+def _ask_holder(paths: Paths, argv: list[str]) -> bool:
+    """Inside one of bide's own commands, only its holder can start a process that its kill will not reach."""
+    sessions, pid = os.path.realpath(paths.sessions), os.getppid()
+    while sys.platform == "linux" and pid > 1:
+        with suppress(OSError):
+            folder = os.readlink(f"/proc/{pid}/cwd")  # a holder sits in its session's folder
+            if os.path.dirname(folder) == sessions:
+                with socket.socket(socket.AF_UNIX) as holder, short_path(os.path.join(folder, "sock")) as path:
+                    holder.settimeout(_STOP_SECONDS)
+                    holder.connect(path)
+                    request = {"op": "launch", "id": 1, "argv": argv, "env": daemon_env(paths)}
+                    holder.sendall(json.dumps(request).encode() + b"\n")
+                    while b'{"id":1,' not in read_line(holder):
+                        pass
+                return True
+        pid = int((_stat(pid) or ["", "0"])[1])
+    return False
+
+
+def _stat(pid: int) -> list[str]:
+    try:
+        with open(f"/proc/{pid}/stat", errors="replace") as file:
+            return file.read().rpartition(") ")[2].split()
+    except OSError:
+        return []
+
+
+def _alive(pid: int) -> bool:
+    try:
+        if pid:
+            os.kill(pid, 0)
+    except OSError:
+        return False
+    return bool(pid) and _stat(pid)[:1] != ["Z"]  # in a container, nothing may ever reap it
+
+
+def _read_pid(path: str) -> int:
+    try:
+        with open(path) as file:
+            return int(file.read())
+    except (OSError, ValueError):
+        return 0

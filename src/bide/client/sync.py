@@ -1,0 +1,94 @@
+"""The blocking client."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from bide.client.connect import connect, read_line
+from bide.client.wire import STEADY_SECONDS, TRIES, BaseClient, refused, unpack
+from bide.core.errors import Refusal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import socket
+    from collections.abc import Callable
+    from typing import Any, Self
+
+
+class Client(BaseClient):
+    """Calls bide's tools. It starts the daemon when needed, rides out its crashes, and is thread-safe."""
+
+    _idle: dict[int, list[socket.socket]] | None = None  # by pid: a forked child must not share a connection
+
+    def tool(self, name: str, args: Any = None) -> dict[str, Any]:
+        """Call `exec`, `process` or `park`. A refusal is returned as a result, not raised."""
+        return self.result("tool", {"name": name, "args": args})
+
+    def inbox(self, wait: float = 0, *, peek: bool = False) -> list[dict[str, Any]]:
+        """This owner's wakes, waiting up to `wait` seconds for one. Unless `peek`, they are acknowledged."""
+        wakes: list[dict[str, Any]] = self.request("inbox.take", until=time.time() + wait, peek=peek)
+        if wakes and not peek:
+            self.ack(*(wake["id"] for wake in wakes))
+        return wakes
+
+    def ack(self, *wake_ids: str) -> None:
+        self.request("inbox.ack", ids=wake_ids)
+
+    def result(
+        self, op: str, args: dict[str, Any], show: Callable[[dict[str, Any]], object] | None = None
+    ) -> dict[str, Any]:
+        """Ask for a tool's result. Its output counts as read only once `show` has returned."""
+        try:
+            reply = self._exchange(op, args)
+        except Refusal as error:
+            reply = {"result": refused(error)}
+        result: dict[str, Any] = reply["result"]
+        if show:
+            show(result)
+        if reply.get("receipt"):
+            self.request("confirm", receipt=reply["receipt"])
+        return result
+
+    def request(self, op: str, /, **args: Any) -> Any:
+        """One operation of the daemon. These serve bide's own fronts, and may change between releases."""
+        return self._exchange(op, args)["result"]
+
+    def close(self) -> None:
+        idle, self._idle = self._idle or {}, None
+        for connections in idle.values():
+            for connection in connections:
+                connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        self.close()
+
+    def _exchange(self, op: str, args: dict[str, Any]) -> dict[str, Any]:
+        line = self._pack(op, args, None)
+        self._idle = self._idle or {}
+        idle = self._idle.setdefault(os.getpid(), [])
+        failures = 0
+        while failures < TRIES:
+            try:
+                connection, fresh = idle.pop(), False
+            except IndexError:
+                connection, fresh = connect(self.paths), True
+            began = time.monotonic()
+            try:
+                connection.sendall(line)
+                reply = read_line(connection)
+            except BaseException as error:
+                connection.close()
+                if not isinstance(error, ConnectionError):
+                    raise
+                failures = failures + fresh if time.monotonic() - began < STEADY_SECONDS else 0
+            else:
+                idle.append(connection)
+                return unpack(reply)
+        raise self._gave_up()

@@ -1,0 +1,89 @@
+"""What both clients put on the socket, and what they make of the replies."""
+
+from __future__ import annotations
+
+import json
+import os
+
+from bide.core import limits
+from bide.core.errors import DaemonError, Refusal
+from bide.core.paths import Paths
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any, Literal
+
+    Actor = Literal["person", "program", "agent", "mcp"]
+
+TRIES = 5  # a request that the daemon dies on this often in a row is probably what kills it
+STEADY_SECONDS = 5.0  # a connection that lasted this long starts the count again
+
+
+def new_key() -> str:
+    return os.urandom(12).hex()
+
+
+def unpack(line: bytes) -> dict[str, Any]:
+    reply: dict[str, Any] = json.loads(line)
+    if "refusal" in reply:
+        raise Refusal(reply["refusal"])
+    if "error" in reply:
+        raise DaemonError(reply["error"])
+    return reply
+
+
+def refused(error: Refusal) -> dict[str, Any]:
+    """A refusal, in the shape of a tool's result."""
+    return {"content": [{"type": "text", "text": str(error)}], "details": {"status": "failed", "error": str(error)}}
+
+
+class BaseClient:
+    def __init__(
+        self,
+        owner: str | None = None,
+        *,
+        home: str | os.PathLike[str] | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        env: Mapping[str, str] | None = None,
+        actor: Actor = "program",
+        yes: bool = False,
+    ) -> None:
+        """`cwd` and `env` are what commands inherit: by default this process's own, at the time of each call."""
+        named = owner or (os.environ if env is None else env).get("BIDE_OWNER")
+        self.owner = named or "cli"
+        self.paths = Paths(home)
+        self._cwd = None if cwd is None else os.path.abspath(cwd)
+        self._env = env
+        self._who = {"owner": self.owner, "actor": actor, "allOwners": actor == "person" and not named, "yes": yes}
+
+    def _pack(self, op: str, args: dict[str, Any], key: str | None) -> bytes:
+        caller = {**self._who, "place": self._place(bare=op == "confirm")}
+        try:
+            request = {"op": op, "key": key or new_key(), "caller": caller, "args": args}
+            line = json.dumps(request, separators=(",", ":"), default=os.fspath).encode()
+        except RecursionError:
+            raise Refusal(f"the arguments are nested more than {limits.JSON_DEPTH} levels deep.") from None
+        except (TypeError, ValueError) as error:
+            raise Refusal(f"the arguments cannot be sent as JSON: {error}.") from None
+        if len(line) > limits.REQUEST_BYTES:
+            raise Refusal(f"the request is {len(line):,} bytes, over the limit of 16 MiB. Send less at a time.")
+        return line + b"\n"
+
+    def _place(self, *, bare: bool) -> dict[str, Any]:
+        if bare:
+            return {"cwd": "", "env": {}, "umask": 0}
+        env = dict(os.environ if self._env is None else self._env)
+        if self.paths.home:
+            env["BIDE_HOME"] = self.paths.home  # absolute, so that a command which calls bide finds this daemon
+        # The only portable way to read it. A file that another thread makes meanwhile is merely private.
+        umask = os.umask(0o077)
+        os.umask(umask)
+        try:
+            cwd = self._cwd or os.getcwd()
+        except OSError:
+            cwd = ""
+        return {"cwd": cwd, "env": env, "umask": umask}
+
+    def _gave_up(self) -> DaemonError:
+        return DaemonError(f"the daemon died {TRIES} times in a row on this request. See {self.paths.log}.")

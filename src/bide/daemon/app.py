@@ -1,0 +1,103 @@
+"""Wires the services together, recovers what a crash left, and keeps house."""
+
+import asyncio
+import resource
+from collections.abc import Awaitable, Callable
+
+from bide.core.clock import Clock
+from bide.core.conversations import Approval
+from bide.core.errors import BideError
+from bide.core.paths import Paths, make_private
+from bide.core.settings_file import SettingsFile
+from bide.core.tasks import Tasks, log
+from bide.daemon.conversations import Conversations
+from bide.daemon.routes import Senders
+from bide.daemon.runners import Runners
+from bide.policy.gate import Gate
+from bide.policy.sealing import Sealer
+from bide.schedule.driver import EmbeddedDriver
+from bide.schedule.http import Http
+from bide.schedule.jobs import Jobs
+from bide.schedule.scheduler import Scheduler
+from bide.sessions import upkeep
+from bide.sessions.manager import Sessions
+from bide.store.store import Store
+from bide.tools.call import Services
+from bide.wakes.courier import Courier
+from bide.wakes.inbox import Inbox
+
+_RECOVERY_PATIENCE = 2.0
+
+
+class App:
+    def __init__(
+        self, paths: Paths, clock: Clock, *, file_limit: int | None = None, take_over: bool = False
+    ) -> None:
+        """`file_limit` is the open-file limit that commands get, where the daemon has raised its own."""
+        make_private(paths.sessions)
+        make_private(paths.conversations)
+        self.paths, self.clock = paths, clock
+        self.stopping = asyncio.Event()
+        self.store = store = Store(paths.database, take_over=take_over)
+        self.settings = SettingsFile(paths.config)
+        self.sealer = Sealer(paths.key)
+        self.inbox = Inbox(store, clock)
+        self.gate = Gate(store, clock)
+        file_limit = file_limit or resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        self.sessions = Sessions(paths, store, self.inbox, clock, file_limit)
+        self.http = Http()
+        driver = EmbeddedDriver(store, clock)
+        jobs = Jobs(store, driver, clock, self.inbox, self.sessions, self.sealer, self.settings)
+        self.conversations = Conversations(jobs)
+        self.scheduler = Scheduler(jobs, self.http, self.conversations)
+        self.runners = Runners(paths, self.conversations, jobs)
+        senders = Senders(self.sessions, self.http, self.sealer, self.settings)
+        self.courier = Courier(store, self.inbox, clock, {"cmd": senders.command, "url": senders.webhook})
+        self.services = Services(paths, store, clock, self.gate, self.sessions, self.scheduler)
+        self._tasks = Tasks()
+        self.inbox.listeners.append(self.conversations.poke)
+        self.scheduler.parks.on_cancel = lambda job: self.conversations.poke(job.owner)
+        self.gate.on_answer = self._answered
+
+    async def start(self) -> None:
+        """Reconcile the store with what really happened while no daemon was running, and carry on."""
+        upkeep.sweep_folders(self.paths, self.store)
+        if finding := self.sessions.recover():
+            await asyncio.wait(finding, timeout=_RECOVERY_PATIENCE)
+        self._tasks.spawn(self.scheduler.run())
+        self.courier.recover()
+        self.runners.recover()
+
+    async def keep_house(self) -> None:
+        now = self.clock.now()
+
+        async def trim() -> None:
+            most = self.settings.last_good({}).tools.exec.max_total_log_bytes
+            await upkeep.trim_logs(self.sessions, self.store, most)
+
+        chores: list[Callable[[], Awaitable[None] | None]] = [
+            lambda: upkeep.adopt_abandoned(self.sessions, now),
+            lambda: upkeep.expire(self.sessions, self.store, now),
+            trim,
+            self.gate.expire,
+            self.scheduler.expire,
+        ]
+        for chore in chores:
+            try:
+                if (work := chore()) is not None:
+                    await work
+            except BideError:
+                pass  # a full disk or a bad settings file: callers are being told, and the chore comes round again
+            except Exception:
+                log.exception("a chore broke")
+
+    async def stop(self) -> None:
+        """Holders and headless runners are left running."""
+        for tasks in (self._tasks, self.courier.tasks, self.runners.tasks):
+            await tasks.stop()
+        await self.sessions.close()
+        await self.http.close()
+        self.store.close()
+
+    def _answered(self, approval: Approval) -> None:
+        self.conversations.poke(approval.owner)

@@ -1,0 +1,168 @@
+"""Keeps the agent's conversations, and knows when each has something to do."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from bide.core.caller import AGENT_PREFIX, Place
+from bide.core.conversations import Conversation
+from bide.core.errors import Refusal, only_match
+from bide.core.journal import Entry, Replied, Said
+from bide.core.models import choose_model
+from bide.core.settings import Settings
+from bide.core.states import ConversationState
+from bide.core.tasks import Topics
+from bide.core.times import rfc3339
+from bide.core.wakes import Wake
+from bide.schedule.jobs import Jobs
+from bide.schedule.schedules import RunResult
+
+LONGEST_BACKOFF = 600.0
+
+
+class Conversations:
+    def __init__(self, jobs: Jobs) -> None:
+        self._jobs = jobs
+        self._store = jobs.store
+        self._table = jobs.store.conversations
+        self._clock = jobs.clock
+        self.changes = Topics()
+        self.on_change: Callable[[str], None] = lambda _: None
+
+    def find(self, prefix: str) -> Conversation:
+        prefix = prefix.removeprefix(AGENT_PREFIX)
+        return only_match(self._table.matching(prefix), "conversation", prefix, "`bide agent --list` shows them.")
+
+    def choose_model(self, named: str | None, place: Place, settings: Settings) -> str:
+        return choose_model(named, place.env, settings.agent.model)
+
+    def create(
+        self, conversation_id: str, title: str, place: Place, model: str, yes: bool, max_turns: int
+    ) -> Conversation:
+        now = self._clock.now()
+        conversation = Conversation(
+            id=conversation_id,
+            title=" ".join(title.split())[:100],
+            model=model,
+            cwd=place.cwd,
+            sealed=self._jobs.sealer.seal(place),
+            created_at=now,
+            updated_at=now,
+            yes=yes,
+            max_turns=max_turns,
+        )
+        self._table.put(conversation)
+        return conversation
+
+    def entries(self, conversation: Conversation, start: int, limit: int = 200) -> list[Any]:
+        sealed = self._table.entries(conversation.id, start, limit)
+        return [self._jobs.sealer.unseal(text, dict[str, Any]) for text in sealed]
+
+    def write(
+        self,
+        conversation: Conversation,
+        entries: Sequence[Entry],
+        state: ConversationState,
+        *,
+        awaiting: str | None = None,
+        reason: str = "",
+        taken: Sequence[str] = (),
+    ) -> None:
+        """The entries, the state and the acknowledgement of the wakes that they hold are one step.
+
+        That is what brings each wake into the conversation exactly once.
+        """
+        with self._store.transaction():
+            conversation.state, conversation.awaiting, conversation.reason = state, awaiting, reason
+            conversation.updated_at = self._clock.now()
+            if entries:
+                conversation.attempts, conversation.retry_at = 0, 0.0
+            for entry in entries:
+                self._table.append(conversation.id, conversation.length, self._jobs.sealer.seal(entry))
+                conversation.length += 1
+            self._table.put(conversation)
+            self._jobs.inbox.acknowledge(taken, "to the agent")
+            if state in ("idle", "stopped"):
+                # What was approved ahead was for this task, not for whatever the conversation turns to next.
+                self._store.approvals.delete_for(conversation.owner)
+                self._jobs.poke_waiting(f"exit:{conversation.id}")
+            self._store.after_commit(lambda: self.poke(conversation.owner))
+
+    def set_back(self, conversation: Conversation, reason: str, tries: int) -> None:
+        """Try again later, or stop once `tries` in a row have failed."""
+        conversation.attempts += 1
+        conversation.retry_at = self._clock.now() + min(2.0 ** min(conversation.attempts - 1, 10), LONGEST_BACKOFF)
+        if conversation.attempts >= tries:
+            self.write(conversation, [], "stopped", reason=reason)
+        else:
+            self.write(conversation, [], conversation.state, awaiting=conversation.awaiting, reason=reason)
+
+    def poke(self, owner: str) -> None:
+        if owner.startswith(AGENT_PREFIX):
+            conversation_id = owner.removeprefix(AGENT_PREFIX)
+            self.changes.notify(conversation_id)
+            self.on_change(conversation_id)
+
+    def ready_at(self, conversation: Conversation) -> float | None:
+        """When it next has something to do, as far as is known."""
+        now, inbox = self._clock.now(), self._jobs.inbox
+        at = conversation.retry_at if conversation.retry_at <= now + LONGEST_BACKOFF else now
+        match conversation.state:
+            case "running":
+                return at
+            case "approval":
+                found = self._store.approvals.matching(conversation.awaiting or "")
+                return None if found and found[0].state == "pending" else at
+            case "idle" | "parked" if self.wakes(conversation):
+                return at
+            case "parked" if not any(job.pending for job in self._store.jobs.by_token(conversation.awaiting or "", None)):
+                self.write(conversation, [], "stopped", reason="its park was cancelled")
+            case "idle" | "parked":
+                return inbox.next_release(conversation.owner)
+        return None
+
+    def wakes(self, conversation: Conversation) -> list[Wake]:
+        """Those that should reach it now. In a park, other news waits, unless a command needs an answer."""
+        ready = self._jobs.inbox.ready(conversation.owner)
+        if conversation.state != "parked":
+            return ready
+        own = [wake for wake in ready if wake.token == conversation.awaiting]
+        for job in [] if own else self._store.jobs.by_token(conversation.awaiting or "", None):
+            if wake := self._store.wakes.get(f"park-{job.id}"):
+                own.append(wake)  # somebody emptied its inbox by hand
+        return own or [wake for wake in ready if wake.outcome == "input"]
+
+    def view(self, conversation: Conversation) -> dict[str, Any]:
+        return {
+            "id": conversation.id,
+            "owner": conversation.owner,
+            "title": conversation.title,
+            "model": conversation.model,
+            "cwd": conversation.cwd,
+            "yes": conversation.yes,
+            "maxTurns": conversation.max_turns,
+            "state": conversation.state,
+            "awaiting": conversation.awaiting,
+            "reason": conversation.reason,
+            "length": conversation.length,
+            "updatedAt": rfc3339(conversation.updated_at),
+        }
+
+    # For schedules
+
+    def start_task(self, text: str, place: Place, model: str, yes: bool) -> str:
+        if not os.path.isdir(place.cwd):
+            raise Refusal(f"its directory {place.cwd} is gone")
+        max_turns = self._jobs.settings.last_good(place.env).agent.max_turns
+        conversation = self.create(os.urandom(4).hex(), text, place, model, yes, max_turns)
+        self.write(conversation, [Said(text)], "running")
+        return conversation.id
+
+    def task_result(self, conversation_id: str) -> RunResult | None:
+        conversation = self.find(conversation_id)
+        if conversation.state == "stopped":
+            return RunResult("failed", f"stopped in conversation {conversation.id}: {conversation.reason}")
+        if conversation.state != "idle":
+            return None
+        last = self._jobs.sealer.unseal(self._table.entries(conversation.id, conversation.length - 1, 1)[0], Replied)
+        return RunResult("completed", f"finished in conversation {conversation.id}", last.text[-2000:])

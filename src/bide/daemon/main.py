@@ -1,0 +1,119 @@
+"""The daemon process: one for each state folder."""
+
+import asyncio
+import logging
+import os
+import resource
+import signal
+import socket
+import sys
+import time
+from contextlib import suppress
+from functools import partial
+
+from bide.core.clock import Clock
+from bide.core.errors import BideError
+from bide.core.locks import try_lock
+from bide.core.paths import Paths, make_private, short_path
+from bide.core.tasks import Tasks, log
+from bide.core.version import VERSION
+from bide.daemon.app import App
+from bide.daemon.dispatch import dispatch
+from bide.daemon.server import Connection
+
+_CHORES_EVERY = 2.0
+_LOG_BYTES = 4 << 20
+_WANTED_FILES = 10_240  # a connection for each holder, and files for their logs
+
+
+def run(paths: Paths, *, take_over: bool) -> int:
+    os.umask(0o077)
+    os.chdir("/")
+    _close_inherited_files()
+    make_private(paths.state)
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    lock = _take_lock(paths)
+    if lock is None:
+        log.info("another daemon is running")
+        return 0
+    # Pure-Python work in a thread gives the interpreter back to the loop this often.
+    sys.setswitchinterval(0.001)
+    try:
+        asyncio.run(_serve(paths, lock, _raise_file_limit(), take_over))
+    except (BideError, OSError) as error:
+        print(error, file=sys.stderr)  # the client that started this shows the log's last line
+        return 1
+    return 0
+
+
+async def _serve(paths: Paths, lock: int, file_limit: int, take_over: bool) -> None:
+    app = App(paths, Clock(), file_limit=file_limit, take_over=take_over)
+    loop = asyncio.get_running_loop()
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, app.stopping.set)
+    await app.start()
+    connections = Tasks()
+    server = await loop.create_unix_server(
+        lambda: Connection(partial(dispatch, app), connections), sock=_listen(paths.socket), backlog=1024
+    )
+    log.info("bide %s started, pid %d", VERSION, os.getpid())
+    try:
+        # A daemon whose folder has been deleted can never be reached or stopped again, so it stops itself.
+        while not app.stopping.is_set() and os.fstat(lock).st_nlink:
+            await app.keep_house()
+            _cap_log(paths.log)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(app.stopping.wait(), _CHORES_EVERY)
+    finally:
+        server.close()
+        await connections.stop()
+        await app.stop()
+
+
+def _listen(path: str) -> socket.socket:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+    listener = socket.socket(socket.AF_UNIX)
+    with short_path(path) as name:
+        listener.bind(name)
+    os.chmod(path, 0o600)
+    return listener
+
+
+def _take_lock(paths: Paths) -> int | None:
+    for _ in range(20):
+        if (lock := try_lock(paths.daemon_lock)) is not None:
+            with suppress(OSError):
+                os.pwrite(lock, b"%-20d\n" % os.getpid(), 0)
+            return lock
+        time.sleep(0.01)
+    return None
+
+
+def _close_inherited_files() -> None:
+    """Whoever started the daemon may be waiting for the end of a pipe that it inherited."""
+    for name in os.listdir("/dev/fd"):
+        with suppress(OSError):
+            if int(name) > 2 and os.get_inheritable(int(name)):
+                os.close(int(name))
+
+
+def _raise_file_limit() -> int:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        wanted = _WANTED_FILES if hard == resource.RLIM_INFINITY else min(_WANTED_FILES, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    return soft
+
+
+def _cap_log(path: str) -> None:
+    """In place, because holders and runners have the file open."""
+    with suppress(OSError):
+        if os.stat(path).st_size > _LOG_BYTES:
+            with open(path, "r+b") as file:
+                file.seek(-_LOG_BYTES // 4, os.SEEK_END)
+                recent = file.read()
+                file.seek(0)
+                file.write(b"(older lines were dropped)\n" + recent.partition(b"\n")[2])
+                file.truncate()

@@ -1,0 +1,145 @@
+"""Operations on conversations, approvals and policy."""
+
+from typing import Any
+
+from bide.core.conversations import Subject
+from bide.core.errors import Refusal, only_match
+from bide.core.journal import Entry
+from bide.core.states import ConversationState
+from bide.daemon.operations import Request, operation
+from bide.policy.gate import judge
+
+View = dict[str, Any]
+
+
+@operation("agent.settings")
+async def agent_settings(request: Request, model: str | None = None) -> View:
+    settings = request.settings()
+    view = {"maxTurns": settings.agent.max_turns, "bell": settings.notify.bell}
+    try:
+        return view | {"model": request.app.conversations.choose_model(model, request.caller.place, settings)}
+    except Refusal as advice:
+        return view | {"model": None, "advice": str(advice)}
+
+
+@operation("conversation.create")
+async def create(request: Request, id: str, title: str, model: str, yes: bool, max_turns: int) -> View:
+    conversations = request.app.conversations
+    request.tool_call().directory(None)
+    found = request.app.store.conversations.get(id)
+    return conversations.view(found or conversations.create(id, title, request.caller.place, model, yes, max_turns))
+
+
+@operation("conversation.list")
+async def recent(request: Request, limit: int = 200) -> list[View]:
+    return [request.app.conversations.view(found) for found in request.app.store.conversations.recent(limit)]
+
+
+@operation("conversation.read")
+async def read(request: Request, id: str, start: int = 0) -> View:
+    conversations = request.app.conversations
+    found = conversations.find(id)
+    return {"conversation": conversations.view(found), "entries": conversations.entries(found, start)}
+
+
+@operation("conversation.adopt")
+async def adopt(request: Request, id: str, model: str | None, yes: bool) -> View:
+    """A person has taken it up again, so later headless runs use their environment, with its key."""
+    app = request.app
+    found = app.conversations.find(id)
+    found.sealed = app.sealer.seal(request.caller.place)
+    found.model, found.yes = model or found.model, yes or found.yes
+    found.attempts, found.retry_at = 0, 0.0
+    app.store.conversations.put(found)
+    return app.conversations.view(found)
+
+
+@operation("conversation.write")
+async def write(
+    request: Request,
+    id: str,
+    seq: int,
+    entries: list[Entry],
+    state: ConversationState,
+    awaiting: str | None = None,
+    reason: str = "",
+    taken: tuple[str, ...] = (),
+    unattended: bool = False,
+) -> View:
+    app = request.app
+    found = app.conversations.find(id)
+    if found.length == seq:
+        app.conversations.write(found, entries, state, awaiting=awaiting, reason=reason, taken=taken)
+        if unattended and state in ("approval", "stopped"):
+            app.runners.call_for_person(found)
+    elif found.length != seq + len(entries):
+        raise Refusal(f"conversation {found.id} has gone on elsewhere. Open it again.")
+    return app.conversations.view(found)
+
+
+@operation("conversation.set_back")
+async def set_back(request: Request, id: str, reason: str, tries: int, unattended: bool = False) -> View:
+    app = request.app
+    found = app.conversations.find(id)
+    app.conversations.set_back(found, reason, tries)
+    if unattended and found.state == "stopped":
+        app.runners.call_for_person(found)
+    return app.conversations.view(found)
+
+
+@operation("conversation.wait")
+async def wait(request: Request, id: str, block: bool) -> View:
+    """Whether it has something to do, and its wakes. With `block`, wait until it has, or until it stops."""
+    app = request.app
+    found = app.conversations.find(id)
+    with app.conversations.changes.listen(found.id) as changed:
+        while True:
+            found = app.conversations.find(found.id)
+            due = app.conversations.ready_at(found)
+            ready = due is not None and due <= app.clock.now()
+            if ready or not block or found.state == "stopped":
+                wakes = [wake.public() for wake in app.conversations.wakes(found)]
+                return {"conversation": app.conversations.view(found), "ready": ready, "wakes": wakes}
+            await app.clock.wait(changed, due)
+
+
+@operation("approval.list")
+async def approvals(request: Request) -> list[View]:
+    request.app.gate.expire()
+    return [approval.public() for approval in request.app.store.approvals.pending(request.caller.scope)]
+
+
+@operation("approval.answer")
+async def answer(request: Request, id: str, approve: bool, always: bool = False) -> View:
+    return request.app.gate.answer(id, "approved" if approve else "denied", always=always and approve).public()
+
+
+@operation("approval.wait")
+async def approval_wait(request: Request, id: str) -> None:
+    """Return once it has been answered, from anywhere."""
+    app = request.app
+
+    def answered() -> bool:
+        return all(approval.state != "pending" for approval in app.store.approvals.matching(id))
+
+    await app.gate.answers.until(id, answered, None)
+
+
+@operation("grant.list")
+async def grants(request: Request) -> list[View]:
+    return [approval.public() for approval in request.app.store.approvals.grants()]
+
+
+@operation("grant.revoke")
+async def revoke(request: Request, id: str) -> View:
+    table = request.app.store.approvals
+    matches = [approval for approval in table.grants() if approval.id.startswith(id)]
+    found = only_match(matches, "grant", id, "`bide approvals --always` lists them.")
+    table.revoke(found)
+    return found.public()
+
+
+@operation("policy.check")
+async def check(request: Request, command: str) -> View:
+    verdict = await judge(Subject(kind="command", text=command), request.settings())
+    return {"decision": verdict.decision, "rule": verdict.rule, "reason": verdict.reason}

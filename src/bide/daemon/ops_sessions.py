@@ -1,0 +1,149 @@
+"""Operations on tools and sessions."""
+
+import base64
+from contextlib import suppress
+from typing import Any
+
+from bide.core import codec
+from bide.core.errors import Refusal
+from bide.daemon.operations import Request, operation
+from bide.sessions import report
+from bide.sessions.link import Gone
+from bide.sessions.output import Output
+from bide.sessions.session import Session
+from bide.tools import exec as exec_tool
+from bide.tools import registry
+from bide.tools.arguments import parse
+from bide.tools.call import Receipt, Result, ToolCall, check_size
+from bide.tools.process import signal_number
+
+_STREAM_BYTES = 1 << 19
+
+
+@operation("tool")
+async def tool(request: Request, name: str, args: Any = None) -> Result:
+    codec.check_depth(args)
+    return await registry.call_tool(request.tool_call, name, args)
+
+
+@operation("tools")
+async def tools(request: Request) -> list[dict[str, Any]]:
+    return registry.definitions(request.settings(), for_agent=request.caller.actor == "agent")
+
+
+@operation("confirm")
+async def confirm(request: Request, receipt: Receipt) -> None:
+    sessions = request.app.sessions
+    if not (session := sessions.get(receipt.session)):
+        return
+    if receipt.discard and session.row.role == "foreground":
+        sessions.discard(session)
+    else:
+        sessions.confirm(session, cursor=receipt.cursor, exit_seen=receipt.exit_seen, asked=receipt.asked)
+
+
+@operation("abort")
+async def abort(request: Request, key: str) -> None:
+    """Undo what an interrupted call had set going."""
+    app = request.app
+    if (session := app.sessions.for_key(key)) and session.row.owner == request.caller.owner:
+        app.sessions.discard(session)
+    if (job := app.store.jobs.for_key(key)) and job.owner == request.caller.owner:
+        app.scheduler.cancel(job)
+
+
+@operation("exec.start")
+async def exec_start(request: Request, args: dict[str, Any]) -> Result:
+    """Start a foreground command whose caller will stream it, and then ask for `exec.result`."""
+
+    async def start(call: ToolCall, raw: dict[str, Any]) -> Result:
+        session = await exec_tool.start(call, parse(raw, exec_tool.ExecArgs))
+        return Result("", {"status": "running", "sessionId": session.id})
+
+    return await registry.call_tool(request.tool_call, "exec", args, start)
+
+
+@operation("exec.result")
+async def exec_result(request: Request, session: str, streamed: bool = False) -> Result:
+    found = _attend(request, session)
+    with found.awaited():
+        await found.until(lambda: found.row.ending, None)
+        return await exec_tool.finished(request.tool_call(), found, streamed=streamed)
+
+
+@operation("session.read")
+async def read(request: Request, session: str, offset: int, mine: bool = False) -> dict[str, Any]:
+    """Wait for raw output from `offset` on. `mine` says that the caller will report the exit itself."""
+    found = _attend(request, session) if mine else _find(request, session)
+    with found.awaited(mine):
+        await found.output_after(offset, None, lambda: found.row.ending)
+    ending = found.row.ending
+    # Processes left behind may write for ever, but the command's own output is complete.
+    end = found.row.ending_size if ending and found.row.held else None
+
+    def next_piece(output: Output) -> tuple[bytes, int, str]:
+        log = output.log
+        spans = log.spans(offset, log.size if end is None else end)
+        start, stop = spans[0] if spans else (max(offset, log.size if end is None else end),) * 2
+        data = log.read(start, min(stop, start + _STREAM_BYTES))
+        return data, start + len(data), output.gap_notice().strip() if start > offset else ""
+
+    data, following, gap = found.read_now(next_piece)
+    verdict = report.verdict(found) if ending and not data else None
+    return {"data": base64.b64encode(data).decode(), "offset": following, "gap": gap, "ended": verdict}
+
+
+@operation("session.follow")
+async def follow(request: Request, session: str, offset: int) -> dict[str, Any]:
+    """Wait for clean text from `offset` on. It moves no cursor."""
+    found = _find(request, session)
+    await found.output_after(offset, None, lambda: found.row.ending)
+    verdict = report.verdict(found) if found.row.ending else None
+    new, size = await found.read(lambda output: (output.since(offset, 2 * _STREAM_BYTES), output.log.size))
+    return {"text": new.text, "replacesLine": new.replaces_line, "offset": size, "ended": verdict}
+
+
+@operation("session.attach")
+async def attach(request: Request, session: str, lines: int = 0) -> dict[str, Any]:
+    """Where a person starts watching: on a terminal, its picture as it is now; else the last `lines` lines."""
+    found = _find(request, session)
+    await found.refresh()
+    view: dict[str, Any] = {"sessionId": found.id, "size": None, "running": not found.row.ending}
+    if lines or not found.row.cols:
+        offset = await found.read_lines(lambda out: out.log.offset_of(out.log.total_lines() - (lines or 20)))
+        return view | {"offset": offset, "paint": ""}
+    mirror = request.app.sessions.mirror(found)
+    async with mirror.screen() as screen:
+        mirror.viewers.add(request.connection)
+        paint = base64.b64encode(screen.repaint()).decode()
+        return view | {"offset": mirror.offset, "paint": paint, "size": screen.size}
+
+
+@operation("session.input")
+async def give_input(request: Request, session: str, data: bytes, eof: bool = False) -> None:
+    """What a person types or pipes in. It is passed on, and kept nowhere."""
+    await request.app.sessions.write(_find(request, session), data, request.key, eof=eof, person=True)
+
+
+@operation("session.resize")
+async def resize(request: Request, session: str, cols: int, rows: int) -> None:
+    check_size(cols, rows)
+    with suppress(Gone):
+        await _find(request, session).ask("resize", cols=cols, rows=rows)
+
+
+@operation("session.signal")
+async def forward_signal(request: Request, session: str, name: str) -> None:
+    """Signal the command's process group, as a terminal would, and leave the rest to it."""
+    with suppress(Gone, Refusal):
+        await _find(request, session).ask("signal", signal=signal_number(name))
+
+
+def _find(request: Request, prefix: str) -> Session:
+    return request.app.sessions.find(prefix, request.caller.scope)
+
+
+def _attend(request: Request, prefix: str) -> Session:
+    session = _find(request, prefix)
+    session.attendant = request.connection
+    return session

@@ -1,0 +1,56 @@
+"""Sends a wake to a command or a webhook."""
+
+import json
+import os
+
+from bide.core.caller import Place
+from bide.core.errors import BideError
+from bide.core.settings_file import SettingsFile
+from bide.core.wakes import Route, RouteSecrets, Wake
+from bide.policy.sealing import Sealer
+from bide.schedule.http import Http
+from bide.sessions import report
+from bide.sessions.manager import Launch, Sessions
+
+_COMMAND_SECONDS, _WEBHOOK_SECONDS = 600.0, 30.0
+
+
+class Senders:
+    def __init__(self, sessions: Sessions, http: Http, sealer: Sealer, settings: SettingsFile) -> None:
+        self._sessions = sessions
+        self._http = http
+        self._sealer = sealer
+        self._settings = settings
+
+    async def command(self, route: Route, wake: Wake) -> None:
+        secrets = self._sealer.unseal(route.sealed, RouteSecrets)
+        # After a restart the key finds the attempt that was in flight, so that it is not made twice.
+        session = self._sessions.start(
+            Launch(
+                key=f"wake:{wake.id}:{wake.attempts}",
+                owner=wake.owner,
+                role="internal",
+                command=secrets.target,
+                place=Place(secrets.cwd if os.path.isdir(secrets.cwd) else "/", secrets.env, secrets.umask),
+                settings=self._settings.last_good(secrets.env),
+                timeout=_COMMAND_SECONDS,
+                env={"BIDE_WAKE_ID": wake.id, "BIDE_OUTCOME": wake.outcome},
+                feed=json.dumps(wake.public()) + "\n",
+                cap=1 << 20,
+            )
+        )
+        await session.until(lambda: session.row.ending, None)
+        assert session.row.ending
+        # Left to expire rather than discarded, since the command may have started something that should live.
+        self._sessions.confirm(session, cursor=None, exit_seen=True, asked=None)
+        if session.row.ending.code != 0 or session.status != "completed":
+            raise BideError(f"the command {report.verdict(session)}: {report.tail(session, 1)[:200]}".rstrip(": "))
+
+    async def webhook(self, route: Route, wake: Wake) -> None:
+        secrets = self._sealer.unseal(route.sealed, RouteSecrets)
+        headers = {"content-type": "application/json", "idempotency-key": wake.id, **secrets.headers}
+        body = json.dumps(wake.public()).encode()
+        async with self._http.turn(secrets.target):
+            response = await self._http.fetch("POST", secrets.target, headers, body, secrets.env, _WEBHOOK_SECONDS)
+        if not 200 <= response.status < 300:
+            raise BideError(f"the webhook answered HTTP {response.status}")

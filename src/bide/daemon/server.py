@@ -1,0 +1,93 @@
+"""The socket server: one JSON line in, one JSON line out, one request at a time on each connection."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from bide.core import codec, limits
+from bide.core.errors import BideError, Refusal
+from bide.core.tasks import Tasks, log
+
+Handler = Callable[[Any, "Connection"], Awaitable[dict[str, Any]]]
+
+
+class Connection(asyncio.Protocol):
+    """Closing the connection cancels its request. That is how a caller gives up."""
+
+    def __init__(self, handler: Handler, tasks: Tasks) -> None:
+        self.open = True
+        self._handler = handler
+        self._tasks = tasks
+        self._buffer = bytearray()
+        self._searched = 0
+        self._arrived = asyncio.Event()
+        self._writable = asyncio.Event()
+        self._writable.set()
+        self._transport: asyncio.Transport
+        self._task: asyncio.Task[None]
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.Transport)
+        self._transport = transport
+        self._task = self._tasks.spawn(self._serve())
+
+    def data_received(self, data: bytes) -> None:
+        self._buffer += data
+        self._arrived.set()
+        if len(self._buffer) > limits.REQUEST_BYTES:
+            self._transport.pause_reading()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.open = False
+        self._task.cancel()
+
+    def pause_writing(self) -> None:
+        self._writable.clear()
+
+    def resume_writing(self) -> None:
+        self._writable.set()
+
+    async def _serve(self) -> None:
+        try:
+            while (line := await self._next_line()) is not None:
+                self._send(await self._answer(line))
+                await self._writable.wait()  # so that a client that never reads costs one reply's memory
+            self._send({"refusal": "the request is over the limit of 16 MiB. Send less at a time."})
+        finally:
+            self._transport.close()
+
+    async def _next_line(self) -> bytes | None:
+        while (end := self._buffer.find(b"\n", self._searched)) < 0:
+            self._searched = len(self._buffer)
+            if self._searched > limits.REQUEST_BYTES:
+                return None
+            self._transport.resume_reading()
+            self._arrived.clear()
+            await self._arrived.wait()
+        line, self._searched = bytes(self._buffer[:end]), 0
+        del self._buffer[: end + 1]
+        return line
+
+    async def _answer(self, line: bytes) -> dict[str, Any]:
+        try:
+            return await self._handler(_parse(line), self)
+        except Refusal as error:
+            return {"refusal": str(error)}
+        except BideError as error:
+            return {"error": str(error)}
+        except Exception as error:
+            log.exception("a request broke")
+            return {"error": f"the daemon broke on this request ({error!r}). Its log has the details."}
+
+    def _send(self, reply: dict[str, Any]) -> None:
+        self._transport.write(codec.encode(reply).encode() + b"\n")
+
+
+def _parse(line: bytes) -> Any:
+    try:
+        return json.loads(line)
+    except RecursionError:
+        raise codec.too_deep() from None
+    except ValueError as error:
+        raise Refusal(f"the request is not JSON: {error}.") from None
