@@ -154,9 +154,7 @@ def test_settling_without_upward_movement_is_cleaning(raw: bytes) -> None:
 
 
 @quick
-@given(
-    strung("a", "bcd", "\r", "\r\n", "\b", "\x1b[A", "\x1b[F", "\x1b[A\x1b[B", "\x1b[J", "\x1b[K", "\x1b[2K")
-)
+@given(strung("a", "bcd", "\r", "\r\n", "\b", "\x1b[A", "\x1b[F", "\x1b[A\x1b[B", "\x1b[J", "\x1b[K", "\x1b[2K"))
 def test_settled_lines_match_a_real_terminal(raw: bytes) -> None:
     raw = b"old\r\n" * 26 + raw
     with Terminal(100, 60, scrollback=0) as terminal:
@@ -165,9 +163,7 @@ def test_settled_lines_match_a_real_terminal(raw: bytes) -> None:
 
 
 def test_hidden_characters_are_spelt_out() -> None:
-    assert (
-        visible("ls\r\x1b[2K\u202e\u200b\ufe0f\ud800\x9b\0") == r"ls\r\x1b[2K\u202e\u200b\ufe0f\ud800\x9b\x00"
-    )
+    assert visible("ls\r\x1b[2K\u202e\u200b\ufe0f\ud800\x9b\0") == r"ls\r\x1b[2K\u202e\u200b\ufe0f\ud800\x9b\x00"
     assert visible("é 日本\t\\\n") == "é 日本\t\\\n"
 
 

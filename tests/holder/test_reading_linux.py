@@ -136,8 +136,7 @@ def cases(**commands):
 
 def node_relay(child):
     return node(
-        f"c = child_process.spawn('bash', ['-c', {child!r}], {{stdio: ['pipe', 1, 2]}});"
-        "process.stdin.pipe(c.stdin)"
+        f"c = child_process.spawn('bash', ['-c', {child!r}], {{stdio: ['pipe', 1, 2]}});process.stdin.pipe(c.stdin)"
     )
 
 
@@ -240,9 +239,7 @@ def test_a_program_that_computes_is_always_busy(start, text, tty):
 @cases(
     node_server=node(HOTKEYS + NODE_SERVER),
     server_with_a_helper=node(HOTKEYS + "child_process.spawn('cat');" + NODE_SERVER),
-    server_as_child=node(
-        HOTKEYS + f"child_process.spawn('node', ['-e', {NODE_SERVER!r}], {{stdio: [0, 1]}})"
-    ),
+    server_as_child=node(HOTKEYS + f"child_process.spawn('node', ['-e', {NODE_SERVER!r}], {{stdio: [0, 1]}})"),
     accept=python("s = socket.create_server(('127.0.0.1', 0))", SIDE_READER, READY, "s.accept()"),
     piped_relay=node_relay("echo ready; sleep 40"),
     terminal_relay=terminal_relay("echo ready; sleep 40 | cat"),

@@ -60,17 +60,13 @@ def decide(line: str, rules: Rules, **env: str) -> str:
         ("uv run *", "uv run --frozen pytest", "allow"),
     ],
 )
-def test_an_allow_rule_covers_leading_words_and_no_hidden_command(
-    rule: str, line: str, decision: str
-) -> None:
+def test_an_allow_rule_covers_leading_words_and_no_hidden_command(rule: str, line: str, decision: str) -> None:
     assert decide(line, Rules(allow=(rule,))) == decision
 
 
 def test_deny_beats_ask_beats_allow_and_the_verdict_names_the_rule() -> None:
     rules = Rules(allow=("git *",), ask=("git push",), deny=("git push --force",))
-    verdicts = [
-        judge_command(line, {}, rules) for line in ("git pull", "git push", "git push; git push --force")
-    ]
+    verdicts = [judge_command(line, {}, rules) for line in ("git pull", "git push", "git push; git push --force")]
     assert [(verdict.decision, verdict.rule) for verdict in verdicts] == [
         ("allow", "git *"),
         ("ask", "git push"),
@@ -249,9 +245,7 @@ def test_a_function_passed_in_env_asks() -> None:
 
 
 def test_ordinary_variables_do_not_ask() -> None:
-    assert (
-        decide("DEBUG=1 GIT_PAGER=cat git log", GIT, CI="1", NODE_ENV="test", LANG="en_US.UTF-8") == "allow"
-    )
+    assert decide("DEBUG=1 GIT_PAGER=cat git log", GIT, CI="1", NODE_ENV="test", LANG="en_US.UTF-8") == "allow"
 
 
 def test_a_reason_is_one_printable_line() -> None:

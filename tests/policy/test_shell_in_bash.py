@@ -69,16 +69,12 @@ def is_harmless(name: str, *args: str) -> bool:
 
 
 def fill(forms: list[str], parts: st.SearchStrategy[str]) -> st.SearchStrategy[str]:
-    return st.builds(
-        lambda form, a, b: form.replace("①", a).replace("②", b), st.sampled_from(forms), parts, parts
-    )
+    return st.builds(lambda form, a, b: form.replace("①", a).replace("②", b), st.sampled_from(forms), parts, parts)
 
 
 SIMPLE = st.builds(
     lambda name, args: " ".join([name, *args]),
-    st.sampled_from(
-        ["ls", "cat", "echo", "git log", "find", "sort", "l\\s", "X=-ox; ls", "echo", "touch", "$X"]
-    ),
+    st.sampled_from(["ls", "cat", "echo", "git log", "find", "sort", "l\\s", "X=-ox; ls", "echo", "touch", "$X"]),
     st.lists(
         st.sampled_from(
             [
@@ -124,9 +120,7 @@ def bench(tmp_path: Path) -> Bench:
     return Bench(tmp_path)
 
 
-@pytest.mark.parametrize(
-    "line", ["cat <<E\n`touch x`\nE", "ls >x", "find *", "ls | xargs touch", "(touch &)"]
-)
+@pytest.mark.parametrize("line", ["cat <<E\n`touch x`\nE", "ls >x", "find *", "ls | xargs touch", "(touch &)"])
 def test_the_bench_notices_an_offence(bench: Bench, line: str) -> None:
     assert bench.offences(line)
 

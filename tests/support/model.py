@@ -214,9 +214,7 @@ class _Handler(BaseHTTPRequestHandler):
             kind, chunks = "application/json", [whole[: len(whole) // 2] if cut else whole]
         self._send(200, kind, chunks, {}, finish=cut is None or cut.clean)
 
-    def _send(
-        self, status: int, kind: str, chunks: list[str], headers: dict[str, str], *, finish: bool = True
-    ) -> None:
+    def _send(self, status: int, kind: str, chunks: list[str], headers: dict[str, str], *, finish: bool = True) -> None:
         self.send_response(status)
         # Chunks let the client tell a dropped connection from the end of the body.
         framing = {"content-type": kind, "transfer-encoding": "chunked", "connection": "close"}

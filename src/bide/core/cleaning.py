@@ -33,9 +33,7 @@ _AS_CSI = {"7": "[s", "8": "[u", "D": "[B", "E": "[E", "c": "[2J"}
 
 _UNUSUAL = re.compile(r"[^\t\n -~]")
 # Python calls these printable, yet they draw nothing: joiners, fillers and variation selectors.
-_UNSEEN = re.compile(
-    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
-)
+_UNSEEN = re.compile(r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 
 
 def clean(raw: bytes, *, final: bool = True, cols: int = 0) -> str:

@@ -46,3 +46,18 @@ def only_match(matches: "list[T]", what: str, prefix: str, listing: str) -> "T":
     if len(matches) > 1:
         raise Refusal(f"more than one {what} starts with {shown(prefix)}. Give more of it. {listing}")
     return matches[0]
+
+
+def fold(name: str) -> str:
+    """The same for snake_case, camelCase and kebab-case, in any letter case."""
+    return name.strip().lower().replace("_", "").replace("-", "")
+
+
+def choose(value: object, name: str, choices: "dict[str, str]") -> str:
+    """Look a word up among `choices`, which maps each accepted spelling to its meaning."""
+    for spelling, meaning in choices.items():
+        if isinstance(value, str) and fold(spelling) == fold(value):
+            return meaning
+    known = list(dict.fromkeys(choices.values()))
+    problem = "is required." if value is None else f"{shown(value)} is not known. {suggestion(str(value), known)}"
+    raise Refusal(f"{name} {problem} Use one of: {', '.join(known)}.")

@@ -115,9 +115,7 @@ def _term(text: str, subject: Subject, field: str) -> tuple[Term, str]:
                 'or test for absence in a command, like "! grep -q TEXT".'
             )
         if meant := _near_miss(text):
-            raise Refusal(
-                f"{given} is not a matcher. Write {shown(meant)}, or {shown(term.text)} to find that text."
-            )
+            raise Refusal(f"{given} is not a matcher. Write {shown(meant)}, or {shown(term.text)} to find that text.")
         return term, f"{given} is bare text, which means {shown(term.text)}."
     keyword, rest = (found[1] or found[2] or found[3]).lower(), text[found.end() :]
     if keyword in _BOUNDS:
@@ -162,8 +160,7 @@ def _resembled(found: re.Match[str], slips: dict[str, str]) -> str | None:
 def _code(kind: Literal["status", "exit"], value: str, subject: Subject, given: str) -> Term:
     if kind == "status" and subject != "url":
         raise Refusal(
-            f'{given} cannot apply: a command has no HTTP status. Use "exit=0", '
-            'or "body contains:TEXT" for its output.'
+            f'{given} cannot apply: a command has no HTTP status. Use "exit=0", or "body contains:TEXT" for its output.'
         )
     if kind == "exit" and subject == "url":
         raise Refusal(f'{given} cannot apply: a URL has no exit code. Use "status=200" or "status=2xx".')
@@ -272,8 +269,7 @@ def _check_call(name: object, count: int, given: str) -> None:
     table: dict[str, Any] = Functions.FUNCTION_TABLE
     if not isinstance(name, str) or name not in table:
         raise Refusal(
-            f"{given} calls {shown(name)}, which is not a JMESPath function. "
-            f"{suggestion(str(name), list(table))}"
+            f"{given} calls {shown(name)}, which is not a JMESPath function. {suggestion(str(name), list(table))}"
         )
     wanted = table[name]["signature"]
     variadic = wanted[-1].get("variadic")

@@ -18,9 +18,7 @@ _SHORTHANDS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
-_FORM = (
-    'Give minute (0-59), hour (0-23), day (1-31), month (1-12) and weekday (0-7), like "30 2 * * MON-FRI".'
-)
+_FORM = 'Give minute (0-59), hour (0-23), day (1-31), month (1-12) and weekday (0-7), like "30 2 * * MON-FRI".'
 
 
 def check_cron(expr: str) -> None:

@@ -13,9 +13,7 @@ Positive = Annotated[int, Meta(ge=1, le=_MOST)]
 Seconds = Annotated[float, Meta(ge=0, le=_MOST)]
 
 
-def _key(
-    description: str, *, variable: str = "", alias: str = "", clamp: tuple[int, int] | None = None
-) -> Meta:
+def _key(description: str, *, variable: str = "", alias: str = "", clamp: tuple[int, int] | None = None) -> Meta:
     """Describe a key. Its `variable` is read as BIDE_…, then OPENCLAW_…, when the file leaves it unset."""
     return Meta(description=description, extra={"variable": variable, "alias": alias, "clamp": clamp})
 
@@ -87,8 +85,6 @@ class NotifySettings(Table, frozen=True):
 
 class Settings(Table, frozen=True):
     tools: Annotated[ToolSettings, _key("The exec, process and park tools.")] = ToolSettings()
-    policy: Annotated[PolicySettings, _key("What runs, what asks first and what is refused.")] = (
-        PolicySettings()
-    )
+    policy: Annotated[PolicySettings, _key("What runs, what asks first and what is refused.")] = PolicySettings()
     agent: Annotated[AgentSettings, _key("bide's own agent.")] = AgentSettings()
     notify: Annotated[NotifySettings, _key("How a person is alerted.")] = NotifySettings()

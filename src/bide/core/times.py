@@ -126,9 +126,7 @@ def _instant(text: str, now: float, zone: str, value: str | float, field: str) -
         if 1e12 <= number < 1e13:  # JavaScript counts milliseconds
             return number / 1000
     if digits := re.fullmatch(r"(20[0-9]{2})(0[1-9]|1[0-2])([0-3][0-9])", text):
-        raise Refusal(
-            f'{subject} could be a date or seconds. Write "{"-".join(digits.groups())}" or "{text}s".'
-        )
+        raise Refusal(f'{subject} could be a date or seconds. Write "{"-".join(digits.groups())}" or "{text}s".')
     if re.match(r"[0-9]{1,2}([/.-])[0-9]{1,2}\1[0-9]{2}", text):
         raise Refusal(
             f"{subject} is ambiguous: countries differ on whether the day or the month comes first. "

@@ -30,9 +30,7 @@ _RECOVERY_PATIENCE = 2.0
 
 
 class App:
-    def __init__(
-        self, paths: Paths, clock: Clock, *, file_limit: int | None = None, take_over: bool = False
-    ) -> None:
+    def __init__(self, paths: Paths, clock: Clock, *, file_limit: int | None = None, take_over: bool = False) -> None:
         """`file_limit` is the open-file limit that commands get, where the daemon has raised its own."""
         make_private(paths.sessions)
         make_private(paths.conversations)

@@ -115,7 +115,9 @@ class Conversations:
                 return None if found and found[0].state == "pending" else at
             case "idle" | "parked" if self.wakes(conversation):
                 return at
-            case "parked" if not any(job.pending for job in self._store.jobs.by_token(conversation.awaiting or "", None)):
+            case "parked" if not any(
+                job.pending for job in self._store.jobs.by_token(conversation.awaiting or "", None)
+            ):
                 self.write(conversation, [], "stopped", reason="its park was cancelled")
             case "idle" | "parked":
                 return inbox.next_release(conversation.owner)

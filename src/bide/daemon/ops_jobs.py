@@ -153,7 +153,7 @@ async def schedule(
         subject = Subject(kind="command", text=run, cwd=cwd)
         await app.gate.clear([subject], "run on a schedule", caller, call.settings, request.key, "off")
     if job := app.store.jobs.for_key(request.key):
-        return _view(request, job)
+        return _view(request, job) | {"advice": park_tool.reboot_advice(call)}
     if any(job.pending for job in app.store.jobs.by_name(name, caller.owner)):
         raise Refusal(f"a job named {shown(name)} exists. Choose another name, or `bide jobs cancel` it first.")
     now = app.clock.now()
@@ -179,4 +179,4 @@ async def schedule(
     job = Job(id=new_job_id(), key=request.key, owner=caller.owner, plan=plan, created_at=now)
     job.sealed = app.sealer.seal(Secrets(caller.place))
     app.scheduler.jobs.add(job, schedules.describe(plan), plan.next_at)
-    return _view(request, job)
+    return _view(request, job) | {"advice": park_tool.reboot_advice(call)}

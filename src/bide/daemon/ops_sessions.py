@@ -1,5 +1,6 @@
 """Operations on tools and sessions."""
 
+import asyncio
 import base64
 from contextlib import suppress
 from typing import Any
@@ -104,7 +105,7 @@ async def follow(request: Request, session: str, offset: int) -> dict[str, Any]:
 
 
 @operation("session.attach")
-async def attach(request: Request, session: str, lines: int = 0) -> dict[str, Any]:
+async def attach(request: Request, session: str, lines: int = 0, terminal: bool = False) -> dict[str, Any]:
     """Where a person starts watching: on a terminal, its picture as it is now; else the last `lines` lines."""
     found = _find(request, session)
     await found.refresh()
@@ -114,15 +115,33 @@ async def attach(request: Request, session: str, lines: int = 0) -> dict[str, An
         return view | {"offset": offset, "paint": ""}
     mirror = request.app.sessions.mirror(found)
     async with mirror.screen() as screen:
-        mirror.viewers.add(request.connection)
+        if terminal:
+            mirror.viewers.add(request.connection)
         paint = base64.b64encode(screen.repaint()).decode()
         return view | {"offset": mirror.offset, "paint": paint, "size": screen.size}
+
+
+@operation("session.detach")
+async def detach(request: Request, session: str, size: tuple[int, int]) -> dict[str, Any]:
+    """Give the terminal its old size back, and say whether the person was left on the alternate screen."""
+    found = _find(request, session)
+    await found.refresh()
+    mirror = request.app.sessions.mirror(found)
+    async with mirror.screen() as screen:
+        alternate = screen.alternate
+    mirror.viewers.clear()
+    await resize(request, session, *size)
+    return {"alternate": alternate}
 
 
 @operation("session.input")
 async def give_input(request: Request, session: str, data: bytes, eof: bool = False) -> None:
     """What a person types or pipes in. It is passed on, and kept nowhere."""
-    await request.app.sessions.write(_find(request, session), data, request.key, eof=eof, person=True)
+    found = _find(request, session)
+    await request.app.sessions.write(found, data, request.key, eof=eof, person=True)
+    while found.stdin_writable and found.record["unsent"] > _STREAM_BYTES:  # a pipe's pace is the reader's
+        await asyncio.sleep(0.02)
+        await found.refresh()
 
 
 @operation("session.resize")
@@ -133,10 +152,10 @@ async def resize(request: Request, session: str, cols: int, rows: int) -> None:
 
 
 @operation("session.signal")
-async def forward_signal(request: Request, session: str, name: str) -> None:
-    """Signal the command's process group, as a terminal would, and leave the rest to it."""
+async def forward_signal(request: Request, session: str, name: str, fatal: bool = False) -> None:
+    """Signal the command's process group, as a terminal would. A fatal signal goes to the tree, and KILL follows."""
     with suppress(Gone, Refusal):
-        await _find(request, session).ask("signal", signal=signal_number(name))
+        await _find(request, session).ask("kill" if fatal else "signal", signal=signal_number(name))
 
 
 def _find(request: Request, prefix: str) -> Session:

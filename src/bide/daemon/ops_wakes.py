@@ -26,7 +26,7 @@ async def acknowledge(request: Request, ids: list[str]) -> list[str]:
         matches = table.matching(prefix, owner)
         exact = [wake for wake in matches if wake.id == prefix]
         # A whole id that is gone was withdrawn, because its news arrived another way.
-        if exact or not prefix.endswith("-exit") and "-input" not in prefix:
+        if exact or (not prefix.endswith("-exit") and "-input" not in prefix):
             found.append(only_match(exact or matches, "wake", prefix, "`bide inbox --peek` lists them.").id)
     request.app.inbox.acknowledge(found, "collected from the inbox")
     return found

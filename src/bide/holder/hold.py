@@ -317,4 +317,5 @@ class Hold:
                     reply["error"] = f"its holder is from an older bide, which has no {unknown}"
         except (Unsendable, OSError) as error:
             reply["error"] = str(error)
+        self.record["unsent"] = len(self._feeder.pending)
         peer.send(reply)

@@ -44,6 +44,7 @@ class Record(TypedDict):
     activeAt: float  # the last output or input
     stdin: bool
     inputs: int  # how many times input was given
+    unsent: int  # bytes of it that the command has yet to take
     reading: str  # blocked, listening, busy or unknown
     secret: bool  # the terminal is set up for a password
     leftovers: int
@@ -63,6 +64,7 @@ def blank(now: float) -> Record:
         activeAt=now,
         stdin=False,
         inputs=0,
+        unsent=0,
         reading="busy",
         secret=False,
         leftovers=0,

@@ -70,8 +70,7 @@ def check_builtin(reading: Reading, words: Words) -> None:
         unclear = bool(assigns) or not form.known or args[0].text.startswith("-v")
     elif name in ("test", "["):
         unclear = any(arg.splits or (arg.many and arg.could_be("-v")) for arg in args) or any(
-            first.could_be("-v") and (not second.known or "[" in second.text)
-            for first, second in pairwise(args)
+            first.could_be("-v") and (not second.known or "[" in second.text) for first, second in pairwise(args)
         )
     elif name in ("wait", "jobs"):
         unclear = any(re.match(r"-\w*[px]", arg.text) for arg in args)

@@ -63,9 +63,7 @@ _WRAPPERS = {
     "uv run": _Wrapper("outer", "", "-p --python --with --project --directory --extra --group"),
 }
 _SHELLS = {"bash", "sh", "dash", "ash", "zsh", "ksh", "fish", "su", "runuser", "script"}
-_GIT_VALUED = re.compile(
-    r"-[Cc]|--(?:git-dir|work-tree|namespace|config-env|attr-source|super-prefix|shallow-file)"
-)
+_GIT_VALUED = re.compile(r"-[Cc]|--(?:git-dir|work-tree|namespace|config-env|attr-source|super-prefix|shallow-file)")
 _GIT_SETTING = re.compile(r"(?:color\.[\w.]+|advice\.\w+|user\.(?:name|email))=.*|core\.pager=cat")
 FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 
@@ -153,8 +151,7 @@ def _filled(words: Words, mark: str | None) -> Words:
         return words
     # A word with a hole may hold the mark, or a part of it, out of sight.
     return tuple(
-        Word(word.text.replace(mark, HOLE), many=mark in word.text) if word.known else ANYTHING
-        for word in words
+        Word(word.text.replace(mark, HOLE), many=mark in word.text) if word.known else ANYTHING for word in words
     )
 
 

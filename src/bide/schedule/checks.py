@@ -128,9 +128,7 @@ def _judge(condition: Url | Command | File | Event, seen: Observation) -> Outcom
     return "matched" if success.holds(seen) else None
 
 
-def _judge_process(
-    output: Output, watch: Watch, condition: Process, code: int | None
-) -> tuple[Outcome | None, str]:
+def _judge_process(output: Output, watch: Watch, condition: Process, code: int | None) -> tuple[Outcome | None, str]:
     """Scan the output that is new. Returns the verdict, if there is one yet, and the line that gave it."""
     success, failure = _matchers(condition)
     log, line = output.log, ""

@@ -41,9 +41,7 @@ class Sighting:
 
 
 class Prober:
-    def __init__(
-        self, sessions: Sessions, http: Http, sealer: Sealer, settings: SettingsFile, clock: Clock
-    ) -> None:
+    def __init__(self, sessions: Sessions, http: Http, sealer: Sealer, settings: SettingsFile, clock: Clock) -> None:
         self._sessions = sessions
         self._http = http
         self._sealer = sealer

@@ -44,9 +44,7 @@ _HEX_BYTE = re.compile(r"(?:0[xX])?[0-9a-fA-F]{1,2}")
 _UNSAFE_IN_PASTE = re.compile(r"[\x1b\x9b]\[?20[01]~|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
-def encode_keys(
-    keys: Sequence[str], *, application_cursor: bool, application_keypad: bool
-) -> tuple[bytes, list[str]]:
+def encode_keys(keys: Sequence[str], *, application_cursor: bool, application_keypad: bool) -> tuple[bytes, list[str]]:
     """Return the bytes, and the tokens that named no key and so were typed as text."""
     sent, typed = [], []
     for token in keys:
@@ -60,9 +58,7 @@ def encode_keys(
 def encode_hex(items: Sequence[str]) -> bytes:
     for item in items:
         if not _HEX_BYTE.fullmatch(item.strip()):
-            raise Refusal(
-                f'hex item {shown(item)} is not one byte. Give one item a byte, as in ["1b", "0x5b"].'
-            )
+            raise Refusal(f'hex item {shown(item)} is not one byte. Give one item a byte, as in ["1b", "0x5b"].')
     return bytes(int(item.strip(), 16) for item in items)
 
 

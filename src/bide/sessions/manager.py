@@ -331,9 +331,7 @@ class Sessions:
                 self._store.wakes.delete(f"exec-{row.id}-input{asked}")
             self.save(session)
 
-    async def write(
-        self, session: Session, data: bytes, key: str, *, eof: bool = False, person: bool = False
-    ) -> None:
+    async def write(self, session: Session, data: bytes, key: str, *, eof: bool = False, person: bool = False) -> None:
         answered = session.record["inputs"]
         await session.write(data, key, eof=eof, person=person)
         if session.row.asked == answered:

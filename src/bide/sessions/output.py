@@ -124,9 +124,7 @@ class Output:
                     position += 1
                 number += text.count(b"\n", position)
 
-    def _excerpt(
-        self, start: int, end: int, limit: int, cleaner: Callable[..., str], skip: int = 0
-    ) -> Excerpt:
+    def _excerpt(self, start: int, end: int, limit: int, cleaner: Callable[..., str], skip: int = 0) -> Excerpt:
         """The range in at most about `limit` characters: its head and tail, if it is longer."""
         log = self.log
         tidy = partial(cleaner, final=self.final, cols=self.cols)

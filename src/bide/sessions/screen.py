@@ -53,9 +53,7 @@ class Screen:
         self._free = weakref.finalize(self, lib.ghostty_terminal_free, terminal)
         self._free.atexit = False  # another thread may still be feeding it
         self._answers: list[bytes] = []
-        answers = (
-            self._answers
-        )  # the callback must not hold `self`, or only the cycle collector could free it
+        answers = self._answers  # the callback must not hold `self`, or only the cycle collector could free it
         self._on_answer = ffi.callback(
             "GhosttyTerminalWritePtyFn", lambda _t, _u, data, size: answers.append(ffi.buffer(data, size)[:])
         )

@@ -18,8 +18,7 @@ _ONE_PROGRAM = re.compile(
 )
 # Shells do these themselves, even where a program of the same name exists.
 _BUILT_IN = frozenset(
-    ". alias bg cd command echo false fc fg getopts hash jobs kill printf pwd read test time true type "
-    "ulimit umask unalias wait".split()
+    [".", "alias", "bg", "cd", "command", "echo", "false", "fc", "fg", "getopts", "hash", "jobs", "kill", "printf", "pwd", "read", "test", "time", "true", "type", "ulimit", "umask", "unalias", "wait"]
 )
 
 _PAGERS = {"PAGER": "cat", "GIT_PAGER": "cat", "GH_PAGER": "cat", "MANPAGER": "cat", "SYSTEMD_PAGER": "cat"}
@@ -78,9 +77,7 @@ def _exec_last(command: str, env: Mapping[str, str]) -> str:
     return f"{before}exec {command[len(before) :]}"
 
 
-def environment(
-    inherited: Mapping[str, str], additions: Mapping[str, str], cwd: str, *, pty: bool
-) -> dict[str, str]:
+def environment(inherited: Mapping[str, str], additions: Mapping[str, str], cwd: str, *, pty: bool) -> dict[str, str]:
     """The caller's environment, set so that nothing waits for a person, unless `additions` says otherwise."""
     env = {**inherited, **_PAGERS, "BIDE_SHELL": "exec", "OPENCLAW_SHELL": "exec"}
     if env.get("PWD") != cwd:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from msgspec import Meta, Struct, inspect
 
 from bide.core import codec
-from bide.core.errors import Refusal, shown, suggestion
+from bide.core.errors import Refusal, choose, fold, shown, suggestion
 
 S = TypeVar("S", bound=Struct)
 
@@ -23,26 +23,11 @@ def about(description: str = "", *aliases: str) -> Meta:
     return Meta(description=description, extra={"aliases": aliases})
 
 
-def fold(name: str) -> str:
-    """The same for snake_case, camelCase and kebab-case, in any letter case."""
-    return name.strip().lower().replace("_", "").replace("-", "")
-
-
 def as_object(value: Any, name: str) -> dict[str, Any]:
     found = _from_json(value) if isinstance(value, str) else {} if value is None else value
     if not isinstance(found, dict):
         raise Refusal(f'{name} must be a JSON object such as {{"name": "value"}}, not {shown(value)}.')
     return found
-
-
-def choose(value: Any, name: str, choices: Mapping[str, str]) -> str:
-    """Look a word up among `choices`, which maps each accepted spelling to its meaning."""
-    for spelling, meaning in choices.items():
-        if isinstance(value, str) and fold(spelling) == fold(value):
-            return meaning
-    known = list(dict.fromkeys(choices.values()))
-    problem = "is required" if value is None else f"{shown(value)} is not known. {suggestion(str(value), known)}"
-    raise Refusal(f"{name} {problem}{'.' * (value is None)} Use one of: {', '.join(known)}.")
 
 
 def parse(raw: Mapping[str, Any], kind: type[S]) -> S:

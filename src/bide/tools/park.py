@@ -112,10 +112,13 @@ def _delivery(call: ToolCall, job: Job) -> str:
 
 
 def _reboot(call: ToolCall, job: Job) -> str:
-    if job.park.resume_at - job.created_at <= _LONG_SECONDS or os.path.exists(call.services.paths.service):
+    on_processes = all(isinstance(watch.condition, Process) for watch in job.park.watches)  # a reboot ends those
+    return "" if on_processes or job.park.resume_at - job.created_at <= _LONG_SECONDS else reboot_advice(call)
+
+
+def reboot_advice(call: ToolCall) -> str:
+    if os.path.exists(call.services.paths.service):
         return ""
-    if all(isinstance(watch.condition, Process) for watch in job.park.watches):
-        return ""  # a reboot would end the command too
     return "No service is installed, so after a reboot this waits for the next bide command. `bide daemon install` mends that."
 
 

@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 
-from bide.core.errors import Refusal, shown
-from bide.tools.arguments import about, as_object, choose, fold
+from bide.core.errors import Refusal, fold, shown
+from bide.core.park_modes import mode_named
+from bide.tools.arguments import about, as_object
 
 Matchers = str | list[str] | None
 
@@ -106,18 +107,6 @@ CONDITIONS: dict[str, type[Common]] = {
     "any": Combined,
     "all": Combined,
 }
-MODES = [*CONDITIONS, "list", "note", "cancel"]
-_ALIASES = {
-    "delay": ("sleep", "timer"),
-    "until": ("at",),
-    "for_url": ("url", "http", "poll_url"),
-    "for_cmd": ("cmd", "shell", "poll_cmd"),
-    "for_process": ("process",),
-    "for_port": ("port",),
-    "for_file": ("file",),
-    "for_event": ("event",),
-}
-_SPELLINGS = {spelling: mode for mode in MODES for spelling in (mode, *_ALIASES.get(mode, ()))}
 
 
 def split(raw: dict[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -131,7 +120,7 @@ def split(raw: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         if value is not None and fields.get(name, value) != value and fold(name) != "cmd":
             raise Refusal(f"{name} is given twice, as {shown(fields[name])} and {shown(value)}. Keep one.")
     fields |= {name: value for name, value in inner.items() if value is not None}
-    return choose(take(fields, "mode") if named is None else named, "mode", _SPELLINGS), fields
+    return mode_named(take(fields, "mode") if named is None else named), fields
 
 
 def take(fields: dict[str, Any], name: str) -> Any:

@@ -56,7 +56,9 @@ class Planner:
         if isinstance(part, int):
             return self.watches[part].deadline
         times = [self.ends_at(member) for member in part.of]
-        timers = [w.deadline for i, w in enumerate(self.watches) if i in part.of and isinstance(w.condition, jobs.Timer)]
+        timers = [
+            w.deadline for i, w in enumerate(self.watches) if i in part.of and isinstance(w.condition, jobs.Timer)
+        ]
         return min(timers) if timers and part.kind == "any" else max(times)
 
     def bind(self, watch: Watch, session: Session) -> None:
@@ -102,7 +104,9 @@ class Planner:
         self._check_length(at - self._now, text, field)
         if at < self._now:
             what = "it wakes at once" if field == "when" else "the condition is checked just once"
-            self.remarks.append(f"The {'time' if field == 'when' else field} {local_text(at, zone)} has passed, so {what}.")
+            self.remarks.append(
+                f"The {'time' if field == 'when' else field} {local_text(at, zone)} has passed, so {what}."
+            )
         return max(at, self._now) if field == "deadline" else at
 
     def _check_length(self, seconds: float, text: str, field: str) -> None:

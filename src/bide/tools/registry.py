@@ -3,12 +3,13 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from bide.core.errors import BideError, Refusal, shown
+from bide.core.errors import BideError, Refusal, choose, fold, shown
+from bide.core.park_modes import MAIN_FIELDS
 from bide.core.settings import Settings
 from bide.policy.gate import ApprovalNeeded
 from bide.tools import exec as exec_tool
 from bide.tools import park, park_args, process
-from bide.tools.arguments import as_object, choose, fold, properties
+from bide.tools.arguments import as_object, properties
 from bide.tools.call import Result, ToolCall
 from bide.tools.process_common import ProcessArgs
 
@@ -20,7 +21,7 @@ _NAMES = {spelling: name for name in _TOOLS for spelling in (name, f"@{name}")}
 
 def definitions(settings: Settings, *, for_agent: bool) -> list[dict[str, Any]]:
     """Each tool that is switched on, as a name, a description and a JSON Schema."""
-    mode = {"mode": {"type": "string", "enum": park_args.MODES}}
+    mode = {"mode": {"type": "string", "enum": list(MAIN_FIELDS)}}
     kinds = [*park_args.CONDITIONS.values(), park_args.Manage, *([park_args.Ahead] if for_agent else [])]
     tools = [
         ("exec", exec_tool.DESCRIPTION, properties(exec_tool.ExecArgs), "command"),

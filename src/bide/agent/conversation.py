@@ -1,0 +1,127 @@
+"""A conversation that this process holds: its lock, and its journal in the daemon's store."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from typing import Any, Self
+
+import msgspec
+
+from bide.client.aio import AsyncClient
+from bide.core.caller import AGENT_PREFIX
+from bide.core.errors import Refusal
+from bide.core.journal import Entry
+from bide.core.locks import try_lock
+from bide.core.states import ConversationState
+
+View = dict[str, Any]
+
+
+class HeldElsewhere(Refusal):
+    pass
+
+
+async def read(client: AsyncClient, prefix: str) -> tuple[View, list[Entry]]:
+    entries: list[Entry] = []
+    while True:
+        page = await client.request("conversation.read", id=prefix, start=len(entries))
+        entries += msgspec.convert(page["entries"], list[Entry])
+        if len(entries) >= page["conversation"]["length"]:
+            return page["conversation"], entries
+
+
+class Conversation:
+    def __init__(self, view: View, entries: list[Entry], lock: int, *, unattended: bool) -> None:
+        self.view = view
+        self.entries = entries
+        self.id: str = view["id"]
+        self.client = AsyncClient(view["owner"], cwd=view["cwd"], actor="agent", yes=view["yes"])
+        self._lock = lock
+        self._unattended = unattended
+        self._writing: asyncio.Future[None] | None = None
+
+    @classmethod
+    async def begin(cls, title: str, model: str, *, yes: bool, max_turns: int) -> Self:
+        conversation_id = os.urandom(4).hex()
+        async with AsyncClient(AGENT_PREFIX + conversation_id) as client:
+            fields = {"title": title[:1000], "model": model, "yes": yes, "max_turns": max_turns}
+            view = await client.request("conversation.create", id=conversation_id, **fields)
+            return cls(view, [], await _lock(client, conversation_id), unattended=False)
+
+    @classmethod
+    async def open(cls, prefix: str, *, unattended: bool = False, model: str | None = None, yes: bool = False) -> Self:
+        async with AsyncClient() as client:
+            found = await client.request("conversation.read", id=prefix, start=1 << 40)
+            conversation_id = found["conversation"]["id"]
+            lock = await _lock(client, conversation_id)
+            try:
+                if not unattended:
+                    await client.request("conversation.adopt", id=conversation_id, model=model, yes=yes)
+                return cls(*await read(client, conversation_id), lock, unattended=unattended)
+            except BaseException:
+                os.close(lock)
+                raise
+
+    @property
+    def state(self) -> ConversationState:
+        state: ConversationState = self.view["state"]
+        return state
+
+    async def write(
+        self,
+        entries: Sequence[Entry],
+        state: ConversationState = "running",
+        *,
+        awaiting: str | None = None,
+        reason: str = "",
+        taken: Sequence[str] = (),
+    ) -> None:
+        """One durable step. An interrupt does not cut it short, so `entries` always matches the store."""
+
+        async def write() -> None:
+            self.view = await self.client.request(
+                "conversation.write",
+                id=self.id,
+                seq=len(self.entries),
+                entries=msgspec.to_builtins(entries),
+                state=state,
+                awaiting=awaiting,
+                reason=reason,
+                taken=list(taken),
+                unattended=self._unattended,
+            )
+            self.entries += entries
+
+        await self.settled()
+        self._writing = asyncio.ensure_future(write())
+        await asyncio.shield(self._writing)
+
+    async def settled(self) -> None:
+        if self._writing:
+            await asyncio.wait([self._writing])
+
+    async def set_back(self, reason: str, tries: int) -> None:
+        fields = {"reason": reason, "tries": tries, "unattended": self._unattended}
+        self.view = await self.client.request("conversation.set_back", id=self.id, **fields)
+
+    async def look(self, *, block: bool = False) -> tuple[bool, list[View]]:
+        """Whether it has something to do, and the wakes that are due to it."""
+        found = await self.client.request("conversation.wait", id=self.id, block=block)
+        self.view = found["conversation"]
+        return found["ready"], found["wakes"]
+
+    def close(self) -> None:
+        """From now on the daemon looks after it."""
+        self.client.close()
+        os.close(self._lock)
+
+
+async def _lock(client: AsyncClient, conversation_id: str) -> int:
+    for _ in range(20):
+        if (lock := try_lock(client.paths.conversation_lock(conversation_id))) is not None:
+            return lock
+        await asyncio.sleep(0.01)
+    raise HeldElsewhere(
+        f"conversation {conversation_id} is open in another terminal, or running by itself. "
+        f"`bide agent --show {conversation_id}` prints it."
+    )

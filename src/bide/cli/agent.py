@@ -1,0 +1,58 @@
+"""`bide agent`, and `bide` by itself."""
+
+import argparse
+import sys
+from argparse import ArgumentParser, Namespace
+
+from bide.cli.commands import COMMANDS
+from bide.cli.show import client_for, emit, relative, table
+from bide.core.errors import Refusal
+
+
+def define_agent(parser: ArgumentParser) -> None:
+    parser.add_argument("-p", "--prompt", metavar="TEXT", help="the task; - reads it from stdin")
+    parser.add_argument("--model", metavar="M", help="a pydantic-ai name such as openai-chat:NAME (or BIDE_MODEL)")
+    parser.add_argument("--yes", action="store_true", help="grant what policy would ask about, in this conversation")
+    parser.add_argument(
+        "--detach", action="store_true", help="return at the first park, and leave the rest to the daemon"
+    )
+    parser.add_argument("--max-turns", type=int, metavar="N", help="model replies between parks (default 100)")
+    parser.add_argument("--continue", dest="conversation", metavar="ID", help="go on with a conversation")
+    parser.add_argument("--list", action="store_true", help="list conversations")
+    parser.add_argument("--show", metavar="ID", help="print a conversation")
+    parser.add_argument("--headless", metavar="ID", help=argparse.SUPPRESS)
+
+
+def run_agent(args: Namespace) -> int:
+    if args.list:
+        views = client_for(args).request("conversation.list")
+        rows = [(v["id"], v["state"], relative(v["updatedAt"]), v["title"], v["reason"]) for v in views]
+        emit(args, views, lambda: table(("ID", "STATUS", "LAST", "TASK", "WHY"), rows, "No conversations."))
+        return 0
+    import asyncio
+
+    from bide.agent import tasks
+
+    if args.headless:
+        return asyncio.run(tasks.headless(args.headless))
+    if args.show:
+        return asyncio.run(tasks.show(args.show, as_json=args.json))
+    text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if args.prompt == "-" else args.prompt
+    if not (text or "").strip() and not args.conversation:
+        raise Refusal("give the task: `bide agent -p TEXT`. For the prompt, run `bide` by itself.")
+    if args.max_turns is not None and args.max_turns < 1:
+        raise Refusal("--max-turns must be 1 or more.")
+    options = tasks.Options(args.model, args.yes, args.max_turns)
+    return asyncio.run(tasks.one_task(text, args.conversation, options, detach=args.detach, as_json=args.json))
+
+
+def run_prompt(args: Namespace) -> int:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise Refusal("the prompt needs a terminal. From a script use `bide agent -p TEXT`, or see `bide --help`.")
+    import asyncio
+
+    from bide.agent.tasks import Options
+    from bide.repl.prompt import Prompt
+
+    commands = {name: description for name, (_, description) in COMMANDS.items()}
+    return asyncio.run(Prompt(commands, args.owner, Options(args.model, args.yes, None)).run())

@@ -1,0 +1,108 @@
+"""The table of commands. The prompt's slash commands and shell completion come from it too.
+
+A command `some-name` is the pair `define_some_name` and `run_some_name` in its module, which is imported
+only when it is used.
+"""
+
+import argparse
+from importlib import import_module
+from typing import Any, NoReturn
+
+from bide.core.errors import Refusal, shown, suggestion
+from bide.core.version import VERSION
+
+COMMANDS = {
+    "agent": ("agent", "Give the agent one task, and follow it through its parks."),
+    "exec": ("exec", "Run a command."),
+    "process": ("process", "List, read, type into and kill sessions."),
+    "attach": ("attach", "Take over a session's terminal. Ctrl-] detaches."),
+    "park": ("park", "Wait for a time or a condition, and perhaps run a command then."),
+    "parked": ("parked", "List parks, or clear them away."),
+    "resume": ("parked", "End a park now, and wake its owner."),
+    "cancel-park": ("parked", "End a park, and wake nobody."),
+    "park-note": ("parked", "Add a note, which arrives with the wake."),
+    "signal": ("parked", "End the parks that wait for an event."),
+    "inbox": ("inbox", "Collect this owner's wakes."),
+    "route": ("inbox", "Show or set where this owner's wakes go."),
+    "schedule": ("jobs", "Run a command or an agent task later, or again and again."),
+    "jobs": ("jobs", "Inspect and control parks and schedules."),
+    "approvals": ("approvals", "List what is waiting for your approval."),
+    "approve": ("approvals", "Approve it."),
+    "deny": ("approvals", "Refuse it."),
+    "policy": ("approvals", "Show what policy says of a command."),
+    "tool": ("tool", "Call a tool with JSON, and print its result as JSON."),
+    "daemon": ("daemon", "Start, stop and inspect the daemon."),
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise Refusal(f"{message}. See `{self.prog} --help`.")
+
+
+def dispatch(argv: list[str]) -> int:
+    top = _with_common(Parser(prog="bide", add_help=False, allow_abbrev=False))
+    top.add_argument("-h", "--help", action="store_true")
+    top.add_argument("-V", "--version", action="version", version=f"bide {VERSION}")
+    top.add_argument("--model")
+    top.add_argument("--yes", action="store_true")
+    top.add_argument("words", nargs=argparse.REMAINDER)
+    given = top.parse_args(argv)
+    # Taken from argv itself, because argparse may drop a `--`.
+    name, *rest = argv[len(argv) - len(given.words) :] or [""]
+    if given.help or (name == "help" and not rest):
+        print(overview())
+        return 0
+    if name == "help":
+        name, rest = rest[0], ["--help"]
+    if not name:
+        return int(_part("agent", "run", "prompt")(given))
+    if name not in COMMANDS:
+        raise Refusal(f"there is no command {shown(name)}. {suggestion(name, list(COMMANDS))} See `bide --help`.")
+    parser = parser_for(name)
+    rest = argv[: len(argv) - len(given.words)] + rest
+    args = parser.get_default("parse")(parser, rest) if parser.get_default("parse") else _parse(parser, rest)
+    return int(_part(COMMANDS[name][0], "run", name)(args) or 0)
+
+
+def parser_for(name: str) -> Parser:
+    module, description = COMMANDS[name]
+    formatter = argparse.RawDescriptionHelpFormatter
+    parser = Parser(prog=f"bide {name}", description=description, formatter_class=formatter, allow_abbrev=False)
+    _part(module, "define", name)(parser)
+    return _with_common(parser)
+
+
+def overview() -> str:
+    lines = [f"  {name:<12} {description}" for name, (_, description) in COMMANDS.items()]
+    return "\n".join(
+        [
+            "usage: bide [COMMAND] [--json] [--owner NAME] ...\n",
+            "bide lets an AI agent wait for free. With no command it opens the prompt (--model M, --yes).\n",
+            *lines,
+            "\n`bide COMMAND --help` says more.",
+        ]
+    )
+
+
+def _parse(parser: Parser, argv: list[str]) -> argparse.Namespace:
+    """Options may come anywhere before a `--`. What follows it is text, however it looks."""
+    split = argv.index("--") if "--" in argv else len(argv)
+    args = parser.parse_intermixed_args(argv[:split] + [f"\0{word}" for word in argv[split + 1 :]])
+
+    def unmark(value: Any) -> Any:
+        return value.removeprefix("\0") if isinstance(value, str) else value
+
+    for name, value in vars(args).items():
+        setattr(args, name, [unmark(item) for item in value] if isinstance(value, list) else unmark(value))
+    return args
+
+
+def _with_common(parser: Parser) -> Parser:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--owner", metavar="NAME", help="whose sessions, parks and wakes (or BIDE_OWNER)")
+    return parser
+
+
+def _part(module: str, verb: str, name: str) -> Any:
+    return getattr(import_module(f"bide.cli.{module}"), f"{verb}_{name.replace('-', '_')}")

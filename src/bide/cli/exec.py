@@ -1,0 +1,175 @@
+"""`bide exec`."""
+
+import argparse
+import base64
+import os
+import shlex
+import signal
+import sys
+import threading
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+from types import FrameType
+
+from bide.cli.show import View, client_for, pairs, remark, tool_result
+from bide.client.sync import Client
+from bide.core.errors import BideError, Refusal
+
+_FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+
+
+def define_exec(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "command", nargs=argparse.REMAINDER, help="one word is a shell line; several are a program and its arguments"
+    )
+    parser.add_argument("-b", "--background", action="store_true", help="return at once with a session id")
+    parser.add_argument("--yield-ms", metavar="MS", help="go to the background if it takes longer than this")
+    parser.add_argument("--timeout", metavar="SECONDS", help="kill it after this long (default 1800; 0 for never)")
+    parser.add_argument("-C", "--workdir", metavar="DIR", help="where to run it")
+    parser.add_argument("-e", "--env", action="append", metavar="NAME=VALUE", help="add a variable")
+    parser.add_argument("--pty", action="store_true", help="run it in a terminal")
+    parser.add_argument("--cols", metavar="N", help="the terminal's width")
+    parser.add_argument("--rows", metavar="N", help="the terminal's height")
+    parser.add_argument("-i", "--stdin", action="store_true", default=None, help="pass this input on to it")
+    parser.add_argument("--title", help="a label for listings")
+    parser.set_defaults(parse=_parse)
+
+
+def _parse(parser: ArgumentParser, argv: list[str]) -> Namespace:
+    """Options after the command are bide's only if all of them are: `bide exec ls -l` leaves -l to ls."""
+    args = parser.parse_args(argv)
+    words = args.command[1:] if args.command[:1] == ["--"] else args.command
+    before = argv[: len(argv) - len(words)]
+    quoted = bool(words) and " " in words[0] and not os.path.exists(words[0])
+    if len(words) > 1 and "--" not in before and (quoted or words[1].startswith("--")):
+        try:
+            retry = parser.parse_args(before + words[1:]) if quoted or "--help" not in words else None
+        except Refusal:
+            if quoted:
+                raise
+            retry = None
+        if retry and not retry.command:
+            args, words = retry, words[:1]
+    if not words:
+        parser.error("give the command to run")
+    args.command = words[0] if len(words) == 1 else shlex.join(words)
+    return args
+
+
+def run_exec(args: Namespace) -> int:
+    client = client_for(args)
+    names = ("command", "yield_ms", "timeout", "workdir", "pty", "cols", "rows", "stdin", "title", "background")
+    fields = {name: getattr(args, name) for name in names} | {"env": pairs(args.env, "=", "--env")}
+    if args.background or args.yield_ms:
+        details = tool_result(client, args, "tool", {"name": "exec", "args": fields}, _started)
+        return exit_code(details) if details["status"] != "running" else 0
+    interactive = args.pty and not args.json and sys.stdin.isatty() and sys.stdout.isatty()
+    with Forwarder(client) as forwarder:
+        session = tool_result(client, args, "exec.start", {"args": fields}, None)["sessionId"]
+        forwarder.aim(session)
+        if interactive:
+            from bide.cli.attach import attach
+
+            if not attach(client, session, mine=True):
+                return 0
+        elif args.stdin:
+            threading.Thread(target=_pass_input, args=(client, session), daemon=True).start()
+        return follow(client, args, session, forwarder, stream=not interactive)
+
+
+def follow(client: Client, args: Namespace, session: str, forwarder: "Forwarder | None", *, stream: bool = True) -> int:
+    """Stream a session's output to its end, and return its exit code. With --json, print its result instead."""
+    try:
+        verdict = _stream(client, session) if stream and not args.json else None
+    except BrokenPipeError:
+        if forwarder:
+            client.tool("process", {"action": "remove", "sessionId": session})
+        raise
+    request = {"session": session, "streamed": not args.json}
+    details = tool_result(client, args, "exec.result", request, (lambda _: "") if args.json else None)
+    if verdict and details["status"] != "completed" and not (forwarder and forwarder.used) and not details["exitCode"]:
+        remark(f"bide: the command {verdict}.")
+    if details.get("leftovers") and forwarder and forwarder.used:
+        client.tool("process", {"action": "kill", "sessionId": session})
+    elif details.get("leftovers") and not args.json:
+        remark(f"bide: it left {details['leftovers']} running; `bide process kill {session}` ends them.")
+    return exit_code(details)
+
+
+def exit_code(details: View) -> int:
+    """As a shell would report it, and 124 for a timeout, as timeout(1) does."""
+    if details.get("timedOut"):
+        return 124
+    if details.get("exitCode") is not None:
+        return int(details["exitCode"])
+    if name := details.get("exitSignal"):
+        return 128 + int(getattr(signal, name, None) or name.removeprefix("SIG"))
+    return 125
+
+
+class Forwarder:
+    """Passes the signals that this process gets on to a session, including those that come before it starts."""
+
+    def __init__(self, client: Client) -> None:
+        self.used = False
+        self._client = client
+        self._session: str | None = None
+        self._early: list[int] = []
+        self._interrupts = 0
+
+    def __enter__(self) -> "Forwarder":
+        wanted = [number for number in _FORWARDED if signal.getsignal(number) != signal.SIG_IGN]  # as under nohup
+        self._previous = {number: signal.signal(number, self._handle) for number in wanted}
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._previous.items():
+            signal.signal(number, handler)
+
+    def aim(self, session: str) -> None:
+        self._session = session
+        for number in self._early:
+            self._handle(number, None)
+
+    def _handle(self, number: int, _frame: FrameType | None) -> None:
+        if not self._session:
+            self._early.append(number)
+            return
+        name = signal.Signals(number).name
+        self.used |= number not in (signal.SIGUSR1, signal.SIGUSR2)
+        self._interrupts += number == signal.SIGINT
+        with suppress(BideError):
+            # Whoever sends TERM or HUP means the whole job, and may not wait long. Ctrl-C may be handled, twice.
+            fatal = number in (signal.SIGTERM, signal.SIGHUP) or self._interrupts > 2
+            self._client.request("session.signal", session=self._session, name=name, fatal=fatal)
+
+
+def _started(result: View) -> str:
+    details = result["details"]
+    if details["status"] != "running":
+        return str(details["aggregated"]).removesuffix("\n")
+    session = details["sessionId"]
+    remark(f"Running in the background (pid {details['pid']}). Follow it with `bide process log {session} --follow`.")
+    return str(session)
+
+
+def _stream(client: Client, session: str) -> str:
+    offset = 0
+    while True:
+        piece = client.request("session.read", session=session, offset=offset, mine=True)
+        if piece["gap"]:
+            remark(piece["gap"])
+        sys.stdout.buffer.write(base64.b64decode(piece["data"]))
+        sys.stdout.buffer.flush()
+        offset = piece["offset"]
+        if piece["ended"]:
+            return str(piece["ended"])
+
+
+def _pass_input(client: Client, session: str) -> None:
+    with suppress(BideError, OSError):  # the command has ended, or closed its input
+        while True:
+            data = os.read(0, 1 << 18)
+            client.request("session.input", session=session, data=base64.b64encode(data).decode(), eof=not data)
+            if not data:
+                return

@@ -1,0 +1,108 @@
+"""`bide schedule` and `bide jobs`."""
+
+from argparse import ArgumentParser, Namespace
+from datetime import datetime
+
+from bide.cli.parked import all_jobs, delivery
+from bide.cli.show import View, client_for, emit, owner_column, relative, table
+from bide.core.cleaning import visible
+from bide.core.errors import Refusal
+
+_ACTIONS = ("list", "show", "logs", "history", "pause", "resume", "cancel", "gc")
+_ACTIONS_HELP = """\
+actions:
+  list            the jobs that are waiting or paused
+  show JOB        everything about one
+  logs JOB        its audit trail, and the output of its latest run
+  history [JOB]   the jobs that are over; or one job's runs and outcome
+  pause JOB, resume JOB, cancel JOB
+  gc [AGE]        forget the jobs that have been over for AGE"""
+
+
+def define_schedule(parser: ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME")
+    parser.add_argument("--at", metavar="WHEN", help="once, at this time")
+    parser.add_argument("--every", metavar="DURATION", help="again and again, first after one interval")
+    parser.add_argument("--cron", metavar="EXPR", help="five fields, or @daily and the like")
+    parser.add_argument("--tz", metavar="ZONE", help="for --at and --cron (default: this shell's)")
+    parser.add_argument("--run", metavar="CMD", help="a command")
+    parser.add_argument("--timeout", metavar="DURATION", help="kill a --run that takes longer")
+    parser.add_argument("--agent", metavar="TEXT", help="a task for the agent")
+    parser.add_argument("--model", help="for --agent")
+    parser.add_argument("--yes", action="store_true", help="for --agent: grant what policy would ask about")
+
+
+def run_schedule(args: Namespace) -> None:
+    names = ("name", "at", "every", "cron", "tz", "run", "timeout", "agent", "model", "yes")
+    view = client_for(args).request("schedule", **{name: getattr(args, name) for name in names})
+    first = f"{_local(view['nextAt'])}, {relative(view['nextAt'])}"
+    text = f"Scheduled {view['name']} ({view['job']}), {view['summary']}. The first run is at {first}."
+    emit(args, view, visible(f"{text}\n{view['advice']}".strip()))
+
+
+def define_jobs(parser: ArgumentParser) -> None:
+    parser.epilog = _ACTIONS_HELP
+    parser.add_argument("action", metavar="ACTION", nargs="?", choices=_ACTIONS, default="list")
+    parser.add_argument("job", metavar="JOB", nargs="?", help="a name, or the start of a job id or a token")
+    parser.add_argument("--all", action="store_true", help="list: the jobs that are over as well")
+
+
+def run_jobs(args: Namespace) -> None:
+    client, action = client_for(args), args.action
+    if action == "gc":
+        removed = client.request("job.prune", parks_only=False, age=args.job or "0")
+        emit(args, {"removed": removed}, f"Removed {len(removed)} finished.")
+    elif action == "list" or (action == "history" and not args.job):
+        jobs = [view for view in all_jobs(client) if args.all or bool(view["endedAt"]) == (action == "history")]
+        emit(args, jobs, lambda: _listing(jobs))
+    elif not args.job:
+        raise Refusal(f"name the job: `bide jobs {action} JOB`.")
+    elif action in ("pause", "resume", "cancel"):
+        paused = {} if action == "cancel" else {"paused": action == "pause"}
+        view = client.request("job.pause" if paused else "job.cancel", job=args.job, **paused)
+        emit(args, view, f"Job {view['job']} is {view['status']}.")
+    else:
+        view = client.request("job.show", job=args.job, output=action == "logs")
+        if action == "history":
+            lines = [line for line in view["trail"] if line["event"] in ("result", "outcome", "cancelled")]
+            emit(args, lines, _trail(lines))
+        elif action == "logs":
+            output = f"\n\nOutput of the latest run:\n{view['output'].rstrip()}" if view["output"] else ""
+            emit(args, view, _trail(view["trail"]) + output)
+        else:
+            emit(args, view, _details(view))
+
+
+def _listing(jobs: list[View]) -> str:
+    rows = [
+        (
+            view["job"][:8],
+            view.get("name") or f"park {view['token'][:8]}",
+            "running" if view.get("running") else view["outcome"] or view["status"],
+            relative(view["endedAt"] or view.get("nextAt") or view.get("resumeAt")),
+            owner_column(view),
+            view["summary"],
+            view.get("lastResult") or view.get("lastProbe"),
+        )
+        for view in jobs
+    ]
+    return table(("JOB", "NAME", "STATUS", "WHEN", "OWNER", "WHAT", "LAST"), rows, "No jobs.")
+
+
+def _trail(lines: list[View]) -> str:
+    def line(entry: View) -> str:
+        repeats = f" ({entry['count']} times, until {_local(entry['lastAt'])})" if entry["count"] > 1 else ""
+        return visible(f"{_local(entry['at'])}  {entry['event']} {entry['detail']}".rstrip() + repeats)
+
+    return "\n".join(map(line, lines)) or "Nothing yet."
+
+
+def _details(view: View) -> str:
+    fields = view | {"delivery": delivery(view) or (view["delivery"] and "delivered"), "trail": None}
+    fields |= {name: f"{_local(at)} ({relative(at)})" for name, at in view.items() if name.endswith("At") and at}
+    fields["notes"] = "; ".join(view.get("notes", ()))
+    return visible("\n".join(f"{name + ':':<15}{value}" for name, value in fields.items() if value))
+
+
+def _local(instant: str) -> str:
+    return f"{datetime.fromisoformat(instant).astimezone():%Y-%m-%d %H:%M:%S}"

@@ -1,0 +1,160 @@
+"""`bide park`."""
+
+import json
+import os
+import shlex
+import sys
+from argparse import ArgumentParser, Namespace
+
+from bide.cli.commands import parser_for
+from bide.cli.exec import exit_code, follow
+from bide.cli.show import View, client_for, emit, pairs, remark, seconds_until, text_of, tool_result
+from bide.client.sync import Client
+from bide.core.cleaning import visible
+from bide.core.errors import Refusal, shown
+from bide.core.park_modes import MAIN_FIELDS, mode_named
+from bide.core.states import SUCCESSES
+from bide.core.times import span
+
+_OPTIONS = (
+    "note",
+    "deadline",
+    "interval",
+    "success_when",
+    "fail_when",
+    "probe_now",
+    "probe_timeout",
+    "tz",
+    "method",
+    "body",
+    "workdir",
+    "host",
+)
+_EXAMPLES = """\
+examples:
+  bide park delay 10m --note 'check the queue'
+  bide park until 02:00 --then ./deploy.sh
+  bide park for_url https://ci.example.com/42 --success-when 'body contains:green' --fail-when 'body contains:red' --wait
+  bide park for_cmd 'test -f done' --deadline 1m --then 'echo ready' --wait
+  bide park any 'for_port 8080' 'for_file crash.log' --deadline 5m --wait"""
+
+
+def define_park(parser: ArgumentParser) -> None:
+    parser.epilog = _EXAMPLES
+    parser.add_argument("mode", metavar="MODE", help=", ".join(MAIN_FIELDS))
+    parser.add_argument(
+        "values", metavar="VALUE", nargs="*", help="the duration, time, URL, command, session, port, path or name"
+    )
+    parser.add_argument("--then", metavar="CMD", help="run this on success, even if every terminal is closed")
+    parser.add_argument(
+        "--wait", action="store_true", help="block, and exit 0, 1 (failed), 124 (timeout) or as CMD did"
+    )
+    parser.add_argument("--note", help="a reminder that comes back with the wake")
+    parser.add_argument(
+        "--deadline", "--timeout", metavar="WHEN", help="give up then (default 1h if polled, else 14 days)"
+    )
+    parser.add_argument("--interval", metavar="DURATION", help="between probes (default 30s or less; at least 5s)")
+    parser.add_argument(
+        "--success-when",
+        action="append",
+        metavar="MATCHER",
+        help="status=2xx, exit=0, body contains:TEXT, body matches:RE, json:PATH",
+    )
+    parser.add_argument("--fail-when", action="append", metavar="MATCHER", help="wake at once if this holds")
+    parser.add_argument("--probe-now", action="store_true", default=None, help="probe at once, not after one interval")
+    parser.add_argument("--probe-timeout", metavar="DURATION", help="for one probe (default 30s, or 10m for a command)")
+    parser.add_argument("--tz", metavar="ZONE", help="for local times (default: this shell's)")
+    parser.add_argument("--method", help="for_url: default GET")
+    parser.add_argument(
+        "-H",
+        "--header",
+        action="append",
+        metavar="'NAME: VALUE'",
+        help="for_url: ${NAME} is filled from the environment",
+    )
+    parser.add_argument("--body", help="for_url: the request's body")
+    parser.add_argument("-C", "--workdir", metavar="DIR", help="for_cmd: where to run it")
+    parser.add_argument("-e", "--env", action="append", metavar="NAME=VALUE", help="for_cmd: add a variable")
+    parser.add_argument("--host", help="for_port: default localhost")
+
+
+def run_park(args: Namespace) -> int:
+    client = client_for(args)
+    request = {"args": _fields(args), "then": args.then, "attended": args.wait}
+
+    def announce(result: View) -> str:
+        remark(result["content"][0]["text"])
+        return ""
+
+    render = text_of if not args.wait else None if args.json else announce
+    details = tool_result(client, args, "park", request, render)
+    if not args.wait or details["status"] != "parked":
+        return 0
+    try:
+        view = _wait(client, details["job"], progress=sys.stderr.isatty() and not args.json)
+    except KeyboardInterrupt:
+        remark(f"\nThe park goes on. `bide cancel-park {details['token'][:8]}` ends it.")
+        raise
+    return _report(client, args, view or details | {"status": "cancelled"})
+
+
+def _fields(args: Namespace) -> View:
+    mode, values = mode_named(args.mode), args.values
+    fields: View = {"mode": mode} | {name: getattr(args, name) for name in _OPTIONS}
+    fields |= {"headers": pairs(args.header, ":", "--header") or None, "env": pairs(args.env, "=", "--env") or None}
+    if mode in ("any", "all"):
+        fields["of"] = [member for value in values for member in _members(value)]
+    elif mode == "note":
+        fields |= {"token": next(iter(values), None), "text": " ".join(values[1:])}
+    elif values and not MAIN_FIELDS[mode]:
+        raise Refusal(f"park {mode} takes no value.")
+    elif values:
+        fields[MAIN_FIELDS[mode]] = shlex.join(values) if mode == "for_cmd" and values[1:] else " ".join(values)
+    return fields
+
+
+def _members(value: str) -> list[object]:
+    """Conditions as JSON, or one written as it would follow `bide park`."""
+    try:
+        if value.lstrip()[:1] in ("{", "["):
+            parsed = json.loads(value)
+            return parsed if isinstance(parsed, list) else [parsed]
+        member = parser_for("park").parse_intermixed_args(shlex.split(value))
+    except (ValueError, RecursionError) as error:
+        raise Refusal(f"the condition {shown(value)} cannot be read: {error}.") from None
+    if member.then or member.wait:
+        raise Refusal("--then and --wait belong to the whole park. Put them outside the quotes.")
+    return [_fields(member)]
+
+
+def _wait(client: Client, job: str, *, progress: bool) -> View | None:
+    try:
+        while True:
+            view: View | None = client.request("park.wait", job=job, seconds=1 if progress else None)
+            if not view or view["endedAt"]:
+                return view
+            if progress:
+                line = f"{view['status']}, {span(max(round(seconds_until(view['resumeAt'])), 0))} left"
+                if view["probes"]:
+                    line += f"; probe {view['probes']}: " + " ".join(view["lastProbe"].split())
+                width = (os.get_terminal_size(2).columns or 80) - 1
+                print(f"\r\x1b[K{visible(line)[:width]}", end="", file=sys.stderr, flush=True)
+    finally:
+        if progress:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _report(client: Client, args: Namespace, view: View) -> int:
+    wake, session = view.get("wake"), view.get("thenSessionId")
+    code = 0 if view.get("outcome") in SUCCESSES else 124 if view.get("outcome") == "timeout" else 1
+    text = wake["text"] if wake else f"Park {view['token']} was cancelled."
+    if session and args.json:
+        view["thenResult"] = tool_result(client, args, "exec.result", {"session": session}, None)
+        code = exit_code(view["thenResult"])
+    if session and not args.json:
+        remark(text)  # stdout is the command's
+    else:
+        emit(args, view, visible(text))
+    if wake and not client.request("route.show")["target"]:
+        client.ack(wake["id"])
+    return follow(client, args, session, None) if session and not args.json else code

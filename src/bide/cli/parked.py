@@ -1,0 +1,109 @@
+"""`bide parked`, and the commands that act on one park."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+
+from bide.cli.show import View, client_for, emit, owner_column, relative, table
+from bide.client.sync import Client
+from bide.core.cleaning import visible
+from bide.core.errors import Refusal
+
+
+def all_jobs(client: Client) -> Iterator[View]:
+    after = 0
+    while (page := client.request("job.page", after=after))["jobs"]:
+        yield from page["jobs"]
+        after = page["after"]
+
+
+def delivery(view: View) -> str:
+    """Blank when there is nothing to worry about."""
+    state = view["delivery"]
+    if not state or state["state"] == "delivered":
+        return ""
+    if not state["error"]:
+        return "in the inbox"
+    retry = f", again {relative(state['retryAt'])}" if state["retryAt"] else ", given up"
+    return f"failed {state['attempts']}x{retry}: {state['error']}"
+
+
+def define_parked(parser: ArgumentParser) -> None:
+    actions = "prune forgets delivered and cancelled parks; gc AGE removes all older ones, even if waiting"
+    parser.add_argument("action", nargs="?", choices=("list", "prune", "gc", "help"), default="list", help=actions)
+    parser.add_argument("age", metavar="AGE", nargs="?", help="such as 24h")
+    parser.set_defaults(usage=parser.format_help)
+
+
+def run_parked(args: Namespace) -> None:
+    client = client_for(args)
+    if (args.action == "gc") != bool(args.age):
+        raise Refusal("an age goes with gc, and only with gc: `bide parked gc 24h`.")
+    if args.action == "help":
+        print(args.usage())
+    elif args.action == "prune":
+        removed = client.request("job.prune", parks_only=True)
+        emit(args, {"removed": removed}, f"Removed {len(removed)} finished. Waiting and undelivered parks are kept.")
+    elif args.action == "gc":
+        swept = client.request("park.gc", age=args.age)
+        lines = [visible(f"Cancelled {v['token']}: {v['summary']} {v['note']}".strip()) for v in swept["cancelled"]]
+        emit(args, swept, "\n".join([*lines, f"Removed {len(swept['removed']) + len(lines)} in all."]))
+    else:
+        parks = [view for view in all_jobs(client) if view["kind"] == "park"]
+        emit(args, parks, lambda: _listing(parks))
+
+
+def _listing(parks: list[View]) -> str:
+    rows = [
+        (
+            view["token"][:8],
+            view["outcome"] or view["status"],
+            relative(view["endedAt"] or view["resumeAt"]),
+            owner_column(view),
+            view["note"] or view["summary"],
+            view["lastProbe"],
+            delivery(view),
+        )
+        for view in sorted(parks, key=lambda view: (view["endedAt"] or "~", view["resumeAt"]))
+    ]
+    return table(("TOKEN", "STATUS", "ENDS", "OWNER", "FOR", "LAST PROBE", "WAKE"), rows, "No parks.")
+
+
+def define_resume(parser: ArgumentParser) -> None:
+    parser.add_argument("token", metavar="TOKEN", help="a park's token, or the start of it")
+
+
+define_cancel_park = define_resume
+
+
+def run_resume(args: Namespace) -> None:
+    _ended(args, client_for(args).request("park.resume", token=args.token), "resumed")
+
+
+def run_cancel_park(args: Namespace) -> None:
+    _ended(args, client_for(args).request("park.cancel", token=args.token), "cancelled")
+
+
+def _ended(args: Namespace, view: View, how: str) -> None:
+    what = f"is {how}" if view["changed"] else f"had ended already ({view['outcome'] or view['status']})"
+    emit(args, view, f"Park {view['token'][:8]} {what}.")
+
+
+def define_park_note(parser: ArgumentParser) -> None:
+    define_resume(parser)
+    parser.add_argument("text", metavar="TEXT", nargs="+")
+
+
+def run_park_note(args: Namespace) -> None:
+    view = client_for(args).request("park.note", token=args.token, text=" ".join(args.text))
+    emit(args, view, f"The note will arrive with the wake of park {view['token'][:8]}.")
+
+
+def define_signal(parser: ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME")
+    parser.add_argument("text", metavar="TEXT", nargs="*", help="arrives with the wake")
+
+
+def run_signal(args: Namespace) -> None:
+    parks = client_for(args).request("signal", name=args.name, text=" ".join(args.text))
+    tokens = ", ".join(view["token"][:8] for view in parks)
+    emit(args, parks, f"Signalled {tokens}." if parks else "No park is waiting for that, and signals are not kept.")

@@ -1,0 +1,156 @@
+"""`bide process`."""
+
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+
+from bide.cli.show import View, client_for, owner_column, remark, table, text_of, tool_result
+from bide.client.sync import Client
+from bide.core.errors import Refusal
+from bide.core.times import span
+
+ACTIONS = (
+    "list",
+    "poll",
+    "log",
+    "write",
+    "send-keys",
+    "submit",
+    "paste",
+    "screen",
+    "resize",
+    "kill",
+    "clear",
+    "remove",
+)
+_OPTIONS = (
+    "timeout",
+    "offset",
+    "limit",
+    "grep",
+    "data",
+    "eof",
+    "literal",
+    "hex",
+    "text",
+    "bracketed",
+    "signal",
+    "cols",
+    "rows",
+)
+
+
+def define_process(parser: ArgumentParser) -> None:
+    parser.add_argument("action", metavar="ACTION", nargs="?", default="list", help=", ".join(ACTIONS))
+    parser.add_argument("session", metavar="ID", nargs="?", help="a session id, or the start of one")
+    parser.add_argument(
+        "words", metavar="WORD", nargs="*", help="text to write or paste (- for stdin), keys, or COLS ROWS"
+    )
+    parser.add_argument("--timeout", metavar="MS", help="poll and input: wait this long for output")
+    parser.add_argument("--offset", metavar="N", help="log: first line, from 0")
+    parser.add_argument("-n", "--limit", metavar="N", help="log: how many lines")
+    parser.add_argument("--grep", metavar="REGEX", help="log: only the lines that match")
+    parser.add_argument("-f", "--follow", action="store_true", help="log: go on until the command ends")
+    parser.add_argument("--data", metavar="TEXT", help="write: exactly this (WORDs get a newline added)")
+    parser.add_argument("--eof", action="store_true", default=None, help="write: then close the input")
+    parser.add_argument("--literal", metavar="TEXT", help="send-keys: text to type first")
+    parser.add_argument("--hex", action="append", metavar="BYTE", help="send-keys: a raw byte")
+    parser.add_argument("--text", help="paste: the text")
+    parser.add_argument("--bracketed", metavar="BOOL", help="paste: default as the program asked")
+    parser.add_argument("--cols", metavar="N", help="resize: width")
+    parser.add_argument("--rows", metavar="N", help="resize: height")
+    parser.add_argument("--signal", metavar="NAME", help="kill: default TERM")
+
+
+def run_process(args: Namespace) -> None:
+    client, action = client_for(args), args.action.lower().replace("_", "-")
+    if args.follow:
+        if action != "log" or not args.session or args.grep or args.offset:
+            raise Refusal("--follow goes with `log ID`, and perhaps --limit. To filter it, pipe it to grep.")
+        _follow(client, args)
+        return
+    fields = {"action": args.action, "sessionId": args.session} | {name: getattr(args, name) for name in _OPTIONS}
+    render = {"list": _listing, "log": _output, "poll": _output}.get(action, text_of)
+    tool_result(client, args, "tool", {"name": "process", "args": fields | _words(action, args.words)}, render)
+
+
+def _words(action: str, words: list[str]) -> View:
+    if not words:
+        return {}
+    piped = words == ["-"] and action in ("write", "paste")
+    text = sys.stdin.buffer.read().decode(errors="surrogateescape") if piped else " ".join(words)
+    match action:
+        case "write":
+            return {"data": text if piped or text.endswith("\n") else text + "\n"}
+        case "submit" | "paste":
+            return {"text": text}
+        case "send-keys":
+            return {"keys": words}
+        case "resize" if len(words) == 2:
+            return {"cols": words[0], "rows": words[1]}
+    raise Refusal(f"process {action} does not take `{text}`. See `bide process --help`.")
+
+
+def _status(session: View) -> str:
+    if session["status"] == "running":
+        return "password" if session["needsHuman"] else "input" if session["waitingForInput"] else "running"
+    left = f" +{session['leftovers']} left" if session.get("leftovers") else ""
+    if session.get("timedOut"):
+        return f"timeout{left}"
+    if session["exitCode"] and session["status"] != "killed":
+        return f"exit {session['exitCode']}{left}"
+    return f"{session['status']} {session.get('exitSignal') or ''}".strip() + left
+
+
+def _listing(result: View) -> str:
+    rows = [
+        (
+            s["sessionId"],
+            _status(s),
+            span(s["runtimeMs"] / 1000),
+            owner_column(s),
+            s["title"] or s["name"],
+            s["command"],
+        )
+        for s in result["details"]["sessions"]
+    ]
+    return table(("ID", "STATUS", "TIME", "OWNER", "NAME", "COMMAND"), rows, "No sessions.")
+
+
+def _output(result: View) -> str:
+    """The output alone goes to stdout, so that it can be piped."""
+    details = result["details"]
+    sys.stdout.write(details["output"])
+    sys.stdout.flush()
+    parts = [f"{details['sessionId']}: {_status(details)}"]
+    if "nextOffset" in details:
+        parts.append(f"{details['totalLines']} lines; go on with --offset {details['nextOffset']}")
+    elif details.get("offset"):
+        parts.append(f"from offset {details['offset']} of {details['totalLines']} lines")
+    elif "matches" in details:
+        parts.append(f"{len(details['lines'])} of {details['matches']} matching lines shown")
+    unfinished = details["output"] and not details["output"].endswith("\n")
+    remark("\n" * bool(unfinished and sys.stdout.isatty()) + f"[{'; '.join(parts)}]")
+    return ""
+
+
+def _follow(client: Client, args: Namespace) -> None:
+    if args.limit and not (args.limit.isascii() and args.limit.isdigit() and int(args.limit)):
+        raise Refusal("--limit must be a number of lines, 1 or more.")
+    view = client.request("session.attach", session=args.session, lines=int(args.limit or 200))
+    offset, held = view["offset"], ""
+    while True:
+        piece = client.request("session.follow", session=view["sessionId"], offset=offset)
+        offset, text = piece["offset"], piece["text"]
+        if args.json:
+            text = json.dumps({"output": text, "replacesLine": piece["replacesLine"], "ended": piece["ended"]}) + "\n"
+        elif sys.stdout.isatty():
+            text = "\r\x1b[K" * piece["replacesLine"] + text
+        else:  # a line in a file cannot be taken back, so it is written once it is finished
+            text, newline, held = (held * (not piece["replacesLine"]) + text).rpartition("\n")
+            text += newline + (held if piece["ended"] else "")
+        sys.stdout.write(text)
+        sys.stdout.flush()
+        if piece["ended"]:
+            remark(f"[{view['sessionId']} {piece['ended']}]")
+            return

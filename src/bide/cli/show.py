@@ -1,0 +1,117 @@
+"""What every command does to talk to the daemon and show the answer."""
+
+import json
+import os
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Any
+
+from bide.client.sync import Client
+from bide.core.cleaning import visible
+from bide.core.errors import Refusal
+from bide.core.style import Style, paint
+from bide.core.times import span
+
+View = dict[str, Any]
+
+_STYLES: dict[str, Style] = {
+    **dict.fromkeys(("completed", "matched", "elapsed", "manual"), "green"),
+    **dict.fromkeys(("failed", "error", "timeout", "lost", "exit", "undeliverable"), "red"),
+    **dict.fromkeys(("running", "waiting", "parked"), "cyan"),
+    **dict.fromkeys(("input", "password", "paused", "approval"), "yellow"),
+}
+
+
+def client_for(args: Namespace) -> Client:
+    return Client(args.owner, actor="person")
+
+
+def emit(args: Namespace, value: Any, text: str | Callable[[], str]) -> None:
+    """Print the value as JSON, or else the text. Text from outside must already be `visible`."""
+    output = json.dumps(value) if args.json else text if isinstance(text, str) else text()
+    if output:
+        print(output, flush=True)
+
+
+def remark(text: str) -> None:
+    """Something for the person, which a script that reads the output does not want in it."""
+    print(paint(visible(text), "dim", sys.stderr), file=sys.stderr, flush=True)
+
+
+def text_of(result: View) -> str:
+    return visible(result["content"][0]["text"])
+
+
+def tool_result(
+    client: Client, args: Namespace, op: str, request: View, render: Callable[[View], str] | None = text_of
+) -> View:
+    """Get a result, and show it unless `render` is None. A refusal ends the command."""
+
+    def show(result: View) -> None:
+        if "error" in result["details"]:
+            if args.json:
+                print(json.dumps(result))
+                raise SystemExit(2)
+            raise Refusal(result["details"]["error"])
+        if result["details"]["status"] == "approval-pending":
+            emit(args, result, text_of(result))
+            raise SystemExit(3)
+        if render:
+            emit(args, result, lambda: render(result))
+
+    details: View = client.result(op, request, show)["details"]
+    return details
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[object]], empty: str) -> str:
+    """One line a row. On a terminal the widest columns are cut to fit."""
+    if not rows:
+        return empty
+    cells = [list(headings), *([_one_line(cell) for cell in row] for row in rows)]
+    used = [i for i in range(len(headings)) if any(row[i] for row in cells[1:])]
+    widths = {i: min(max(len(row[i]) for row in cells), 100) for i in used}
+    room = (os.get_terminal_size().columns or 80) - 2 * len(used) + 1 if sys.stdout.isatty() else 10_000
+    while sum(widths.values()) > room and widths[widest := max(used[1:], key=widths.__getitem__)] > 8:
+        widths[widest] -= 1
+    lines = []
+    for number, row in enumerate(cells):
+        parts = []
+        for i in used:
+            text = row[i] if len(row[i]) <= widths[i] else row[i][: widths[i] - 1] + "…"
+            style = _STYLES.get(row[i].partition(" ")[0]) if headings[i] == "STATUS" else None
+            parts.append(paint(text, style if number else "bold") + " " * (widths[i] - len(text)))
+        lines.append("  ".join(parts).rstrip())
+    return "\n".join(lines)
+
+
+def owner_column(view: View) -> str:
+    """Blank for the default owner, so that the column appears only when it says something."""
+    return "" if view["owner"] == "cli" else str(view["owner"])
+
+
+def seconds_until(instant: str) -> float:
+    return datetime.fromisoformat(instant).timestamp() - time.time()
+
+
+def relative(instant: str | None) -> str:
+    if not instant:
+        return ""
+    seconds = round(seconds_until(instant))
+    return f"in {span(seconds)}" if seconds > 0 else f"{span(-seconds)} ago" if seconds else "now"
+
+
+def pairs(items: list[str] | None, separator: str, flag: str) -> dict[str, str]:
+    found = {}
+    for item in items or ():
+        name, between, value = item.partition(separator)
+        if not between:
+            raise Refusal(f"{flag} takes NAME{separator}VALUE.")
+        found[name.strip()] = value
+    return found
+
+
+def _one_line(cell: object) -> str:
+    return visible(" ".join(str("" if cell is None else cell)[:300].split()))
