@@ -20,6 +20,7 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models import ModelRequestParameters, infer_model
 from pydantic_ai.tools import ToolDefinition
+
 from support.model import PROTOCOLS, Call, Cut, Fail, Message, ScriptedModel, call
 from support.model_wire import WIRES
 

@@ -4,6 +4,7 @@ import signal
 import sys
 
 import pytest
+
 from support.terminal import Terminal
 
 ENV = {"PATH": os.defpath}

@@ -30,8 +30,14 @@ COMMANDS = {
     "approve": ("approvals", "Approve it."),
     "deny": ("approvals", "Refuse it."),
     "policy": ("approvals", "Show what policy says of a command."),
+    "import": ("transfer", "Bring in ChatCLI's parked agents."),
+    "export": ("transfer", "Write a parked agent in ChatCLI's format."),
+    "mcp": ("mcp", "Serve the tools to another agent, over MCP on stdio."),
+    "setup": ("mcp", "Register bide with the agent that you already use."),
     "tool": ("tool", "Call a tool with JSON, and print its result as JSON."),
     "daemon": ("daemon", "Start, stop and inspect the daemon."),
+    "doctor": ("doctor", "Check the installation, and say how to mend it."),
+    "completion": ("completion", "Print a completion script for bash, zsh or fish."),
 }
 
 

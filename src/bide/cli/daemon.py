@@ -48,7 +48,7 @@ def run_daemon(args: Namespace) -> int:
     view = status(client)
     text = f"Not running. Any other command starts it. {view['busy']} busy."
     if view["running"]:
-        text = f"Running: pid {view['pid']}, bide {view['version']}, {view['busy']} busy, {view['pendingJobs']} jobs pending."
+        text = f"Running: pid {view['pid']}, bide {view['version']}, {view['busy']} busy."
     emit(args, view, text)
     return 124 if args.action == "drain" and view["busy"] else 0
 

@@ -34,7 +34,7 @@ _EXAMPLES = """\
 examples:
   bide park delay 10m --note 'check the queue'
   bide park until 02:00 --then ./deploy.sh
-  bide park for_url https://ci.example.com/42 --success-when 'body contains:green' --fail-when 'body contains:red' --wait
+  bide park for_url https://ci.example.com/42 --success-when 'body contains:green' --fail-when 'body contains:red'
   bide park for_cmd 'test -f done' --deadline 1m --then 'echo ready' --wait
   bide park any 'for_port 8080' 'for_file crash.log' --deadline 5m --wait"""
 

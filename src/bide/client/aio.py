@@ -93,7 +93,7 @@ class AsyncClient(BaseClient):
         try:
             connection = await asyncio.shield(connecting)
         except asyncio.CancelledError:
-            connecting.add_done_callback(lambda done: done.exception() or done.result().close())
+            connecting.add_done_callback(lambda done: None if done.exception() else done.result().close())
             raise
         connection.setblocking(False)
         return connection

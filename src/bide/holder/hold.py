@@ -24,6 +24,8 @@ if sys.platform == "linux" and "--portable" not in sys.argv:
 else:
     Tree = tree_posix.Tree  # type: ignore[assignment, misc]
 
+__all__ = ["Hold", "Tree"]
+
 KILL_AFTER = 5.0
 _SETTLE = 0.05  # helpers such as `tee >(…)` get this long to follow the shell out
 _FIRST_CHECK, _CHATTY_CHECK, _SLOWEST_CHECK = 0.04, 0.2, 5.0
@@ -53,7 +55,7 @@ class Hold:
         self._killing_since: float | None = None
         self._check_every = _FIRST_CHECK
         self._suspect = False
-        record.update(pid=child.pid, birth=self._tree.birth, stdin=spec["stdin"])
+        record.update({"pid": child.pid, "birth": self._tree.birth, "stdin": spec["stdin"]})
         if "pty" in spec:
             record["sizes"].append([0, *spec["pty"]])
         if "feed" in spec:
@@ -184,7 +186,7 @@ class Hold:
             return
         secret = self._feeder.secret()
         if (reading, secret) != (self.record["reading"], self.record["secret"]):
-            self.record.update(reading=reading, secret=secret)
+            self.record.update({"reading": reading, "secret": secret})
             self._announce()
         self._check_every = min(self._check_every * 1.5, _SLOWEST_CHECK)
         chatty = time.time() - self.record["activeAt"] < _FIRST_CHECK / 2
@@ -201,7 +203,7 @@ class Hold:
         finally:
             self.record["stdin"] = self._feeder.open
         self._recent_keys.append(request["key"])
-        self.record.update(inputs=self.record["inputs"] + 1, reading="busy")
+        self.record.update({"inputs": self.record["inputs"] + 1, "reading": "busy"})
         self._suspect = False
         self._timers.pop(self._check_input, None)
         self._touch()
@@ -264,8 +266,8 @@ class Hold:
             return
         self._drain()
         self._feeder.close()
-        self.record.update(exit=self.record["exit"] or self._exit(*self._ended), leftovers=leftovers)
-        self.record.update(stdin=False, reading="busy", secret=False)
+        self.record.update({"exit": self.record["exit"] or self._exit(*self._ended), "leftovers": leftovers})
+        self.record.update({"stdin": False, "reading": "busy", "secret": False})
         self._announce()
 
     def _exit(self, status: int, at: float) -> Exit:

@@ -7,6 +7,7 @@ exit can be recorded on a full disk, and `kill -9` cannot leave half a record.
 import json
 import os
 import zlib
+from contextlib import suppress
 from typing import Literal, NotRequired, TypedDict
 
 FORMAT = 1
@@ -77,10 +78,8 @@ def blank(now: float) -> Record:
 
 def open_status(folder: str) -> int:
     """Open a session's status file, making it and the folder if nobody has yet."""
-    try:
+    with suppress(FileExistsError):
         os.mkdir(folder, 0o700)
-    except FileExistsError:
-        pass
     return os.open(os.path.join(folder, STATUS), os.O_RDWR | os.O_CREAT, 0o600)
 
 

@@ -58,12 +58,12 @@ def _serve(fd: int) -> None:
             if (request := home.messages.popleft()).get("op") == "start":
                 _hold(request["spec"], home, signals)
             continue
-        readable, writable, _ = select.select([home, signals], [home] if home.unsent else [], [])
+        readable, writable, _ = select.select([home.fileno(), signals], [home] if home.unsent else [], [])
         if signals in readable and signal.SIGTERM in os.read(signals, 4096):
             return
         if writable:
             home.flush()
-        if home in readable:
+        if not home.closed and home.fileno() in readable:
             home.receive()
 
 

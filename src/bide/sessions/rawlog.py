@@ -132,11 +132,11 @@ def trim(folder: str) -> None:
             end = max(log.size - TRIMMED_BYTES, old["end"] if old else 0)
             if not record or start >= end:
                 return
-            record["gap"] = Gap(start=start, end=start, lines=old["lines"] if old else 0, why="total")
-            record["gap"]["modes"] = old.get("modes", {}) if old else {}
+            gap = record["gap"] = Gap(start=start, end=start, lines=old["lines"] if old else 0, why="total")
+            gap["modes"] = old.get("modes", {}) if old else {}
             for offset, data in log.blocks(start, end):
                 widen_gap(record, offset, data, "total")
-            record["gap"]["end"] = end
+            gap["end"] = end
             tail = log.read(end, log.size)
         # The tail gets a file of its own before the others go. Until then it overlaps them, which reads allow.
         draft = os.path.join(folder, "tail")

@@ -17,8 +17,9 @@ _ONE_PROGRAM = re.compile(
     re.VERBOSE,
 )
 # Shells do these themselves, even where a program of the same name exists.
-_BUILT_IN = frozenset(
-    [".", "alias", "bg", "cd", "command", "echo", "false", "fc", "fg", "getopts", "hash", "jobs", "kill", "printf", "pwd", "read", "test", "time", "true", "type", "ulimit", "umask", "unalias", "wait"]
+_BUILT_IN = re.compile(
+    r"[.]|alias|bg|cd|command|echo|false|fc|fg|getopts|hash|jobs|kill|printf|pwd|read|test|time|true|type|"
+    r"ulimit|umask|unalias|wait"
 )
 
 _PAGERS = {"PAGER": "cat", "GIT_PAGER": "cat", "GH_PAGER": "cat", "MANPAGER": "cat", "SYSTEMD_PAGER": "cat"}
@@ -53,7 +54,7 @@ def _search(name: str, path: str) -> str | None:
 def invocation(shell: str, command: str, env: dict[str, str]) -> list[str]:
     """Returns the argv, and puts the command in `env`: in argv, `ps` would show it and `pgrep -f` match it."""
     command = _exec_last(command, env)
-    names = []
+    names: list[str] = []
     for start in range(0, len(command), _PIECE):
         names.append(f"_BIDE_{len(names)}")
         env[names[-1]] = command[start : start + _PIECE]
@@ -71,7 +72,7 @@ def _exec_last(command: str, env: Mapping[str, str]) -> str:
         return command
     before, program = found["before"], found["program"]
     if "/" not in program:
-        shadowed = program in _BUILT_IN or f"BASH_FUNC_{program}%%" in env or "BASH_ENV" in env
+        shadowed = _BUILT_IN.fullmatch(program) or f"BASH_FUNC_{program}%%" in env or "BASH_ENV" in env
         if shadowed or "PATH=" in before or not shutil.which(program, path=env.get("PATH", "")):
             return command
     return f"{before}exec {command[len(before) :]}"

@@ -107,7 +107,7 @@ def _delivery(call: ToolCall, job: Job) -> str:
         return f"The wake will go to {route.shown}."
     return (
         f'Owner "{job.owner}" has no route, so nothing will wake it: the wake stays in its inbox. '
-        f"Collect it with `bide inbox --owner {shlex.quote(job.owner)} --wait SECONDS`, or set a route with `bide route`."
+        f"Collect it with `bide inbox --owner {shlex.quote(job.owner)} --wait`, or set one with `bide route`."
     )
 
 
@@ -119,7 +119,7 @@ def _reboot(call: ToolCall, job: Job) -> str:
 def reboot_advice(call: ToolCall) -> str:
     if os.path.exists(call.services.paths.service):
         return ""
-    return "No service is installed, so after a reboot this waits for the next bide command. `bide daemon install` mends that."
+    return "No service is installed, so after a reboot this waits for the next bide command. See `bide daemon install`."
 
 
 async def _manage(call: ToolCall, mode: str, args: modes.Manage) -> Result:

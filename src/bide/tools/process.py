@@ -113,7 +113,7 @@ async def _search(call: ToolCall, args: ProcessArgs, session: Session) -> tuple[
         return *output.grep(pattern, args.offset, count), output.log.total_lines(), output.gap_notice().strip()
 
     def fitting(matches: list[tuple[int, str]], limit: int) -> list[tuple[int, str]]:
-        kept = []
+        kept: list[tuple[int, str]] = []
         for match in reversed(matches) if args.offset is None else matches:
             if (limit := limit - len(match[1]) - 10) < 0 and kept:
                 break

@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from msgspec import Struct
+
 from bide.core.errors import BideError, Refusal, choose, fold, shown
 from bide.core.park_modes import MAIN_FIELDS
 from bide.core.settings import Settings
@@ -22,7 +24,11 @@ _NAMES = {spelling: name for name in _TOOLS for spelling in (name, f"@{name}")}
 def definitions(settings: Settings, *, for_agent: bool) -> list[dict[str, Any]]:
     """Each tool that is switched on, as a name, a description and a JSON Schema."""
     mode = {"mode": {"type": "string", "enum": list(MAIN_FIELDS)}}
-    kinds = [*park_args.CONDITIONS.values(), park_args.Manage, *([park_args.Ahead] if for_agent else [])]
+    kinds: list[type[Struct]] = [
+        *park_args.CONDITIONS.values(),
+        park_args.Manage,
+        *([park_args.Ahead] if for_agent else []),
+    ]
     tools = [
         ("exec", exec_tool.DESCRIPTION, properties(exec_tool.ExecArgs), "command"),
         ("process", process.DESCRIPTION, properties(ProcessArgs), "action"),

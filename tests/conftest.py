@@ -1,0 +1,37 @@
+import os
+
+import pytest
+
+from support.home import Home
+from support.model import ScriptedModel
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """A private bide. A daemon that this process starts takes the marks that let the fixture end it."""
+    home = Home(tmp_path)
+    for name in ("BIDE_HOME", "BIDE_TEST_MARK", "BIDE_TEST_CRASH_AT"):
+        monkeypatch.setenv(name, home.env[name])
+    monkeypatch.delenv("BIDE_OWNER", raising=False)
+    yield home
+    log = home.log()
+    home.close()
+    assert "Traceback" not in log and " broke" not in log, log
+
+
+@pytest.fixture
+def model(home):
+    """A scripted model that `home` is set up to use. It must have found nothing wrong with any request."""
+    with ScriptedModel() as model:
+        home.env |= model.env()
+        yield model
+    assert not model.problems
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("BIDE_TEST_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped where everything should be installed: {report.longrepr}"
+    return report

@@ -1,0 +1,145 @@
+"""A private bide: its own home, project folder, environment and real daemon."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import bide
+from bide.core.locks import is_locked
+from support import processes
+from support.terminal import Terminal
+from support.waiting import until
+
+BIDE = [sys.executable, "-m", "bide"]
+
+
+def text(result):
+    return result["content"][0]["text"]
+
+
+class Home:
+    def __init__(self, root: Path):
+        self.root = root
+        self.path = root / "home"
+        self.work = root / "work"
+        self.crashes = root / "crashes"
+        for folder in (self.work, self.crashes, root / "user"):
+            folder.mkdir(parents=True)
+        self.mark = os.urandom(8).hex()
+        self.env = {
+            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+            "HOME": str(root / "user"),
+            "LANG": "C.UTF-8",
+            "TZ": "UTC",
+            "BIDE_HOME": str(self.path),
+            "BIDE_TEST_MARK": self.mark,
+            "BIDE_TEST_CRASH_AT": str(self.crashes),
+            "GIT_CONFIG_NOSYSTEM": "1",
+            **{f"GIT_{who}_NAME": "Test" for who in ("AUTHOR", "COMMITTER")},
+            **{f"GIT_{who}_EMAIL": "test@example.com" for who in ("AUTHOR", "COMMITTER")},
+        }
+        self._clients = []
+        self._children = []
+        self.client = self.new_client()
+        self.paths = self.client.paths
+
+    def new_client(self, owner=None, **options):
+        client = bide.Client(owner, **{"home": self.path, "cwd": self.work, "env": self.env, **options})
+        self._clients.append(client)
+        return client
+
+    def configure(self, toml):
+        self.path.mkdir(exist_ok=True)
+        (self.path / "config.toml").write_text(toml)
+
+    # The tools, by the library. Each returns the details, with the result's text under "text".
+
+    def tool(self, name, fields):
+        result = self.client.tool(name, fields)
+        return result["details"] | {"text": text(result)}
+
+    def exec(self, command, **fields):
+        return self.tool("exec", {"command": command, **fields})
+
+    def start(self, command, **fields):
+        return self.exec(command, background=True, **fields)["sessionId"]
+
+    def process(self, action, session=None, **fields):
+        return self.tool("process", {"action": action, "sessionId": session, **fields})
+
+    def park(self, mode, **fields):
+        return self.tool("park", {"mode": mode, **fields})
+
+    def listed(self, session):
+        """Its row in `process list`, which, unlike a poll, marks nothing as read."""
+        return next((row for row in self.process("list")["sessions"] if row["sessionId"] == session), None)
+
+    def ended(self, session):
+        return until(lambda: (row := self.listed(session))["status"] != "running" and row, "the exit")
+
+    def wake(self):
+        """The one wake that is due."""
+        (wake,) = self.client.inbox(60)
+        return wake
+
+    # The command line
+
+    def run(self, *arguments, env=None, **options):
+        options = {"cwd": self.work, "timeout": 120, **({} if "input" in options else _NO_INPUT), **options}
+        done = subprocess.run(
+            [*BIDE, *map(str, arguments)], env=self.env | (env or {}), capture_output=True, text=True, **options
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def json(self, *arguments, **options):
+        done = self.run("--json", *arguments, **options)
+        assert done.returncode == 0, done.stderr + done.stdout
+        return json.loads(done.stdout)
+
+    def spawn(self, *arguments, env=None, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **_NO_INPUT, **options}
+        child = subprocess.Popen([*BIDE, *map(str, arguments)], env=self.env | (env or {}), cwd=self.work, **options)
+        self._children.append(child)
+        return child
+
+    def terminal(self, *arguments, env=None, **options):
+        return Terminal([*BIDE, *arguments], self.env | (env or {}), self.work, **options)
+
+    # The daemon
+
+    def daemon_pid(self):
+        """None if it is not running."""
+        lock = self.paths.daemon_lock
+        return int(Path(lock).read_text() or 0) or None if is_locked(lock) else None
+
+    def kill_daemon(self):
+        pid = until(self.daemon_pid, "a daemon to kill")
+        processes.kill(pid)
+        until(lambda: not processes.alive(pid), "the daemon to die")
+
+    def crash_at(self, point):
+        """The next process to reach this named point dies there. Returns the file that goes when it has."""
+        (self.crashes / point).touch()
+        return self.crashes / point
+
+    def log(self):
+        return Path(self.paths.log).read_text() if os.path.exists(self.paths.log) else ""
+
+    def close(self):
+        for client in self._clients:
+            client.close()
+
+        def all_gone():
+            processes.kill(*(left := processes.marked(self.mark)))
+            return not left
+
+        until(all_gone, "this test's processes to die")
+        for child in self._children:
+            with child:
+                child.kill()
+
+
+_NO_INPUT = {"stdin": subprocess.DEVNULL}
