@@ -104,6 +104,11 @@ class JobTable:
         due: float | None = self._db.value("SELECT min(due_at) FROM jobs WHERE due_at IS NOT NULL AND NOT ticking")
         return due
 
+    def busy(self, now: float) -> bool:
+        """Whether any job is due or being ticked."""
+        sql = "SELECT EXISTS (SELECT 1 FROM jobs WHERE due_at <= ?) OR EXISTS (SELECT 1 FROM jobs WHERE ticking)"
+        return bool(self._db.value(sql, now))
+
     def claim_due(self, now: float, limit: int) -> list[str]:
         """Mark due jobs as being ticked. The mark is what brings them back after a crash."""
         sql = "SELECT id FROM jobs WHERE due_at <= ? AND NOT ticking ORDER BY due_at LIMIT ?"
