@@ -203,7 +203,9 @@ class Hold:
         finally:
             self.record["stdin"] = self._feeder.open
         self._recent_keys.append(request["key"])
-        self.record.update({"inputs": self.record["inputs"] + 1, "reading": "busy"})
+        # A person sends a key at a time, and the wait for the next key is not a new question.
+        answer = not request.get("person") or b"\r" in data or b"\n" in data
+        self.record.update({"inputs": self.record["inputs"] + answer, "reading": "busy"})
         self._suspect = False
         self._timers.pop(self._check_input, None)
         self._touch()

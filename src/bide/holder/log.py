@@ -12,9 +12,10 @@ from typing import Literal
 from .record import Gap, Record
 
 _BLOCK = 1 << 20
-_MODE = re.compile(rb"\x1b\[\?([\d;]{1,40})([hl])")
-# Cursor keys, cursor shown, alternate screen and bracketed paste: what keys and screens depend on.
-_KEPT_MODES = (b"1", b"25", b"47", b"1047", b"1049", b"2004")
+_LEAST_HEAD = 1 << 16  # what a full disk leaves of the head
+_MODE = re.compile(rb"\x1b\[\?([\d;]{1,40})([hl])|\x1b([=>])")
+# Cursor keys, cursor shown, keypad, alternate screen and bracketed paste: what keys and screens depend on.
+_KEPT_MODES = (b"1", b"25", b"66", b"47", b"1047", b"1049", b"2004")
 
 
 def segment_path(folder: str, offset: int) -> str:
@@ -34,7 +35,9 @@ def widen_gap(record: Record, start: int, data: bytes, why: Literal["cap", "disk
         gap["why"] = why
     if record["sizes"]:
         modes = gap.setdefault("modes", {})
-        for numbers, setting in _MODE.findall(data):
+        for numbers, setting, keypad in _MODE.findall(data):
+            if keypad:
+                modes["66"] = keypad == b"="
             modes.update({n.decode(): setting == b"h" for n in numbers.split(b";") if n in _KEPT_MODES})
     record["gap"] = gap
 
@@ -63,6 +66,8 @@ class LogWriter:
                     self._drop_oldest("disk")
                     continue
                 self.close()
+                if self._shorten_head():
+                    continue
                 widen_gap(self._record, self._record["size"], bytes(view), "disk")
                 self._record["size"] += len(view)
                 self._save()
@@ -85,6 +90,24 @@ class LogWriter:
         self._room = self._segment_size if offset else self._head_size
         if offset:
             self._tail.append(offset)
+
+    def _shorten_head(self) -> bool:
+        """Give most of the head to the gap, to make room for a tail. Returns whether any was freed."""
+        record = self._record
+        try:
+            with open(segment_path(self._folder, 0), "r+b", buffering=0) as head:
+                size = head.seek(0, os.SEEK_END)
+                if size <= _LEAST_HEAD:
+                    return False
+                head.seek(_LEAST_HEAD)
+                lines = sum(block.count(b"\n") for block in iter(lambda: head.read(_BLOCK), b""))
+                gap = record["gap"] = record["gap"] or Gap(start=size, end=size, lines=0, why="disk")
+                gap.update({"start": _LEAST_HEAD, "lines": gap["lines"] + lines, "why": "disk"})
+                self._save()
+                head.truncate(_LEAST_HEAD)
+        except OSError:
+            return False
+        return True
 
     def _drop_oldest(self, why: Literal["cap", "disk"]) -> None:
         offset = self._tail.pop(0)

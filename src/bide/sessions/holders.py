@@ -13,6 +13,7 @@ from bide.core.version import installation
 from bide.holder import record as records
 from bide.holder.record import Record
 from bide.sessions.link import Link
+from bide.sessions.rawlog import RawLog
 
 # Loads the holder as a package of its own, so that nothing else of bide is imported.
 _BOOT = "import sys; sys.path.append(sys.argv.pop(1)); from holder.zygote import main; main()"
@@ -100,17 +101,19 @@ async def connect(folder: str) -> Link | None:
     return await Link.over(connection)
 
 
-def last_word(folder: str, *, write_off: bool) -> Record | None:
+def last_word(folder: str) -> Record | None:
     """What a holder that is gone left behind, or None if one is still there.
 
     A holder writes its record under the lock before it starts anything. So with no record the command has
-    not started, and with `write_off` one is written now, after which it never will.
+    not started, and one is written now, after which it never will.
     """
     fd = records.open_status(folder)
     try:
         fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
         record = records.read(fd) or records.blank(time.time())
-        if write_off and not os.fstat(fd).st_size:
+        with RawLog(folder) as log:
+            record["size"] = max(record["size"], log.size)  # a holder that was killed had not saved its count
+        if not os.fstat(fd).st_size:
             with suppress(OSError):
                 records.write(fd, record)
         return record

@@ -1,28 +1,23 @@
 """Starts sessions, follows their holders, and tells owners what happened."""
 
 import asyncio
-import os
-import random
 import shutil
 import signal
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
 from bide.core import limits
-from bide.core.caller import Place
 from bide.core.clock import Clock
 from bide.core.crash import crash_point
 from bide.core.errors import Refusal, only_match
 from bide.core.paths import Paths
-from bide.core.sessions import Role, SessionRow
-from bide.core.settings import Settings
 from bide.core.tasks import Tasks, Topics
 from bide.holder import record as records
 from bide.holder.record import Record
 from bide.holder.spawn import Spec
-from bide.sessions import holders, report, shell
+from bide.sessions import holders, report
+from bide.sessions.launch import Launch
 from bide.sessions.link import Gone, Link
 from bide.sessions.mirror import Mirror
 from bide.sessions.rawlog import TRIMMED_BYTES
@@ -33,29 +28,12 @@ from bide.store.store import Store
 from bide.wakes import desktop
 from bide.wakes.inbox import Inbox
 
-_SMALLEST_CAP = 4096
+__all__ = ["Launch", "Sessions"]
+
 _REUSE_BELOW = 1 << 20  # a holder that has moved much output has grown, and is not worth keeping
 _KILL_PATIENCE = 12.0
 # A wake is held back this long when the owner is probably about to hear the same news from a call.
 _EXIT_HOLD, _INPUT_HOLD = 3.0, 1.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Launch:
-    key: str
-    owner: str
-    role: Role
-    command: str
-    place: Place
-    settings: Settings
-    timeout: float
-    env: Mapping[str, str] = field(default_factory=dict)
-    stdin: bool = False
-    pty: tuple[int, int] | None = None
-    title: str | None = None
-    feed: str | None = None
-    split_stderr: bool = False
-    cap: int | None = None
 
 
 class Sessions:
@@ -80,6 +58,7 @@ class Sessions:
         if not session and (row := self._store.sessions.get(session_id)):
             folder = self._paths.session(row.id)
             record = records.load(folder) or records.blank(row.started_at)
+            record["size"] = max(record["size"], row.ending_size)
             session = self._known[row.id] = Session(row, folder, record)
         return session
 
@@ -100,7 +79,7 @@ class Sessions:
             found.append(self.get(session_id))
             if len(found) % 100 == 0:
                 await asyncio.sleep(0)
-        return [s for s in found if s and (s.row.role == "background" or not s.row.ending)]
+        return [s for s in found if s and not s.row.removed and (s.row.role == "background" or not s.row.ending)]
 
     def mirror(self, session: Session) -> Mirror:
         return self._mirrors.get(session.id) or Mirror(session)
@@ -121,8 +100,8 @@ class Sessions:
             live = sum(s.row.held and s.row.role != "internal" for s in self.active.values())
             if live >= limits.LIVE_SESSIONS:
                 raise Refusal(f"{limits.LIVE_SESSIONS:,} sessions are live, which is the limit. Kill some first.")
-        row = self._new_row(launch)
-        spec = self._spec(launch, row)
+        row = launch.row(self._clock.now())
+        spec = launch.spec(row, self._paths.session(row.id))
         self._store.sessions.put(row)
         session = Session(row, spec["folder"], records.blank(row.started_at))
 
@@ -132,49 +111,6 @@ class Sessions:
 
         self._store.after_commit(hand_over)
         return session
-
-    def _new_row(self, launch: Launch) -> SessionRow:
-        config = launch.settings.tools.exec
-        row = SessionRow(
-            id=random.choice("abcdf") + os.urandom(6).hex()[1:],  # never readable as a number
-            key=launch.key,
-            owner=launch.owner,
-            role=launch.role,
-            command=launch.command,
-            cwd=launch.place.cwd,
-            started_at=self._clock.now(),
-            timeout=launch.timeout,
-            cap=max(launch.cap or config.max_log_bytes, _SMALLEST_CAP),
-            keep_seconds=config.cleanup_ms / 1000,
-            notify="always" if config.notify_on_exit_empty_success else "unless-silent",
-            title=launch.title,
-            cols=launch.pty[0] if launch.pty else 0,
-        )
-        if launch.role == "internal" or not config.notify_on_exit:
-            row.notify = "never"
-        if launch.pty and launch.settings.notify.desktop:
-            row.desktop = desktop.desktop_env(launch.place.env)
-        return row
-
-    def _spec(self, launch: Launch, row: SessionRow) -> Spec:
-        env = shell.environment(launch.place.env, launch.env, row.cwd, pty=bool(launch.pty))
-        program = shell.find_shell(launch.settings.tools.exec.shell, launch.place.env)
-        spec = Spec(
-            folder=self._paths.session(row.id),
-            argv=shell.invocation(program, launch.command, env),
-            env=env,
-            cwd=row.cwd,
-            umask=launch.place.umask,
-            timeout=launch.timeout,
-            cap=row.cap,
-            stdin=launch.stdin or launch.feed is not None,
-            splitStderr=launch.split_stderr,
-        )
-        if launch.pty:
-            spec["pty"] = list(launch.pty)
-        if launch.feed is not None:
-            spec["feed"] = launch.feed
-        return spec
 
     async def _hand_over(self, session: Session, spec: Spec, tries: int = 5) -> None:
         crash_point("before-spawn")
@@ -221,7 +157,7 @@ class Sessions:
         pause = 0.01
         while session.row.held:
             with suppress(OSError):
-                if record := holders.last_word(session.folder, write_off=True):
+                if record := holders.last_word(session.folder):
                     self._heard(session, record, done=True)
                     return
             if (link := await holders.connect(session.folder)) and link.open:
@@ -260,24 +196,31 @@ class Sessions:
             self._mirrors.pop(row.id, None)
             kept = min(record["size"], row.cap)
             row.log_bytes = kept if kept > 2 * TRIMMED_BYTES else 0
-        if ended or done or (session.blocked and row.role == "background" and row.asked < record["inputs"]):
+        if ended or done or self._owes_question(session):
             self.save(session, announce=ended or not row.ending)
         session.changed()
         if ended:
             self._exits.notify("")
+
+    def _owes_question(self, session: Session) -> bool:
+        """Whether its owner should be woken to give it input. Not while a person is at its terminal."""
+        if session.row.role != "background" or not session.newly_blocked:
+            return False
+        return not any(viewer.open for viewer in self.mirror(session).viewers)
 
     def save(self, session: Session, *, announce: bool = False) -> None:
         """Store the row, and with it any wake that is owed. If the disk is full, upkeep tries again."""
         row = session.row
         if row.id not in self._known:
             return  # it was discarded while a call was still using it
-        announce = announce or session in self.unsaved
+        announce, asked = announce or session in self.unsaved, row.asked
         try:
             with self._store.transaction(durable=row.role == "background" and bool(row.ending) and announce):
                 if announce:
                     self._announce(session)
                 self._store.sessions.put(row)
         except StoreError:
+            row.asked = asked
             self.unsaved.add(session)
             return
         self.unsaved.discard(session)
@@ -299,7 +242,7 @@ class Sessions:
                 wake = report.exit_wake(session, now)
                 wake.due_at = now + _EXIT_HOLD if session.waiters else 0
                 self._inbox.post(wake)
-        elif row.asked < session.record["inputs"]:
+        elif self._owes_question(session):
             row.asked = session.record["inputs"]
             wake = report.input_wake(session, now)
             wake.due_at = now + _INPUT_HOLD
@@ -322,10 +265,11 @@ class Sessions:
         row = session.row
         row.cursor = max(row.cursor, cursor or 0)
         row.asked = max(row.asked, -1 if asked is None else asked)
-        with self._store.transaction(durable=False):
-            if exit_seen and row.ending:
-                row.exit_seen = True
-                row.expires_at = self._clock.now() + row.keep_seconds
+        if exit_seen := exit_seen and bool(row.ending):
+            row.exit_seen, row.expires_at = True, self._clock.now() + row.keep_seconds
+        # Reading must work on a full disk. At worst the owner is later told something twice.
+        with suppress(StoreError), self._store.transaction(durable=False):
+            if exit_seen:
                 self._store.wakes.withdraw(row.id)
             elif asked is not None:
                 self._store.wakes.delete(f"exec-{row.id}-input{asked}")
@@ -335,7 +279,8 @@ class Sessions:
         answered = session.record["inputs"]
         await session.write(data, key, eof=eof, person=person)
         if session.row.asked == answered:
-            self._store.wakes.delete(f"exec-{session.id}-input{answered}")
+            with suppress(StoreError):
+                self._store.wakes.delete(f"exec-{session.id}-input{answered}")
 
     async def kill(self, session: Session, number: int = signal.SIGTERM) -> int:
         """Return once the tree is gone, or has resisted even SIGKILL. Counts what a lost holder had left."""
@@ -349,20 +294,26 @@ class Sessions:
     def discard(self, session: Session, *, keep_wake: bool = False) -> None:
         """Delete a session, killing it first. It is hidden at once, but busy until its exit is confirmed."""
         row = session.row
-        row.removed = True
-        with self._store.transaction(durable=False):
-            if not keep_wake:
-                self._store.wakes.withdraw(row.id)
-            if row.held:
-                row.role, row.expires_at = "internal", 0
-                self.save(session)
-                self.tasks.spawn(self._discard_when_dead(session))
-                return
-            self._store.sessions.delete(row.id)
-        self.active.pop(row.id, None)
-        self._known.pop(row.id, None)
-        self.unsaved.discard(session)
-        asyncio.get_running_loop().call_soon(self._delete_folder, session)  # after the caller's reply
+        row.removed, row.expires_at = True, 0
+        self.unsaved.add(session)  # until the store has it
+        if row.held:
+            row.role = "internal"
+            self.tasks.spawn(self._discard_when_dead(session))
+        else:
+            # After the caller's reply, and even if the store refuses: this may be what frees a full disk.
+            asyncio.get_running_loop().call_soon(self._delete_folder, session)
+        with suppress(StoreError):
+            with self._store.transaction(durable=False):
+                if not keep_wake:
+                    self._store.wakes.withdraw(row.id)
+                if row.held:
+                    self._store.sessions.put(row)
+                else:
+                    self._store.sessions.delete(row.id)
+            self.unsaved.discard(session)
+            if not row.held:
+                self.active.pop(row.id, None)
+                self._known.pop(row.id, None)
 
     async def _discard_when_dead(self, session: Session) -> None:
         await self.kill(session)

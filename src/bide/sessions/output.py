@@ -1,9 +1,9 @@
 """A session's output as clean text: excerpts, what is new, pages and searches. Each reads a bounded amount."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 from bide.core.cleaning import clean, settle
@@ -12,6 +12,9 @@ from bide.sessions.rawlog import BLOCK, RawLog
 
 _REACH = 1 << 16  # how far back the start of an unfinished line is looked for
 _GREP_LINE_CHARS = 2000
+GREP_COUNT = 10_000  # a search stops once more lines than this have matched
+_NOTICE_CHARS = 50  # what saying how much was left out takes
+_CONTINUATION = bytes(range(0x80, 0xC0))
 _WHY = {
     "cap": "the log is capped by tools.exec.maxLogBytes",
     "disk": "the disk was full",
@@ -92,18 +95,25 @@ class Output:
 
     def grep(self, pattern: str, first: int | None, count: int) -> tuple[list[tuple[int, str]], int]:
         """Matching lines with their numbers: the first from `first` on, or else the last. And how many match."""
-        matches = self._matches(_compile(pattern), first or 0)
-        kept: deque[tuple[int, str]] = deque(maxlen=count)
-        total = 0
-        for total, match in enumerate(matches, 1):
-            if first is None or total <= count:
-                kept.append(match)
-        return list(kept), total
+        regex = _compile(pattern)
+        if first is not None:
+            found = list(islice(self._matches(regex, first, self.log.size), GREP_COUNT + 1))
+            return found[:count], len(found)
+        found, stop, lines = [], self.log.total_lines(), 1024
+        while stop and len(found) <= GREP_COUNT:
+            start, lines = max(stop - lines, 0), min(2 * lines, 1 << 17)
+            gap = self.log.gap
+            if gap and self.log.offset_of(start) == gap["start"]:  # skip the dropped lines in one step
+                start = min(start, self.log.line_at(gap["start"]))
+            end = self.log.offset_of(stop)
+            found[:0] = self._matches(regex, start, end)
+            stop = start
+        return found[-count:], min(len(found), GREP_COUNT + 1)
 
-    def _matches(self, regex: Any, first: int) -> Iterator[tuple[int, str]]:
+    def _matches(self, regex: Any, first: int, until: int) -> Iterator[tuple[int, str]]:
         log = self.log
         reported = first - 1
-        for start, end in log.spans(log.offset_of(first), log.size):
+        for start, end in log.spans(log.offset_of(first), until):
             number = log.line_at(start)
             carry = b""  # the end of a line too long for a block, so that a match across the cut is found
             for _, raw in log.blocks(start, end):
@@ -125,7 +135,7 @@ class Output:
                 number += text.count(b"\n", position)
 
     def _excerpt(self, start: int, end: int, limit: int, cleaner: Callable[..., str], skip: int = 0) -> Excerpt:
-        """The range in at most about `limit` characters: its head and tail, if it is longer."""
+        """The range in at most `limit` characters: its head and tail, if it is longer."""
         log = self.log
         tidy = partial(cleaner, final=self.final, cols=self.cols)
         spans = log.spans(start, end)
@@ -149,11 +159,12 @@ class Output:
             if b"\r" in raw[raw.rfind(b"\n") + 1 : -1]:
                 raw = raw[: raw.rfind(b"\n") + 1]  # a progress line, cut off before its last frame
             head = cleaner(raw, final=False, cols=self.cols)[skip:]
-            tail = tidy(log.read(max(last - window, tail_start), last))
+            tail = tidy(log.read(max(last - window, tail_start), last).lstrip(_CONTINUATION))
             total, unit = sum(last - first for first, last in spans), "bytes"
+        limit = max(limit - _NOTICE_CHARS - len(notice), limit // 2)
         head = _whole_lines(head[: limit // 3], keep_start=True)
         tail = _whole_lines(tail[max(len(tail) - limit + len(head), 0) :], keep_start=False)
-        left_out = f"[… {total - len(head) - len(tail):,} {unit} left out; `process log` has them …]"
+        left_out = f"[… {total - len(head) - len(tail):,} {unit} left out …]"
         return Excerpt(f"{head.removesuffix(chr(10))}\n{left_out}{notice or chr(10)}{tail}", True)
 
     def gap_notice(self) -> str:

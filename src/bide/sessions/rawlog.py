@@ -145,9 +145,10 @@ def trim(folder: str) -> None:
         os.rename(draft, segment_path(folder, end))
         records.write(status, record)
         for offset in segment_offsets(folder):
-            if offset == 0:
-                os.truncate(segment_path(folder, 0), start)
+            path = segment_path(folder, offset)
+            if offset < start:
+                os.truncate(path, min(start - offset, os.stat(path).st_size))
             elif offset != end:
-                os.unlink(segment_path(folder, offset))
+                os.unlink(path)
     finally:
         os.close(status)

@@ -18,7 +18,7 @@ from bide.sessions.rawlog import LineIndex, RawLog
 from bide.wakes.inbox import Reader
 
 T = TypeVar("T")
-_QUICK_BYTES = 1 << 14  # reading this much costs less than going to a thread
+_QUICK_BYTES = 1 << 13  # reading this much costs less than going to a thread
 _HOLDER_PATIENCE = 5.0
 
 
@@ -50,6 +50,11 @@ class Session:
         """Whether it is known to be waiting for input."""
         reading = self.record["reading"]
         return self.stdin_writable and (reading == "blocked" or (reading == "unknown" and self.record["secret"]))
+
+    @property
+    def newly_blocked(self) -> bool:
+        """Whether it is waiting for input, and its owner has not been told so since the last."""
+        return self.blocked and self.row.asked < self.record["inputs"]
 
     @property
     def needs_human(self) -> bool:
@@ -103,7 +108,9 @@ class Session:
         if not self.link:
             raise Gone("it has ended" if self.row.ending else "its holder does not answer")
         try:
-            await asyncio.wait_for(self.link.ask(op, **fields), _HOLDER_PATIENCE)
+            # Sent before anything else can run: a holder that has finished may be given another command.
+            async with asyncio.timeout(_HOLDER_PATIENCE):
+                await self.link.ask(op, **fields)
         except TimeoutError:
             raise Gone("its holder does not answer; has it been stopped?") from None
 
@@ -128,7 +135,7 @@ class Session:
             return reader(Output(log, not self.row.held, self.row.cols))
 
     async def read(self, reader: Callable[[Output], T]) -> T:
-        if not self.row.held and self.record["size"] <= _QUICK_BYTES and self.status != "lost":
+        if not self.row.held and self.record["size"] <= _QUICK_BYTES:
             return self.read_now(reader)
         return await asyncio.to_thread(self.read_now, reader)
 

@@ -89,12 +89,23 @@ def environment(inherited: Mapping[str, str], additions: Mapping[str, str], cwd:
         env["TERM"] = "xterm-256color"
         for name in env.keys() & {"COLUMNS", "LINES"}:
             env[name] = ""  # they describe the caller's terminal, and would win over this one's size
+        _allow_editors(env)
     env.update(additions)
     if not pty:
         env.setdefault("GIT_TERMINAL_PROMPT", "0")
         if not additions.keys() & {"EDITOR", "VISUAL", "GIT_EDITOR"}:
             _refuse_editors(env)
     return env
+
+
+def _allow_editors(env: dict[str, str]) -> None:
+    """The caller may itself be a command that bide ran without a terminal."""
+    if env.get("GIT_EDITOR") == _NO_EDITOR:
+        del env["GIT_EDITOR"]
+    for name in [name for name, value in env.items() if value == _NO_EDITOR]:
+        env[name.replace("VALUE", "KEY")] = "bide.unused"  # removing it would leave a hole in git's numbering
+        env[name] = ""
+        env.pop("GIT_TERMINAL_PROMPT", None)
 
 
 def _refuse_editors(env: dict[str, str]) -> None:

@@ -20,7 +20,7 @@ def adopt_abandoned(sessions: Sessions, now: float) -> None:
     for session in list(sessions.unsaved):
         sessions.save(session)
     for session in list(sessions.active.values()):
-        if session.row.role != "foreground":
+        if session.row.role != "foreground" or session.row.removed:
             continue
         if (session.attendant and session.attendant.open) or not session.attended_at:
             session.attended_at = now

@@ -15,6 +15,7 @@ from bide.core.errors import Refusal, choose, fold, shown, suggestion
 S = TypeVar("S", bound=Struct)
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+_TEXTUAL = (inspect.StrType, inspect.AnyType, inspect.UnionType)
 _NAME = re.compile(r"[^=\x00]+")
 
 
@@ -40,7 +41,10 @@ def parse(raw: Mapping[str, Any], kind: type[S]) -> S:
         if not field:
             names = [known.encode_name for known in fields]
             raise Refusal(f"there is no field {shown(given)}. {suggestion(given, names)}")
-        value = _coerce(value, _bare(field.type), given)
+        shape = _bare(field.type)
+        if value == "" and not field.required and not isinstance(shape, _TEXTUAL):
+            continue  # some models fill in every field
+        value = _coerce(value, shape, given)
         if values.setdefault(field.name, value) != value:
             raise Refusal(f"{field.encode_name} is given twice, once as {given}={shown(value)}. Keep one.")
     for field in fields:

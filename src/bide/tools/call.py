@@ -41,6 +41,12 @@ class ToolCall:
     def now(self) -> float:
         return self.services.clock.now()
 
+    @property
+    def text_room(self) -> int:
+        """How much output fits in a result's text, beside what bide says about it."""
+        limit = self.settings.tools.exec.pending_max_output_chars
+        return limit - min(400, limit // 4)
+
     def directory(self, workdir: str | None) -> str:
         check_text(workdir or "", "workdir")
         if not workdir and not self.caller.place.cwd:

@@ -10,7 +10,7 @@ from bide.core.conversations import Subject
 from bide.core.errors import Refusal
 from bide.core.times import span
 from bide.sessions import report
-from bide.sessions.manager import Launch
+from bide.sessions.launch import Launch
 from bide.sessions.output import Excerpt, Output
 from bide.sessions.session import Session
 from bide.tools.arguments import about, check_env, parse
@@ -20,6 +20,8 @@ DESCRIPTION = """\
 Run a shell command. One that outlasts yieldMs, or stops to ask for input, goes on in the background and \
 returns a sessionId. Start long work once, then park with for_process: never sleep or poll in a loop. \
 Use pty for editors, REPLs and prompts."""
+SYNCHRONOUS_DESCRIPTION = "Run a shell command and wait for it to end. It gets no input."
+BACKGROUND_FIELDS = ("yieldMs", "background", "stdin")
 
 _START_PATIENCE = 30.0
 _WANTS_TERMINAL = re.compile(
@@ -63,6 +65,7 @@ async def run(call: ToolCall, raw: dict[str, Any]) -> Result:
             wait = min(max(config.background_ms if args.yield_ms is None else args.yield_ms, 10), 120_000) / 1000
             left = min(session.row.started_at + wait - call.now(), wait)
             await session.until(lambda: session.row.ending or session.blocked, left)
+            await session.refresh()  # a holder does not volunteer how much has been printed
         if session.row.ending and (synchronous or not args.background or not session.record["pid"]):
             return await finished(call, session)
     return _backgrounded(call, session)
@@ -114,12 +117,11 @@ async def finished(call: ToolCall, session: Session, *, streamed: bool = False) 
 
     def read(output: Output) -> tuple[Excerpt, Excerpt]:
         whole = output.everything(config.max_output_chars)
-        limit = config.pending_max_output_chars
+        limit = call.text_room
         return whole, whole if len(whole.text) <= limit else output.everything(limit)
 
     size = session.record["size"]
-    empty = not size and session.status != "lost"
-    whole, brief = (Excerpt(""), Excerpt("")) if empty else await session.read(read)
+    whole, brief = await session.read(read) if size else (Excerpt(""), Excerpt(""))
     details = report.status_fields(session, call.now()) | {"aggregated": whole.text}
     if whole.truncated:
         details["truncated"] = True
@@ -130,14 +132,15 @@ async def finished(call: ToolCall, session: Session, *, streamed: bool = False) 
         row.exit_seen = True
         call.services.sessions.promote(session, told=True)
     success = session.status == "completed" and details["exitCode"] == 0
-    verdict = report.verdict(session)
+    managed = "process" not in call.settings.tools.deny
+    verdict = f"The command {report.verdict(session)}."
     if session.status == "completed":
         verdict = f"Exit code {details['exitCode']}."
     text = paragraphs(
-        not success and (verdict if session.status == "completed" else f"The command {verdict}."),
+        not success and verdict,
         brief.text if brief.text.strip() else "(no output)",
-        brief.truncated and f"Read the rest with process log, sessionId {session.id} (offset, limit or grep).",
-        report.leftover_advice(session),
+        managed and brief.truncated and f"Read the rest with process log, sessionId {session.id} (offset or grep).",
+        managed and report.leftover_advice(session),
         not success and terminal_hint(session, brief.text),
     )
     receipt = Receipt(session.id, cursor=size, exit_seen=True, discard=row.role == "foreground")

@@ -10,7 +10,7 @@ from bide.core.errors import Refusal, shown, suggestion
 from bide.core.times import span
 from bide.sessions import report
 from bide.sessions.names import derive_name
-from bide.sessions.output import Output, Page
+from bide.sessions.output import GREP_COUNT, Output, Page
 from bide.sessions.session import Session
 from bide.tools import process_input
 from bide.tools.arguments import parse
@@ -54,7 +54,7 @@ async def _list(call: ToolCall) -> Result:
         )
         state = "is waiting for input" if fields["waitingForInput"] else report.verdict(session)
         lines.append(f"{session.id} {visible(row.title or name)} {state} ({span(seconds)}): {shown(row.command)}")
-    limit = call.settings.tools.exec.pending_max_output_chars
+    limit = call.text_room
     text = "\n".join(lines) or "No sessions."
     if len(text) > limit:
         kept = text[:limit].rpartition("\n")[0]
@@ -89,8 +89,8 @@ async def _page(call: ToolCall, args: ProcessArgs, session: Session) -> tuple[st
 
         total = output.log.total_lines()
         whole = page(config.max_output_chars)
-        fits = len(whole.text) <= config.pending_max_output_chars
-        return whole, whole if fits else page(config.pending_max_output_chars), total
+        fits = len(whole.text) <= call.text_room
+        return whole, whole if fits else page(call.text_room), total
 
     whole, brief, total = await session.read_lines(read)
     details = {"output": whole.text, "totalLines": total, "offset": whole.first, "truncated": whole.truncated}
@@ -107,7 +107,7 @@ async def _page(call: ToolCall, args: ProcessArgs, session: Session) -> tuple[st
 
 
 async def _search(call: ToolCall, args: ProcessArgs, session: Session) -> tuple[str, dict[str, Any]]:
-    config, pattern, count = call.settings.tools.exec, args.grep or "", min(args.limit or _DEFAULT_LINES, 10_000)
+    config, pattern, count = call.settings.tools.exec, args.grep or "", min(args.limit or _DEFAULT_LINES, GREP_COUNT)
 
     def read(output: Output) -> tuple[list[tuple[int, str]], int, int, str]:
         return *output.grep(pattern, args.offset, count), output.log.total_lines(), output.gap_notice().strip()
@@ -121,10 +121,11 @@ async def _search(call: ToolCall, args: ProcessArgs, session: Session) -> tuple[
         return sorted(kept)
 
     matches, found, total, gap = await session.read_lines(read)
-    whole, brief = fitting(matches, config.max_output_chars), fitting(matches, config.pending_max_output_chars)
+    whole, brief = fitting(matches, config.max_output_chars), fitting(matches, call.text_room)
+    how_many = f"More than {GREP_COUNT}" if found > GREP_COUNT else found
     text = paragraphs(
         *(f"{number}: {line}" for number, line in brief),
-        f"[{found} of {total} lines match; {len(brief)} shown, each with its offset.]",
+        f"[{how_many} of {total} lines match; {len(brief)} shown, each with its offset.]",
         gap,
     )
     details = {"output": "".join(f"{line}\n" for _, line in whole), "lines": [number for number, _ in whole]}

@@ -69,7 +69,7 @@ async def wait_for_news(session: Session, seconds: float) -> None:
     end = loop.time() + seconds
 
     def stopped() -> bool:
-        return bool(row.ending) or (session.blocked and row.asked < session.record["inputs"])
+        return bool(row.ending) or session.newly_blocked
 
     seen = row.cursor
     while not stopped() and (left := end - loop.time()) > 0:
@@ -85,11 +85,11 @@ async def news(call: ToolCall, session: Session, lead: str = "") -> Result:
     config, row = call.settings.tools.exec, session.row
     # The state is taken first, so that a result which shows the exit has all the output before it.
     fields, line, seen = state_fields(call, session), state_line(call, session), receipt(call, session, 0)
-    cursor, flushed = row.cursor, row.exit_seen and not row.held
+    cursor, flushed = row.cursor, row.exit_seen and not row.held and row.cursor >= session.record["size"]
 
     def read(output: Output) -> tuple[Excerpt, Excerpt, Excerpt, int]:
         new = output.since(cursor, config.max_output_chars, flushed=flushed)
-        limit = config.pending_max_output_chars
+        limit = call.text_room
         brief = new if len(new.text) <= limit else output.since(cursor, limit, flushed=flushed)
         return new, brief, output.everything(config.max_output_chars), output.log.size
 
@@ -104,6 +104,7 @@ async def news(call: ToolCall, session: Session, lead: str = "") -> Result:
         lead,
         failed and line,
         brief.text or "(no new output)",
+        brief.truncated and "Read the rest with process log (offset, limit or grep).",
         not failed and line,
         failed and terminal_hint(session, brief.text),
     )

@@ -29,8 +29,12 @@ def definitions(settings: Settings, *, for_agent: bool) -> list[dict[str, Any]]:
         park_args.Manage,
         *([park_args.Ahead] if for_agent else []),
     ]
+    exec_text, exec_fields = exec_tool.DESCRIPTION, properties(exec_tool.ExecArgs)
+    if "process" in settings.tools.deny:
+        exec_text = exec_tool.SYNCHRONOUS_DESCRIPTION
+        exec_fields = {name: shape for name, shape in exec_fields.items() if name not in exec_tool.BACKGROUND_FIELDS}
     tools = [
-        ("exec", exec_tool.DESCRIPTION, properties(exec_tool.ExecArgs), "command"),
+        ("exec", exec_text, exec_fields, "command"),
         ("process", process.DESCRIPTION, properties(ProcessArgs), "action"),
         ("park", park.DESCRIPTION, mode | properties(*kinds), "mode"),
     ]

@@ -1,0 +1,76 @@
+"""A request to run a command, and what it becomes: a row for the store and a spec for a holder."""
+
+import os
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from bide.core.caller import Place
+from bide.core.sessions import Role, SessionRow
+from bide.core.settings import Settings
+from bide.holder.spawn import Spec
+from bide.sessions import shell
+from bide.wakes import desktop
+
+_SMALLEST_CAP = 4096
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    key: str
+    owner: str
+    role: Role
+    command: str
+    place: Place
+    settings: Settings
+    timeout: float
+    env: Mapping[str, str] = field(default_factory=dict)
+    stdin: bool = False
+    pty: tuple[int, int] | None = None
+    title: str | None = None
+    feed: str | None = None
+    split_stderr: bool = False
+    cap: int | None = None
+
+    def row(self, now: float) -> SessionRow:
+        config = self.settings.tools.exec
+        row = SessionRow(
+            id=random.choice("abcdf") + os.urandom(6).hex()[1:],  # never readable as a number
+            key=self.key,
+            owner=self.owner,
+            role=self.role,
+            command=self.command,
+            cwd=self.place.cwd,
+            started_at=now,
+            timeout=self.timeout,
+            cap=max(self.cap or config.max_log_bytes, _SMALLEST_CAP),
+            keep_seconds=config.cleanup_ms / 1000,
+            notify="always" if config.notify_on_exit_empty_success else "unless-silent",
+            title=self.title,
+            cols=self.pty[0] if self.pty else 0,
+        )
+        if self.role == "internal" or not config.notify_on_exit:
+            row.notify = "never"
+        if self.pty and self.settings.notify.desktop:
+            row.desktop = desktop.desktop_env(self.place.env)
+        return row
+
+    def spec(self, row: SessionRow, folder: str) -> Spec:
+        env = shell.environment(self.place.env, self.env, row.cwd, pty=bool(self.pty))
+        program = shell.find_shell(self.settings.tools.exec.shell, self.place.env)
+        spec = Spec(
+            folder=folder,
+            argv=shell.invocation(program, self.command, env),
+            env=env,
+            cwd=row.cwd,
+            umask=self.place.umask,
+            timeout=self.timeout,
+            cap=row.cap,
+            stdin=self.stdin or self.feed is not None,
+            splitStderr=self.split_stderr,
+        )
+        if self.pty:
+            spec["pty"] = list(self.pty)
+        if self.feed is not None:
+            spec["feed"] = self.feed
+        return spec
