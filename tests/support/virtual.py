@@ -37,9 +37,10 @@ class FakeClock(Clock):
         return self._now
 
     def set(self, now):
-        self._now = now
+        set_back, self._now = now < self._now, now
         for alarm, until in self._sleepers.items():
-            if until is not None and until <= now and not alarm.done():
+            # A real wait is short, so whoever waits for a time soon sees that the clock has been set back.
+            if until is not None and (until <= now or set_back) and not alarm.done():
                 alarm.set_result(None)
 
     def alarms(self):
@@ -113,6 +114,8 @@ class Virtual:
     def jump(self, seconds):
         """A suspend, or with a negative number a clock set back. `clock.set` does the same without settling."""
         self.clock.set(self.now + seconds)
+        for _ in range(5 if seconds < 0 else 0):  # the turns of the loop that it takes a sleeper to act
+            self.run(asyncio.sleep(0))
         self.settle()
 
     def settle(self):

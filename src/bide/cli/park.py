@@ -29,6 +29,7 @@ _OPTIONS = (
     "body",
     "workdir",
     "host",
+    "node",
 )
 _EXAMPLES = """\
 examples:
@@ -75,7 +76,8 @@ def define_park(parser: ArgumentParser) -> None:
     parser.add_argument("--body", help="for_url: the request's body")
     parser.add_argument("-C", "--workdir", metavar="DIR", help="for_cmd: where to run it")
     parser.add_argument("-e", "--env", action="append", metavar="NAME=VALUE", help="for_cmd: add a variable")
-    parser.add_argument("--host", help="for_port: default localhost")
+    parser.add_argument("--host", help="for_port: default localhost; for_cmd: gateway, sandbox or node")
+    parser.add_argument("--node", help="for_cmd: the node to run it on")
 
 
 def run_park(args: Namespace) -> int:
@@ -147,6 +149,8 @@ def _wait(client: Client, job: str, *, progress: bool) -> View | None:
 def _report(client: Client, args: Namespace, view: View) -> int:
     wake, session = view.get("wake"), view.get("thenSessionId")
     code = 0 if view.get("outcome") in SUCCESSES else 124 if view.get("outcome") == "timeout" else 1
+    if view.get("then") and not session:
+        code = code or 1  # it could not be started, and the wake says why
     text = wake["text"] if wake else f"Park {view['token']} was cancelled."
     if session and args.json:
         view["thenResult"] = tool_result(client, args, "exec.result", {"session": session}, None)

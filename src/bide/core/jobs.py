@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from bide.core.caller import Place
-from bide.core.states import JobStatus, Outcome
+from bide.core.states import SUCCESSES, JobStatus, Outcome
 
 
 class _Condition(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="mode"):
@@ -23,7 +23,7 @@ class Polled(_Condition, frozen=True, kw_only=True):
 
 
 class Url(Polled, frozen=True, kw_only=True, tag="url"):
-    url: str  # as shown: its password, headers and body are sealed
+    url: str  # as shown: the real one is sealed, with the headers and body
     method: str = "GET"
     success_when: tuple[str, ...] = ()
     fail_when: tuple[str, ...] = ()
@@ -78,6 +78,7 @@ class Watch(Struct, kw_only=True, omit_defaults=True):
     validators: dict[str, str] = {}  # headers that make the next request conditional
     scanned: int = 0  # how much of a process's output the matchers have seen
     hits: list[str] = []  # the matchers that it has satisfied
+    hit_line: str = ""  # the line of output that satisfied the last of them
     signals: list[str] = []  # the texts of signals not yet judged
 
 
@@ -95,6 +96,7 @@ class Request(Struct, frozen=True, omit_defaults=True):
     headers: dict[str, str] = {}
     body: str | None = None
     env: dict[str, str] = {}
+    filled: tuple[str, ...] = ()  # the values of the variables that went into the headers
 
 
 class Secrets(Struct, frozen=True):
@@ -115,7 +117,33 @@ class Park(Struct, kw_only=True, omit_defaults=True, tag="park", tag_field="kind
     note_key: str = ""  # of the request that added the last note, so that asking again adds nothing
     cause: str = ""  # of an `error` that was no one condition's
     then: str | None = None
+    then_owed: bool = False  # it has ended well, and its command has yet to be started
     then_session: str | None = None
+
+    def verdict(self, part: int | Group | None = None) -> Outcome | None:
+        """What the verdicts of its conditions add up to, so far."""
+        part = self.group if part is None else part
+        if isinstance(part, int):
+            return self.watches[part].verdict
+        verdicts = [self.verdict(member) for member in part.of]
+        if "failed" in verdicts:
+            return "failed"
+        if part.kind == "any" and any(verdict in SUCCESSES for verdict in verdicts):
+            return "matched" if "matched" in verdicts else "elapsed"
+        if "error" in verdicts:
+            return "error"
+        if part.kind == "any":
+            return "timeout" if all(verdicts) else None
+        return "timeout" if "timeout" in verdicts else "matched" if all(verdicts) else None
+
+    def open_watches(self, part: int | Group | None = None) -> dict[int, Watch]:
+        """Those that can still matter, by index. A group that has its verdict keeps it, so its members drop out."""
+        part = self.group if part is None else part
+        if self.verdict(part):
+            return {}
+        if isinstance(part, int):
+            return {part: self.watches[part]}
+        return {index: watch for member in part.of for index, watch in self.open_watches(member).items()}
 
 
 class Schedule(Struct, kw_only=True, omit_defaults=True, tag="schedule", tag_field="kind"):
@@ -132,6 +160,8 @@ class Schedule(Struct, kw_only=True, omit_defaults=True, tag="schedule", tag_fie
     runs: int = 0
     current: str | None = None  # the session or conversation of the run in progress
     latest: str | None = None  # that of the last run to start
+    recent: list[str] = []  # the sessions or conversations of the runs that are still kept
+    dropped: int = 0  # wakes that newer ones pushed out, since the inbox last had room
     last: str = ""
 
 
@@ -164,15 +194,19 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     def pending(self) -> bool:
         return self.status in ("waiting", "paused")
 
+    @property
+    def owes_command(self) -> bool:
+        return isinstance(self.plan, Park) and self.plan.then_owed
+
     def topics(self) -> set[str]:
         """The events that it still waits for."""
         if not self.pending:
-            return set()
+            return {"then"} if self.owes_command else set()
         if isinstance(self.plan, Schedule):
             return {f"exit:{self.plan.current}"} if self.plan.current else set()
         topics = set()
-        for watch in self.plan.watches:
-            match None if watch.verdict else watch.condition:
+        for watch in self.plan.open_watches().values():
+            match watch.condition:
                 case Process(session_id=session_id, own=own):
                     topics |= {f"exit:{session_id}", f"claim:{session_id}"} if own else {f"exit:{session_id}"}
                 case Event(name=name):

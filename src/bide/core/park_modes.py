@@ -1,6 +1,6 @@
 """The modes of `park`, and the names that they go by."""
 
-from bide.core.errors import choose
+from bide.core.errors import choose, fold
 
 # Each mode, with the field that the command line takes without a flag.
 MAIN_FIELDS = {
@@ -33,3 +33,7 @@ _SPELLINGS = {spelling: mode for mode in MAIN_FIELDS for spelling in (mode, *_AL
 
 def mode_named(name: object) -> str:
     return choose(name, "mode", _SPELLINGS)
+
+
+def is_mode(name: object, mode: str) -> bool:
+    return isinstance(name, str) and fold(name) in map(fold, (mode, *_ALIASES.get(mode, ())))

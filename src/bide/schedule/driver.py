@@ -13,6 +13,7 @@ Tick = Callable[[str], Awaitable[float | None]]
 
 _BATCH = 16  # small, so that callers are served between the batches of a large backlog
 _RETRY_SECONDS = 5.0
+_SET_BACK_SECONDS = 2.0
 
 
 class Driver(Protocol):
@@ -46,9 +47,14 @@ class EmbeddedDriver:
     async def run(self, tick: Tick) -> None:
         tasks = Tasks()
         await self._persist(self._store.jobs.release_all)
+        latest = self._clock.now()
         try:
             while True:
                 try:
+                    # Polls keep their pace when the clock is set back, and only a tick can move them.
+                    if self._clock.now() < latest - _SET_BACK_SECONDS:
+                        self._store.jobs.arm_all()
+                    latest = self._clock.now()
                     due = self._store.jobs.claim_due(self._clock.now(), _BATCH)
                     next_due = self._store.jobs.next_due()
                 except StoreError:

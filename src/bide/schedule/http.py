@@ -15,11 +15,13 @@ from weakref import WeakValueDictionary
 from bide.core import limits
 from bide.core.errors import BideError, Refusal, shown
 from bide.core.version import VERSION
+from bide.schedule.masking import public_url
 
 if TYPE_CHECKING:
     import httpx2
 
 AT_ONCE, AT_ONCE_PER_ORIGIN = 256, 64
+VALIDATORS = ("if-none-match", "if-modified-since")
 _KEEP_ALIVE_SECONDS = 75.0
 _REDIRECTS = (301, 302, 303, 307, 308)
 _CA_FILES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
@@ -30,12 +32,17 @@ class HttpFailure(BideError):
     """No response came."""
 
 
+class HttpTimeout(HttpFailure):
+    pass
+
+
 @dataclass
 class Response:
     status: int
     headers: Mapping[str, str]  # by lower-case name
     body: bytearray = field(default_factory=bytearray)
     cut: str = ""  # why this is not the whole answer
+    redirected: bool = False
 
     def text(self) -> str:
         charset = self.headers.get("content-type", "").lower().partition("charset=")[2].split(";")[0]
@@ -45,19 +52,22 @@ class Response:
             return self.body.decode(errors="replace")
 
 
-def network_env(env: Mapping[str, str]) -> dict[str, str]:
-    """The part of an environment that bears on requests."""
-    return {k: v for k, v in env.items() if k.lower() in _PROXIES or k in (*_CA_FILES, "SSL_CERT_DIR")}
+def network_env(env: Mapping[str, str], cwd: str = "") -> dict[str, str]:
+    """The part of an environment that bears on requests, with its paths as they read from `cwd`."""
+    paths = {name: os.path.join(cwd, env[name]) for name in (*_CA_FILES, "SSL_CERT_DIR") if env.get(name)}
+    return paths | {name: value for name, value in env.items() if name.lower() in _PROXIES}
 
 
 def check_url(url: str, name: str = "url") -> None:
     try:
         parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and " " not in parts.netloc
     except ValueError:
         usable = False
     if not usable or not url.isprintable() or len(url) > 8192:
-        raise Refusal(f"{name} {shown(url)} is not a web address. Write it like https://example.com/status.")
+        raise Refusal(
+            f"{name} {shown(public_url(url))} is not a web address. Write it like https://example.com/status."
+        )
 
 
 def origin(url: str) -> str:
@@ -93,17 +103,19 @@ class Http:
         got: list[Response] = []
         try:
             async with asyncio.timeout(seconds):
-                for _ in range(limits.PROBE_REDIRECTS + 1):
+                for hop in range(limits.PROBE_REDIRECTS + 1):
                     got.clear()
                     await self._exchange(method, url, headers, body, env, got)
                     response = got[0]
+                    response.redirected = hop > 0
                     if response.status not in _REDIRECTS or "location" not in response.headers:
                         return response
                     target = urljoin(url, response.headers["location"])
                     if not may_follow or not await may_follow(response.status, target):
                         return response
-                    if origin(target) != origin(url):
-                        headers = {}
+                    # A validator belongs to the address that gave it, and the rest to that origin.
+                    kept = {name: value for name, value in headers.items() if name not in VALIDATORS}
+                    headers = kept if origin(target) == origin(url) else {}
                     if response.status <= 303 and method != "HEAD":
                         method, body = "GET", None
                     url = target
@@ -111,7 +123,7 @@ class Http:
                 return response
         except TimeoutError:
             if not got:
-                raise HttpFailure(f"no answer within {seconds:.3g}s") from None
+                raise HttpTimeout(f"no answer within {seconds:.3g}s") from None
             got[0].cut = f"cut off after {seconds:.3g}s"
             return got[0]
         except ValueError as error:
@@ -177,9 +189,9 @@ def _build_transport(proxy: str, ca_file: str, ca_folder: str) -> "httpx2.AsyncH
 
     importlib.import_module("anyio._backends._asyncio")  # here, so that the first request does not stall the loop
     try:
-        custom = ssl.create_default_context(cafile=ca_file or None, capath=ca_folder or None)
+        custom = (ca_file or ca_folder) and ssl.create_default_context(cafile=ca_file or None, capath=ca_folder or None)
         return httpx2.AsyncHTTPTransport(
-            verify=custom if ca_file or ca_folder else True,
+            verify=custom or True,
             trust_env=False,
             proxy=proxy or None,
             limits=httpx2.Limits(max_keepalive_connections=64, keepalive_expiry=_KEEP_ALIVE_SECONDS),

@@ -61,7 +61,8 @@ class Jobs:
 
     def end(self, job: Job, status: Literal["done", "cancelled"]) -> bool:
         """Returns False if it had ended already."""
-        job.status, job.ended_at, job.sealed = status, job.ended_at or self.clock.now(), None
+        job.status, job.ended_at = status, job.ended_at or self.clock.now()
+        job.sealed = job.sealed if job.owes_command else None
         with self.store.transaction():
             if moved := self.store.jobs.move(job):
                 self.record(job, "outcome" if job.outcome else status, job.outcome or "")

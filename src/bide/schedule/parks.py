@@ -2,21 +2,24 @@
 
 import asyncio
 import copy
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
 
 from bide.core import limits
 from bide.core.conversations import Subject
 from bide.core.crash import crash_point
 from bide.core.errors import BideError, Refusal, only_match
-from bide.core.jobs import Event, Job, Process, Secrets, Watch
+from bide.core.jobs import Event, Job, Polled, Process, Secrets, Watch
 from bide.core.states import SUCCESSES, Outcome
 from bide.core.wakes import Wake
 from bide.policy.gate import refuse_if_denied
 from bide.schedule.checks import Checks
 from bide.schedule.jobs import Jobs
-from bide.schedule.verdicts import outcome_of, wake_text
+from bide.schedule.verdicts import wake_text
 from bide.sessions.manager import Launch
 from bide.store.database import StoreError
+
+_WAKE_CHARS = 30_000  # at four bytes each, within what Linux allows one variable
 
 
 class Parks:
@@ -40,8 +43,9 @@ class Parks:
         with self._store.transaction():
             self._jobs.add(job, job.park.summary, 0 if processes else min(watch.due_at for watch in watches))
             for condition in processes:
-                if condition.own:
-                    self._store.wakes.delete(f"exec-{condition.session_id}-exit")
+                wake = self._store.wakes.get(f"exec-{condition.session_id}-exit")
+                if condition.own and wake and wake.state != "delivered":
+                    self._store.wakes.delete(wake.id)
 
     async def tick(self, job_id: str) -> float | None:
         """Check whatever is due, and end the park as soon as its outcome is plain.
@@ -49,36 +53,61 @@ class Parks:
         Conditions are checked side by side, so that a slow probe of one does not make another late.
         """
         checking: dict[int, asyncio.Task[None]] = {}
+        checked: set[int] = set()  # since the last poke
         alone = asyncio.Lock()
-        stirred = True
         with self._jobs.changes.listen(job_id) as poked:
             try:
                 while (job := self._store.jobs.get(job_id)) and job.status == "waiting":
-                    if outcome := outcome_of(job.park):
-                        await self.finish(job, outcome)
+                    if outcome := job.park.verdict():
+                        job = await self.finish(job, outcome)
                         break
-                    idle = {i: w for i, w in enumerate(job.park.watches) if i not in checking and not w.verdict}
+                    watches = job.park.open_watches()
+                    for index in checking.keys() - watches.keys():
+                        checking[index].cancel()
+                        self._checks.stop(job, [index])
+                    idle = {index: watch for index, watch in watches.items() if index not in checking}
+                    self._keep_pace(job, idle.values())
                     for index, watch in list(idle.items()):
-                        if self._checks.wanted(watch) and (stirred or watch.due_at <= self._clock.now()):
+                        if self._checks.wanted(watch, stirred=index not in checked):
+                            checked.add(index)
                             checking[index] = asyncio.create_task(self._check(job, index, idle.pop(index), alone))
                     due = min((watch.due_at for watch in idle.values()), default=None)
                     if not checking:
                         return due
-                    pause = asyncio.create_task(self._clock.wait(poked, due))
-                    try:
-                        await asyncio.wait([pause, *checking.values()], return_when=asyncio.FIRST_COMPLETED)
-                    finally:
-                        pause.cancel()
-                    stirred = pause.done() and not pause.cancelled()
+                    if await self._poked_before(checking.values(), poked, due):
+                        checked.clear()
                     for index in [index for index, task in checking.items() if task.done()]:
-                        checking.pop(index).result()
+                        if not (task := checking.pop(index)).cancelled():
+                            task.result()
             finally:
                 for task in checking.values():
                     task.cancel()
                 await asyncio.gather(*checking.values(), return_exceptions=True)
-        if job and job.status != "waiting":
+        if job:
             self._checks.stop(job)
+            if job.owes_command:
+                self.start_command(job.id)
         return None
+
+    async def _poked_before(
+        self, checks: Iterable["asyncio.Task[None]"], poked: asyncio.Event, due: float | None
+    ) -> bool:
+        """Wait for a check to end, a poke or the due time. Returns False if it was only the first."""
+        pause = asyncio.create_task(self._clock.wait(poked, due))
+        try:
+            await asyncio.wait([pause, *checks], return_when=asyncio.FIRST_COMPLETED)
+            return pause.done()
+        finally:
+            pause.cancel()
+
+    def _keep_pace(self, job: Job, watches: Iterable[Watch]) -> None:
+        """A clock that is set back leaves the next probe more than an interval away."""
+        for watch in watches:
+            if isinstance(watch.condition, Polled):
+                latest = max(self._clock.now() + watch.condition.interval, watch.not_before)
+                if watch.due_at > latest:
+                    watch.due_at = latest
+                    self._store.jobs.update(job)
 
     async def _check(self, job: Job, index: int, before: Watch, alone: asyncio.Lock) -> None:
         watch = copy.deepcopy(before)
@@ -87,10 +116,11 @@ class Parks:
         except StoreError:
             raise
         except BideError as error:
-            watch.verdict, watch.last = "error", str(error)
+            watch.verdict, watch.last, watch.last_at = "error", str(error), self._clock.now()
         with self._store.transaction(durable=False):
             # Notes and signals may have come meanwhile, so only this watch is written back.
-            if (current := self._store.jobs.get(job.id)) and current.pending:
+            current = self._store.jobs.get(job.id)
+            if current and current.pending and index in current.park.open_watches():
                 watch.signals += current.park.watches[index].signals[len(before.signals) :]
                 current.park.watches[index] = watch
                 self._store.jobs.update(current)
@@ -98,61 +128,95 @@ class Parks:
                     self._jobs.record(job, "probe", watch.last.partition("\n")[0])
 
     async def finish(self, job: Job, outcome: Outcome, cause: str = "") -> Job:
-        """Write the outcome, its wake and the start of its command together, unless it has ended already."""
-        try:
-            then = await self._prepare_then(job) if job.pending and outcome in SUCCESSES else None
-            return self._finish(job, outcome, cause, then)
-        except StoreError:
-            raise
-        except BideError as error:
-            return self._finish(job, "error", f"it was {outcome}, but its command cannot run: {error}", None)
-
-    def _finish(self, job: Job, outcome: Outcome, cause: str, then: Callable[[Job], Launch] | None) -> Job:
+        """Write the outcome and its wake together, unless it has ended already, and then start its command."""
+        if job.pending and job.park.then and outcome in SUCCESSES:
+            try:
+                launch = self._launch(job, "")
+                await refuse_if_denied(Subject(kind="command", text=launch.command), launch.settings)
+            except StoreError:
+                raise
+            except BideError as error:
+                outcome, cause = "error", f"it was {outcome}, but its command cannot run: {error}"
         crash_point("before-outcome")
         with self._store.transaction():
             current = self._store.jobs.get(job.id)
             if not current or not current.pending:
                 return current or job
-            job = current
-            job.outcome, job.ended_at, job.park.cause = outcome, self._clock.now(), cause
-            if then:
-                job.park.then_session = self._jobs.sessions.start(then(job)).id
+            job, park = current, current.park
+            job.outcome, job.ended_at, park.cause = outcome, self._clock.now(), cause
+            park.then_owed = bool(park.then) and outcome in SUCCESSES
+            for watch in park.watches:
+                # An exit since the last look has had no wake of its own, so this one must tell of it.
+                self._checks.restate(watch)
             if self._jobs.end(job, "done"):
                 self._jobs.inbox.post(_wake(job))
+            if park.then_owed:
+                self._jobs.poke(job.id)  # in case the store fails in the next step
         crash_point("after-outcome")
         self._checks.stop(job)
+        return self.start_command(job.id) or job
+
+    def start_command(self, job_id: str) -> Job | None:
+        """Start the command that an ended park owes, if it does.
+
+        This is a step of its own because a session that is on record but was never seen to start is not run.
+        """
+        job = self._store.jobs.get(job_id)
+        if not job or not job.owes_command:
+            return None
+        park = job.park
+        with self._store.transaction():
+            try:
+                park.then_session = self._jobs.sessions.start(self._launch(job, wake_text(job))).id
+            except StoreError:
+                raise
+            except BideError as error:
+                park.cause = f"its command could not be started: {error}"
+            park.then_owed, job.sealed = False, None
+            self._jobs.record(job, "command", park.cause or f"started as session {park.then_session}")
+            self._save(job)
         return job
 
-    async def _prepare_then(self, job: Job) -> Callable[[Job], Launch] | None:
-        command = job.park.then
-        if not command or not job.sealed:
-            return None
+    def _launch(self, job: Job, text: str) -> Launch:
+        assert job.sealed and job.park.then
         place = self._jobs.sealer.unseal(job.sealed, Secrets).place
-        settings = self._jobs.settings.last_good(place.env)
-        await refuse_if_denied(Subject(kind="command", text=command), settings)
+        if not os.path.isdir(place.cwd):
+            raise Refusal(f"its directory {place.cwd} is gone")
+        text = text.replace("\0", "").encode(errors="replace").decode()
+        return Launch(
+            key=f"then:{job.id}",
+            owner=job.owner,
+            role="background",
+            command=job.park.then,
+            place=place,
+            settings=self._jobs.settings.last_good(place.env),
+            timeout=0,
+            env={"BIDE_TOKEN": job.park.token, "BIDE_OUTCOME": str(job.outcome), "BIDE_WAKE": text[:_WAKE_CHARS]},
+            feed=text + "\n",
+        )
 
-        def launch(ended: Job) -> Launch:
-            text = wake_text(ended).replace("\0", "")
-            return Launch(
-                key=f"then:{job.id}",
-                owner=job.owner,
-                role="background",
-                command=command,
-                place=place,
-                settings=settings,
-                timeout=0,
-                env={"BIDE_TOKEN": job.park.token, "BIDE_OUTCOME": str(ended.outcome), "BIDE_WAKE": text[:30_000]},
-                feed=text + "\n",
-            )
-
-        return launch
+    def _save(self, job: Job) -> None:
+        """Store a change, and put it in the wake too if that has yet to be delivered."""
+        self._store.jobs.update(job)
+        if wake := self._store.wakes.get(f"park-{job.id}"):
+            wake.text = wake_text(job)
+            self._store.wakes.update(wake, self._clock.now())
 
     def cancel(self, job: Job) -> Job:
         with self._store.transaction():
             if job.pending and self._jobs.end(job, "cancelled"):
+                self._give_back_exits(job)
                 self.on_cancel(job)
         self._checks.stop(job)
         return job
+
+    def _give_back_exits(self, job: Job) -> None:
+        """The park took the place of its sessions' exit wakes, and now it will not report those that have ended."""
+        for watch in job.park.watches:
+            if isinstance(watch.condition, Process) and watch.condition.own:
+                session = self._jobs.sessions.get(watch.condition.session_id)
+                if session and session.row.ending:
+                    self._jobs.sessions.save(session, announce=True)
 
     def add_note(self, job: Job, text: str, key: str) -> None:
         park, wake = job.park, self._store.wakes.get(f"park-{job.id}")
@@ -160,16 +224,17 @@ class Parks:
             return
         if not job.pending and (not wake or wake.state == "delivered"):
             raise Refusal(f"park {park.token[:8]} is over, so the note would reach nobody.")
-        if not text.strip() or len(text) > limits.NOTE_CHARS or len(park.notes) >= limits.NOTES:
-            raise Refusal(f"a park takes {limits.NOTES} notes of 1 to {limits.NOTE_CHARS} characters.")
+        if not text.strip():
+            raise Refusal("the note is empty. Give the text that should arrive with the wake.")
+        if len(text) > limits.NOTE_CHARS:
+            raise Refusal(f"the note is {len(text)} characters, over the limit of {limits.NOTE_CHARS}. Shorten it.")
+        if len(park.notes) >= limits.NOTES:
+            raise Refusal(f"park {park.token[:8]} has {limits.NOTES} notes, which is the limit. Resume it instead.")
         park.notes.append(text)
         park.note_key = key
         with self._store.transaction():
-            self._store.jobs.update(job)
             self._jobs.record(job, "note", text[:200])
-            if wake:
-                wake.text = wake_text(job)
-                self._store.wakes.update(wake, self._clock.now())
+            self._save(job)
 
     def signal(self, name: str, text: str, owner: str | None) -> list[Job]:
         """Returns the parks that were waiting for it."""
@@ -177,8 +242,8 @@ class Parks:
         jobs = [job for job in found if job and owner in (None, job.owner)]
         with self._store.transaction():
             for job in jobs:
-                for watch in job.park.watches:
-                    if isinstance(watch.condition, Event) and watch.condition.name == name and not watch.verdict:
+                for watch in job.park.open_watches().values():
+                    if isinstance(watch.condition, Event) and watch.condition.name == name:
                         watch.signals.append(text)
                 self._store.jobs.update(job)
                 self._jobs.record(job, "signal", name)

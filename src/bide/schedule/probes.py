@@ -2,10 +2,14 @@
 
 import asyncio
 import os
+import re
 import stat
+from collections.abc import Collection, Iterable
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
+from datetime import UTC
 from email.utils import parsedate_to_datetime
+from urllib.parse import quote
 
 from msgspec.structs import replace
 
@@ -13,18 +17,23 @@ from bide.core import limits, matchers
 from bide.core.cleaning import clean
 from bide.core.clock import Clock
 from bide.core.conversations import Subject
-from bide.core.errors import Refusal
+from bide.core.errors import Refusal, shown
 from bide.core.jobs import Command, File, Job, Polled, Port, Secrets, Url, Watch
 from bide.core.matchers import Observation
+from bide.core.settings import Settings
 from bide.core.settings_file import SettingsFile
+from bide.core.times import span
 from bide.policy.gate import refuse_if_denied
 from bide.policy.sealing import Sealer
-from bide.schedule.http import Http, HttpFailure, Response
+from bide.schedule.http import Http, HttpFailure, HttpTimeout, Response
+from bide.schedule.masking import named_secrets, public_url, url_secrets
 from bide.sessions import report
 from bide.sessions.manager import Launch, Sessions
 from bide.sessions.output import Output
+from bide.sessions.session import Session
 
-COMMANDS_AT_ONCE = 64
+COMMANDS_AT_ONCE, NEW_COMMANDS_AT_ONCE = 512, 32
+_NEW_SECONDS = 2.0
 _OVERRUN_SECONDS = 10.0
 
 
@@ -38,6 +47,7 @@ class Sighting:
     hung: bool = False
     unchanged: bool = False
     remark: str = ""
+    secrets: Collection[str] = ()  # to be masked in whatever is kept of it
 
 
 class Prober:
@@ -48,6 +58,8 @@ class Prober:
         self._settings = settings
         self._clock = clock
         self._commands = asyncio.Semaphore(COMMANDS_AT_ONCE)
+        # A probe holds one of these only while it is new, so a few dozen that hang cannot starve the rest.
+        self._new_commands = asyncio.Semaphore(NEW_COMMANDS_AT_ONCE)
 
     async def probe(self, job: Job, index: int, watch: Watch, alone: AbstractAsyncContextManager[None]) -> Sighting:
         """`alone` keeps a park's commands from running at the same time."""
@@ -55,19 +67,28 @@ class Prober:
             case Url():
                 return await self._url(job, index, watch, condition)
             case Command():
-                async with alone, self._commands:
-                    return await self._command(job, index, watch, condition)
+                async with alone:
+                    await self._others_ended(job, index)
+                    async with self._commands:
+                        return await self._command(job, index, watch, condition)
             case Port():
-                return await self._port(condition, self._time_allowed(watch))
+                return await self._port(watch, condition)
             case File():
-                return await asyncio.to_thread(_file, condition, self._clock.now())
+                return await self._file(watch, condition)
         raise TypeError(condition)
 
-    def stop(self, job: Job) -> None:
-        """End the probes that a job has in flight."""
-        for index, watch in enumerate(job.park.watches):
-            if isinstance(watch.condition, Command) and (found := self._sessions.for_key(_key(job, index))):
-                self._sessions.discard(found)
+    def stop(self, job: Job, indexes: Iterable[int]) -> None:
+        for session in self._in_flight(job, indexes):
+            self._sessions.discard(session)
+
+    def _in_flight(self, job: Job, indexes: Iterable[int]) -> list[Session]:
+        commands = [index for index in indexes if isinstance(job.park.watches[index].condition, Command)]
+        return [session for index in commands if (session := self._sessions.for_key(_key(job, index)))]
+
+    async def _others_ended(self, job: Job, index: int) -> None:
+        """A probe of another of the park's conditions may be left from before a restart."""
+        for session in self._in_flight(job, set(range(len(job.park.watches))) - {index}):
+            await _ended(session, None)
 
     def _time_allowed(self, watch: Watch) -> float:
         """A probe may run past the deadline, but one that hangs must not make the wake much later."""
@@ -85,11 +106,12 @@ class Prober:
     async def _url(self, job: Job, index: int, watch: Watch, condition: Url) -> Sighting:
         request = self._secrets(job).requests[index]
         settings = self._settings.last_good({})
-        await refuse_if_denied(Subject(kind="url", text=request.url), settings)
+        await _refuse_denied_url(request.url, settings)
+        secrets = {*url_secrets(request.url), *named_secrets(request.headers), *request.filled}
         terms = matchers.status_terms([*condition.success_when, *condition.fail_when])
 
         async def may_follow(status: int, target: str) -> bool:
-            await refuse_if_denied(Subject(kind="url", text=target), settings)
+            await _refuse_denied_url(target, settings)
             return not any(term.holds(Observation("", status=status)) for term in terms)
 
         async with self._http.turn(request.url):
@@ -103,16 +125,17 @@ class Prober:
                     condition.method, request.url, headers, body, request.env, seconds, may_follow
                 )
             except HttpFailure as failure:
-                return Sighting(f"request failed: {failure}", started, hung="no answer" in str(failure))
+                hung = isinstance(failure, HttpTimeout)
+                return Sighting(f"request failed: {failure}", started, hung=hung, secrets=secrets)
+        if wait := _retry_after(response, self._clock.now()):
+            watch.not_before = self._clock.now() + wait
         if response.status == 304 and validators:
             return Sighting("HTTP 304 (unchanged)", started, unchanged=True)
         watch.validators = _validators(response) if condition.method == "GET" else {}
         line = f"HTTP {response.status}" + (f" ({response.cut})" if response.cut else "")
-        if response.status >= 400 and (wait := _retry_after(response, self._clock.now())):
-            watch.not_before = self._clock.now() + wait
-            line += " (asked to retry later)"
+        line += f" (asked to wait {span(wait)})" if wait else ""
         observation = Observation(response.text(), status=response.status)
-        return Sighting(line, started, observation, hung=response.cut.startswith("cut off"))
+        return Sighting(line, started, observation, hung=response.cut.startswith("cut off"), secrets=secrets)
 
     async def _command(self, job: Job, index: int, watch: Watch, condition: Command) -> Sighting:
         secrets = self._secrets(job)
@@ -120,40 +143,43 @@ class Prober:
         await refuse_if_denied(Subject(kind="command", text=condition.command, env=env), settings)
         if not os.path.isdir(condition.cwd):
             raise Refusal(f"its directory {condition.cwd} is gone")
-        # After a restart the key finds the probe that was in flight, so two never overlap.
-        session = self._sessions.start(
-            Launch(
-                key=_key(job, index),
-                owner=job.owner,
-                role="internal",
-                command=condition.command,
-                place=replace(secrets.place, cwd=condition.cwd),
-                env=env,
-                settings=settings,
-                timeout=self._time_allowed(watch),
-                split_stderr=True,
-                cap=4 * limits.PROBE_BODY_BYTES,  # of which a quarter is the head
+        async with self._new_commands:
+            # After a restart the key finds the probe that was in flight, so two never overlap.
+            session = self._sessions.start(
+                Launch(
+                    key=_key(job, index),
+                    owner=job.owner,
+                    role="internal",
+                    command=condition.command,
+                    place=replace(secrets.place, cwd=condition.cwd),
+                    env=env,
+                    settings=settings,
+                    timeout=self._time_allowed(watch),
+                    split_stderr=True,
+                    cap=4 * limits.PROBE_BODY_BYTES,  # of which a quarter is the head
+                )
             )
-        )
-        await session.until(lambda: session.row.ending, None)
+            await _ended(session, _NEW_SECONDS)
+        await _ended(session, None)
         ending = session.row.ending
         assert ending
         body, cut = await session.read(_first_mebibyte)
         if session.row.held:
             await self._sessions.kill(session)
         self._sessions.discard(session)
-        if ending.code is None or ending.failure == "timeout":
-            line = f"the command {report.verdict(session)}"
-            return Sighting(line, session.row.started_at, hung=ending.failure == "timeout")
+        started, hidden = session.row.started_at, named_secrets(secrets.place.env | env)
+        if ending.code is None or ending.failure == "timeout" or ending.status == "killed":
+            return Sighting(f"the command {report.verdict(session)}", started, hung=ending.failure == "timeout")
         line = f"exit {ending.code}" + (" (output cut at the first 1 MiB)" if cut else "")
         errors = clean(ending.detail.encode()).strip()
         observation = Observation(body, exit=ending.code)
-        return Sighting(line, session.row.started_at, observation, remark=errors and f"stderr: {errors}")
+        return Sighting(line, started, observation, remark=errors and f"stderr: {errors}", secrets=hidden)
 
-    async def _port(self, condition: Port, seconds: float) -> Sighting:
+    async def _port(self, watch: Watch, condition: Port) -> Sighting:
         started, address = self._clock.now(), f"{condition.host}:{condition.port}"
+        server = f"tcp://{quote(condition.host, safe='')}:{condition.port}"
         try:
-            async with self._http.turn("http://ports"), asyncio.timeout(seconds):
+            async with self._http.turn(server), asyncio.timeout(self._time_allowed(watch)):
                 loop = asyncio.get_running_loop()
                 transport, _ = await loop.create_connection(asyncio.Protocol, condition.host, condition.port)
         except TimeoutError:
@@ -164,6 +190,25 @@ class Prober:
         transport.close()
         return Sighting(f"{address} is open", started, Observation("", exit=0))
 
+    async def _file(self, watch: Watch, condition: File) -> Sighting:
+        started = self._clock.now()
+        try:
+            async with asyncio.timeout(self._time_allowed(watch)):
+                return await asyncio.to_thread(_read_file, condition, started)
+        except TimeoutError:
+            return Sighting(f"{condition.path}: its file system does not answer", started, hung=True)
+
+
+async def _ended(session: Session, seconds: float | None) -> None:
+    await session.until(lambda: session.row.ending, seconds)
+
+
+async def _refuse_denied_url(url: str, settings: Settings) -> None:
+    try:
+        await refuse_if_denied(Subject(kind="url", text=url), settings)
+    except Refusal as error:
+        raise Refusal(str(error).replace(shown(url), shown(public_url(url)))) from None
+
 
 def _key(job: Job, index: int) -> str:
     return f"probe:{job.id}:{index}"
@@ -173,7 +218,7 @@ def _first_mebibyte(output: Output) -> tuple[str, bool]:
     return clean(output.log.read(0, limits.PROBE_BODY_BYTES)), output.log.size > limits.PROBE_BODY_BYTES
 
 
-def _file(condition: File, now: float) -> Sighting:
+def _read_file(condition: File, now: float) -> Sighting:
     try:
         status = os.stat(condition.path)
         body = b""
@@ -188,12 +233,13 @@ def _file(condition: File, now: float) -> Sighting:
 
 def _http_time(text: str) -> float | None:
     with suppress(ValueError, OverflowError):
-        return parsedate_to_datetime(text).timestamp()
+        moment = parsedate_to_datetime(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     return None
 
 
 def _validators(response: Response) -> dict[str, str]:
-    if response.status != 200 or response.cut:
+    if response.status != 200 or response.cut or response.redirected:
         return {}
     if tag := response.headers.get("etag"):
         return {"if-none-match": tag}
@@ -207,7 +253,7 @@ def _validators(response: Response) -> dict[str, str]:
 
 def _retry_after(response: Response, now: float) -> float:
     value = response.headers.get("retry-after", "").strip()
-    if value.isascii() and value.isdigit():
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
         return min(float(value), limits.PARK_SECONDS)
     asked, served = _http_time(value), _http_time(response.headers.get("date", ""))
     return min(max(asked - (served or now), 0), limits.PARK_SECONDS) if asked else 0

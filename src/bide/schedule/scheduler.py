@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 
 from bide.core import limits
 from bide.core.jobs import Job
@@ -20,12 +21,15 @@ class Scheduler:
         self.jobs = jobs
         self._store = jobs.store
         prober = Prober(jobs.sessions, http, jobs.sealer, jobs.settings, jobs.clock)
-        self._checks = Checks(prober, jobs.sessions, jobs.clock, jobs.poke)
+        self._checks = Checks(prober, jobs.sessions, jobs.clock, jobs.poke_waiting)
         self.parks = Parks(jobs, self._checks)
         self.schedules = Schedules(jobs, agents)
         jobs.sessions.on_exit = lambda session: jobs.poke_waiting(f"exit:{session.id}")
 
     async def run(self) -> None:
+        for job_id in self._store.jobs.waiting_for("then"):
+            with suppress(StoreError):  # its tick tries again
+                self.parks.start_command(job_id)
         # Only a running daemon listens to output, so parks on processes must look again.
         for job_id in self._store.jobs.waiting_for_any("exit:"):
             self.jobs.poke(job_id)
@@ -76,6 +80,8 @@ class Scheduler:
             over = job.ended_at is not None and (not age or job.ended_at <= self.jobs.clock.now() - age)
             if over and (job.is_park or not parks_only) and (not wake or wake.state == "delivered"):
                 self._store.jobs.delete(job.id)
+                if not job.is_park:
+                    self.schedules.forget(job)
                 removed.append(job)
         return removed
 

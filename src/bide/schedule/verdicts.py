@@ -1,8 +1,8 @@
-"""How the verdicts of a park's conditions make its outcome, and the words of its wake."""
+"""A park's conditions and its outcome, in words."""
 
 from bide.core.errors import shown
-from bide.core.jobs import Command, Condition, Event, File, Group, Job, Park, Port, Process, Timer, Url
-from bide.core.states import SUCCESSES, Outcome
+from bide.core.jobs import Command, Condition, Event, File, Job, Port, Process, Timer, Url
+from bide.core.states import Outcome
 from bide.core.times import rfc3339, span
 
 _MEANINGS: dict[Outcome, str] = {
@@ -13,23 +13,6 @@ _MEANINGS: dict[Outcome, str] = {
     "manual": "it was resumed by hand, so the condition may not hold",
     "error": "bide could not keep waiting",
 }
-
-
-def outcome_of(park: Park, part: int | Group | None = None) -> Outcome | None:
-    part = park.group if part is None else part
-    if isinstance(part, int):
-        return park.watches[part].verdict
-    verdicts = [outcome_of(park, member) for member in part.of]
-    successes = [verdict for verdict in verdicts if verdict in SUCCESSES]
-    if "failed" in verdicts:
-        return "failed"
-    if part.kind == "any" and successes:
-        return "matched" if "matched" in successes else "elapsed"
-    if "error" in verdicts:
-        return "error"
-    if part.kind == "any":
-        return "timeout" if all(verdicts) else None
-    return "timeout" if "timeout" in verdicts else "matched" if all(verdicts) else None
 
 
 def describe(condition: Condition) -> str:
@@ -66,8 +49,9 @@ def wake_text(job: Job) -> str:
     lines += [f"Its command is running as session {park.then_session}."] if park.then_session else []
     if len(park.watches) > 1:
         for number, watch in enumerate(park.watches, 1):
-            last = watch.last if watch.verdict else watch.last.partition("\n")[0]
-            state = watch.verdict or "still waiting"
+            whole = watch.verdict or isinstance(watch.condition, Process)
+            last = watch.last if whole else watch.last.partition("\n")[0]
+            state = watch.verdict or "not met"
             lines.append(f"{number}. {describe(watch.condition)}: {state}" + (f": {last}" if last else ""))
     elif (watch := park.watches[0]).last:
         lines.append(f"{'Last probe' if watch.probes else 'Result'}: {watch.last}")

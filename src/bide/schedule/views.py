@@ -24,7 +24,7 @@ def job_view(job: Job, store: Store) -> dict[str, Any]:
     }
     if not job.is_park:
         plan = job.schedule
-        wake = store.wakes.get(f"job-{job.id}-{plan.runs}")
+        wake = store.wakes.telling(job.id)
         return view | {
             "name": plan.name,
             "summary": describe(plan),

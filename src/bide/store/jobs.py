@@ -40,7 +40,7 @@ class JobTable:
             )
             if moved and not job.pending:
                 self._db.write("UPDATE counts SET value = value - 1 WHERE name = 'pending jobs'")
-                self._db.write("DELETE FROM job_topics WHERE job = ?", job.id)
+                self._put_topics(job)
         return bool(moved)
 
     def delete(self, job_id: str) -> None:
@@ -99,6 +99,9 @@ class JobTable:
         """Make the job due no later than this."""
         sql = "UPDATE jobs SET due_at = min(coalesce(due_at, ?1), ?1) WHERE id = ?2"
         self._db.write(sql, due, job_id, durable=False)
+
+    def arm_all(self) -> None:
+        self._db.write("UPDATE jobs SET due_at = 0 WHERE due_at IS NOT NULL", durable=False)
 
     def next_due(self) -> float | None:
         due: float | None = self._db.value("SELECT min(due_at) FROM jobs WHERE due_at IS NOT NULL AND NOT ticking")

@@ -36,6 +36,8 @@ async def run(call: ToolCall, raw: dict[str, Any], *, then: str | None = None, a
     """`then` is a command to run on success. `attended` says that the caller will wait for the outcome."""
     mode, fields = modes.split(raw)
     if mode not in modes.CONDITIONS:
+        if then is not None:
+            raise Refusal(f"--then goes with a time or a condition, not with {mode}. Leave it out.")
         return await _manage(call, mode, parse(fields, modes.Manage))
     ahead = parse({"approve_ahead": modes.take(fields, "approve_ahead")}, modes.Ahead).approve_ahead
     if len(ahead) > limits.CONDITIONS:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Struct
 
 from bide.core.errors import Refusal, fold, shown
-from bide.core.park_modes import mode_named
+from bide.core.park_modes import is_mode, mode_named
 from bide.tools.arguments import about, as_object
 
 Matchers = str | list[str] | None
@@ -82,6 +82,7 @@ class ForEvent(Matched, kw_only=True):
 class Combined(Bounded, kw_only=True):
     of: Annotated[list[dict[str, Any]], about("any, all: conditions, each with its own mode and fields.")]
     interval: Annotated[str | None, about()] = None
+    probe_now: Annotated[bool | None, about()] = None
 
 
 class Manage(Struct, kw_only=True):
@@ -113,14 +114,17 @@ def split(raw: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """The mode and its fields, from `{"cmd": MODE, "args": {…}}` or `{"mode": MODE, …}`."""
     fields = {name: value for name, value in raw.items() if value is not None}
     inner = as_object(take(fields, "args"), "args")
+    inner = {name: value for name, value in inner.items() if value is not None}
     # `cmd` is also the command of for_cmd, so it names the mode only when nothing else does.
-    named = take(fields, "mode")
-    named = take(fields, "cmd") if named is None else named
+    places = [(fields, "mode"), (fields, "cmd"), (inner, "mode"), (inner, "cmd")]
+    mode = mode_named(next((named for place, name in places if (named := take(place, name)) is not None), None))
+    for place, name in places:
+        if (name == "mode" or mode != "for_cmd" or place.get(name) == mode) and is_mode(place.get(name), mode):
+            del place[name]  # said twice
     for name, value in inner.items():
-        if value is not None and fields.get(name, value) != value and fold(name) != "cmd":
+        if fields.get(name, value) != value:
             raise Refusal(f"{name} is given twice, as {shown(fields[name])} and {shown(value)}. Keep one.")
-    fields |= {name: value for name, value in inner.items() if value is not None}
-    return mode_named(take(fields, "mode") if named is None else named), fields
+    return mode, fields | inner
 
 
 def take(fields: dict[str, Any], name: str) -> Any:

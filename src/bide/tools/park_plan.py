@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
 
 from bide.core import jobs, limits, matchers
 from bide.core.conversations import Subject
@@ -12,6 +11,8 @@ from bide.core.errors import Refusal, shown
 from bide.core.jobs import Group, Request, Watch
 from bide.core.times import caller_zone, load_zone, local_text, parse_duration, parse_when, span
 from bide.schedule.http import check_url, network_env
+from bide.schedule.masking import public_url
+from bide.schedule.verdicts import describe
 from bide.sessions.session import Session
 from bide.tools import park_args as modes
 from bide.tools.arguments import check_env, check_text, parse
@@ -39,7 +40,8 @@ class Planner:
         args = parse(fields, modes.CONDITIONS[mode])
         if len(args.note) > limits.NOTE_CHARS:
             raise Refusal(f"note is {len(args.note)} characters, over the limit of {limits.NOTE_CHARS}. Shorten it.")
-        self.note = self.note or args.note
+        if args.note not in self.note:
+            self.note = "; ".join(filter(None, [self.note, args.note]))
         args.tz = args.tz or (outer and outer.tz) or self.zone
         load_zone(args.tz)
         if not outer:
@@ -56,9 +58,8 @@ class Planner:
         if isinstance(part, int):
             return self.watches[part].deadline
         times = [self.ends_at(member) for member in part.of]
-        timers = [
-            w.deadline for i, w in enumerate(self.watches) if i in part.of and isinstance(w.condition, jobs.Timer)
-        ]
+        watches = [self.watches[member] for member in part.of if isinstance(member, int)]
+        timers = [w.deadline for w in watches if w.condition == jobs.Timer(at=w.deadline)]  # those not cut short
         return min(timers) if timers and part.kind == "any" else max(times)
 
     def bind(self, watch: Watch, session: Session) -> None:
@@ -83,6 +84,7 @@ class Planner:
         deadline = self._deadline(args, outer)
         args.deadline = None if deadline is None else f"{deadline - self._now:.6f}s"
         args.interval = args.interval or (outer.interval if outer else None)
+        args.probe_now = outer.probe_now if outer and args.probe_now is None else args.probe_now
         members = []
         for position, member in enumerate(args.of):
             try:
@@ -92,7 +94,19 @@ class Planner:
                 members.append(self.plan(member_mode, fields, args))
             except Refusal as error:
                 raise Refusal(f"of[{position}]: {error}") from None
-        return Group("any" if mode == "any" else "all", tuple(members))
+        group = Group("any" if mode == "any" else "all", tuple(members))
+        if mode == "any" and deadline is None:
+            self._warn_of_short_polls(group)
+        return group
+
+    def _warn_of_short_polls(self, group: Group) -> None:
+        """A longer condition beside a polled one is easily taken for its deadline."""
+        for watch in (self.watches[member] for member in group.of if isinstance(member, int)):
+            if isinstance(watch.condition, jobs.Polled) and watch.deadline < self.ends_at(group):
+                self.remarks.append(
+                    f"Warning: probing {describe(watch.condition)} stops after {span(watch.deadline - self._now)}, "
+                    "before the park ends. To probe for longer, give a deadline."
+                )
 
     def _deadline(self, args: modes.Common, outer: modes.Combined | None) -> float | None:
         given = [a for a in (args, outer) if isinstance(a, modes.Bounded) and a.deadline]
@@ -153,7 +167,7 @@ class Planner:
             raise Refusal(f"probe_timeout {shown(args.probe_timeout)} leaves no time. Give one such as 30s.")
         local = isinstance(args, modes.ForPort | modes.ForFile)
         pace: dict[str, Any] = {"interval": interval, "probe_timeout": patience, "eager": local and not asked}
-        at_once = local if args.probe_now is None else args.probe_now
+        at_once = next(wish for wish in (args.probe_now, outer and outer.probe_now, local) if wish is not None)
         due = self._now if at_once else min(self._now + interval, deadline)
         return Watch(condition=self._probed(args, pace), deadline=deadline, due_at=due)
 
@@ -194,12 +208,12 @@ class Planner:
         body = args.body if args.body is None or isinstance(args.body, str) else json.dumps(args.body)
         if isinstance(args.body, dict | list) and "content-type" not in map(str.lower, headers):
             headers["Content-Type"] = "application/json"
-        self.requests[len(self.watches)] = Request(url, headers, body, network_env(env))
-        cwd = self._call.caller.place.cwd
+        if found := _VARIABLE.search(url):
+            self.remarks.append(f"Warning: {found[0]} in url is sent as it stands. Only headers are filled in.")
+        cwd, filled = self._call.caller.place.cwd, tuple(env[name] for name in variables)
+        self.requests[len(self.watches)] = Request(url, headers, body, network_env(env, cwd), filled)
         self.subjects.append(Subject(kind="url", text=url, cwd=cwd, method=method, variables=variables, body=body))
-        parts = urlsplit(url)
-        public = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-        return jobs.Url(url=public, method=method, **pace, **self._matchers(args, "url"))
+        return jobs.Url(url=public_url(url), method=method, **pace, **self._matchers(args, "url"))
 
     def _matchers(self, args: modes.Matched, subject: str) -> dict[str, Any]:
         found = {}
