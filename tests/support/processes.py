@@ -7,7 +7,8 @@ from contextlib import suppress
 
 
 def _ps(*arguments):
-    return subprocess.run(["ps", *arguments], capture_output=True, text=True, errors="replace").stdout
+    env = {"PATH": os.environ["PATH"]}  # or it would carry the test's mark, and find itself
+    return subprocess.run(["ps", *arguments], env=env, capture_output=True, text=True, errors="replace").stdout
 
 
 def alive(pid):
