@@ -15,9 +15,12 @@ import time
 from datetime import datetime
 from types import SimpleNamespace
 
-from bide.client.wire import BaseClient
+import pytest
+
+from bide.client.wire import BaseClient, refused
 from bide.core import codec
 from bide.core.clock import Clock
+from bide.core.errors import Refusal
 from bide.daemon.app import App
 from bide.daemon.dispatch import dispatch
 
@@ -149,7 +152,10 @@ class Virtual:
 
     def tool(self, name, fields, **caller):
         """The details, with the result's text under "text"."""
-        result = self.request("tool", name=name, args=fields, **caller)
+        try:
+            result = self.request("tool", name=name, args=fields, **caller)
+        except Refusal as error:
+            result = refused(error)
         return result["details"] | {"text": result["content"][0]["text"]}
 
     def park(self, mode, *, owner=None, **fields):
@@ -169,3 +175,11 @@ class Virtual:
     def wake(self, owner=None):
         (wake,) = self.wakes(owner)
         return wake
+
+
+@pytest.fixture(name="world")
+def world_fixture(home, caplog):
+    """Nothing may have broken in the App, unless the test clears `caplog`."""
+    with Virtual(home) as world:
+        yield world
+    assert not [record.getMessage() for record in caplog.get_records("call") if record.levelname == "ERROR"]

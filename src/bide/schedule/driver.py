@@ -47,12 +47,12 @@ class EmbeddedDriver:
     async def run(self, tick: Tick) -> None:
         tasks = Tasks()
         await self._persist(self._store.jobs.release_all)
-        latest = self._clock.now()
+        latest: float | None = None
         try:
             while True:
                 try:
                     # Polls keep their pace when the clock is set back, and only a tick can move them.
-                    if self._clock.now() < latest - _SET_BACK_SECONDS:
+                    if self._clock.now() < (latest or self._store.jobs.latest_time()) - _SET_BACK_SECONDS:
                         self._store.jobs.arm_all()
                     latest = self._clock.now()
                     due = self._store.jobs.claim_due(self._clock.now(), _BATCH)

@@ -152,6 +152,10 @@ class JobTable:
                 )
                 self._db.write("DELETE FROM job_trail WHERE seq = ?", oldest)
 
+    def latest_time(self) -> float:
+        """The furthest that the clock is known to have got."""
+        return float(self._db.value("SELECT coalesce(max(last_at), 0) FROM job_trail"))
+
     def trail(self, job_id: str) -> list[Happening]:
         sql = "SELECT what, detail, first_at, last_at, count FROM job_trail WHERE job = ? ORDER BY seq"
         return [Happening(*row) for row in self._db.rows(sql, job_id)]
