@@ -1,0 +1,211 @@
+"""`bide import` and `bide export`: parked agents, in ChatCLI's snapshot format."""
+
+import os
+import sys
+import tempfile
+from argparse import ArgumentParser, Namespace
+
+import msgspec
+import platformdirs
+
+from bide.agent import wording
+from bide.cli.show import View, client_for, emit, relative, remark, seconds_until
+from bide.client.sync import Client
+from bide.core import limits
+from bide.core.approval_text import approval_text
+from bide.core.chatcli import history, providers
+from bide.core.chatcli.redaction import MARK
+from bide.core.chatcli.snapshot import Snapshot, read
+from bide.core.cleaning import visible
+from bide.core.errors import Refusal, shown
+from bide.core.journal import Said
+from bide.core.times import rfc3339, span
+
+_EXIT_CODES = {"imported": 0, "skipped": 0, "declined": 1, "failed": 2}
+
+
+def define_import(parser: ArgumentParser) -> None:
+    where = "a snapshot, or a folder of them (default: CHATCLI_PARK_DIR, else ChatCLI's own folder)"
+    parser.add_argument("path", metavar="PATH", nargs="?", help=where)
+    parser.add_argument("--yes", action="store_true", help="agree to each park's command or URL, and to nothing more")
+    parser.add_argument("--model", metavar="M", help="resume on this model (default: bide's, else the snapshot's)")
+    parser.add_argument("--workdir", metavar="DIR", help="where the agent and its probes work (default: here)")
+
+
+def run_import(args: Namespace) -> int:
+    """Each file stands alone: a bad one is named, and the others are still imported."""
+    workdir = os.path.expanduser(args.workdir) if args.workdir else None
+    if workdir and not os.path.isdir(workdir):
+        raise Refusal(f"--workdir {shown(workdir, 500)} is not a directory. Create it, or give another.")
+    source = os.path.expanduser(args.path) if args.path is not None else _default_folder()
+    client = Client(args.owner, actor="person", cwd=workdir)
+    results = []
+    for path in _files(source):
+        try:
+            result = {"file": path} | _import(client, args, path)
+        except Refusal as error:
+            result = {"file": path, "status": "failed", "error": f"{path}: {error}"}
+            print(f"bide: {visible(result['error'])}", file=sys.stderr, flush=True)
+        else:
+            if not args.json:
+                print(visible(_report(result)), flush=True)
+        results.append(result)
+    emit(args, results, "" if results else visible(f"There are no snapshots (*.json) in {source}."))
+    if any(result["status"] == "imported" for result in results) and not args.json:
+        remark(
+            "The files are unchanged. If ChatCLI holds the same parks, /cancel-park them there, or both will resume."
+        )
+    return max((_EXIT_CODES[result["status"]] for result in results), default=0)
+
+
+def _default_folder() -> str:
+    folder = os.environ.get("CHATCLI_PARK_DIR") or os.path.join(platformdirs.user_config_dir("chatcli"), "parked")
+    if not os.path.exists(folder):
+        raise Refusal(f"ChatCLI's folder {shown(folder, 500)} does not exist. Give the path of a snapshot or a folder.")
+    return folder
+
+
+def _files(source: str) -> list[str]:
+    if not os.path.isdir(source):
+        return [source]
+    try:
+        names = sorted(os.listdir(source))
+    except OSError as error:
+        raise Refusal(f"cannot list {shown(source, 500)}: {error.strerror}.") from None
+    paths = [os.path.join(source, name) for name in names if name.lower().endswith(".json") and name[0] != "."]
+    return [path for path in paths if os.path.isfile(path) or not os.path.exists(path)]  # a dead link is reported
+
+
+def _load(path: str) -> tuple[Snapshot, list[str]]:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(limits.REQUEST_BYTES + 1)
+    except OSError as error:
+        raise Refusal(f"it cannot be read: {error.strerror}.") from None
+    if len(data) > limits.REQUEST_BYTES:
+        raise Refusal("it is over the limit of 16 MiB. Remove the oldest messages from its history.")
+    return read(data)
+
+
+def _import(client: Client, args: Namespace, path: str) -> View:
+    snapshot, remarks = _load(path)
+    if resumed := snapshot.resumed():
+        reason = f"ChatCLI resumed it at {rfc3339(resumed)}. To resume it again, remove its last_resume_at"
+        return {"status": "skipped", "reason": reason}
+    park = {
+        "token": snapshot.token,
+        "mode": snapshot.park.mode,
+        "created_at": snapshot.created(),
+        "due_at": snapshot.due(),
+        "fields": snapshot.park_fields(),
+        "notes": [note for note in snapshot.pending_user_directives if note.strip()],
+    }
+    plan: View = client.request("import.check", park=park)
+    if plan["status"] == "skipped":
+        return plan
+    entries = history.to_journal(snapshot, wording.event)
+    model = _model(client, args.model, snapshot, remarks) if entries else ""
+    if plan["probe"] and not _agreed(path, plan, args.yes):
+        return {"status": "declined"}
+    title = snapshot.original_query or next((e.text for e in entries if isinstance(e, Said)), snapshot.park.note)
+    fields = {"entries": msgspec.to_builtins(entries), "title": title[:1000], "model": model}
+    result: View = client.request("import.add", park=park, **fields)
+    if result["status"] == "skipped":
+        return result
+    if result["token"] != snapshot.token.lower():
+        remarks.append(f"Its token was {snapshot.token}, and is now {result['token']}.")
+    if model and (variable := providers.missing_variable(model, os.environ)):
+        remarks.append(
+            f"Warning: {variable} is not set, so the agent will stop when it wakes, and keep its place. "
+            f"Set it, then run `bide agent --continue {result['conversation']}`."
+        )
+    if MARK in snapshot.park.url + snapshot.park.command + snapshot.park.success_when:
+        remarks.append(f"Warning: its probe has {MARK} where a secret was, and may never match.")
+    if advice := result.pop("advice"):
+        remarks.append(advice)
+    return result | {"model": model or None, "remarks": remarks}
+
+
+def _model(client: Client, named: str | None, snapshot: Snapshot, remarks: list[str]) -> str:
+    usual = client.request("agent.settings")["model"]
+    model, why = providers.choose(snapshot.provider, snapshot.model, named, usual)
+    remarks.append(f"Model: {model} ({why}).")
+    return model
+
+
+def _agreed(path: str, plan: View, yes: bool) -> bool:
+    probe, deadline = plan["probe"], plan["resumeAt"]
+    pace = f"every {span(probe['interval'])} until {deadline}" if seconds_until(deadline) > 0 else "one last time"
+    text = approval_text(probe | {"purpose": f"{'request this' if 'url' in probe else 'run this'} {pace}"})
+    if probe.get("headers"):
+        text += f"\n  │ with the headers {', '.join(probe['headers'])}"
+    print(f"{visible(path)} asks to {text}", file=sys.stderr, flush=True)
+    if yes:
+        return True
+    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        raise Refusal("this needs your agreement, and there is no terminal to ask on. Run it again with --yes.")
+    print("Import it? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.buffer.readline().strip().lower() in (b"y", b"yes")
+
+
+def _report(result: View) -> str:
+    if result["status"] != "imported":
+        return f"Skipped {result['file']}: {result.get('reason', 'you said no')}."
+    timer = result["mode"] in ("delay", "until")
+    if seconds_until(result["resumeAt"]) > 0:
+        due = f"{'It wakes' if timer else 'Its deadline is'} {relative(result['resumeAt'])}."
+    else:
+        due = f"It was due {relative(result['resumeAt'])}, so it wakes {'now' if timer else 'after one last probe'}."
+    follow = f"It has no history, so no agent resumes: the wake goes to owner {shown(result['owner'])}."
+    if result["conversation"]:
+        follow = f"`bide agent --show {result['conversation']}` prints the conversation."
+    head = f"Imported {result['token'][:8]}, parked on {result['summary']}."
+    return "\n  ".join([head, due, *result["remarks"], follow])
+
+
+def define_export(parser: ArgumentParser) -> None:
+    parser.add_argument("token", metavar="TOKEN", help="a park's token, or the start of it")
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", help="a file, a folder, or - for stdout (default: TOKEN.json)"
+    )
+
+
+def run_export(args: Namespace) -> None:
+    made = client_for(args).request("export", token=args.token)
+    data, short = made["text"].encode(), made["token"][:8]
+    lines = [f"Left out: {what}." for what in made["leftOut"]]
+    lines.append(f"The park still waits here. If it is to resume elsewhere: bide cancel-park {short}")
+    if args.output == "-":
+        sys.stdout.buffer.write(data)
+        remark("\n".join(lines))
+        return
+    path = os.path.expanduser(args.output or ".")
+    if os.path.isdir(path) or path.endswith("/"):
+        path = os.path.normpath(os.path.join(path, f"{made['token']}.json"))
+        if os.path.lexists(path):  # perhaps ChatCLI's original, which has the secrets that this one lacks
+            raise Refusal(f"{shown(path, 500)} exists. To replace it, name it with -o.")
+    try:
+        _write_private(path, data)
+    except OSError as error:
+        raise Refusal(f"cannot write {shown(path, 500)}: {error.strerror}. Give another place with -o.") from None
+    view = {"token": made["token"], "path": os.path.abspath(path), "leftOut": made["leftOut"]}
+    emit(args, view, visible("\n".join([f"Wrote park {short} to {path}.", *lines])))
+
+
+def _write_private(path: str, data: bytes) -> None:
+    """Whole or not at all, and with mode 0600 whatever the file that it replaces had."""
+    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device must not be replaced
+        with open(path, "wb") as stream:
+            stream.write(data)
+        return
+    path = os.path.realpath(path)
+    descriptor, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".bide-export-")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(draft, path)
+    except BaseException:
+        os.unlink(draft)
+        raise
