@@ -4,11 +4,12 @@ from argparse import ArgumentParser, Namespace
 from datetime import datetime
 
 from bide.cli.parked import all_jobs, delivery
-from bide.cli.show import View, client_for, emit, owner_column, relative, table
+from bide.cli.show import View, client_for, emit, owner_column, relative, seconds_until, table
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal
 
 _ACTIONS = ("list", "show", "logs", "history", "pause", "resume", "cancel", "gc")
+_HISTORY = ("result", "outcome", "cancelled", "omitted")
 _ACTIONS_HELP = """\
 actions:
   list            the jobs that are waiting or paused
@@ -35,8 +36,13 @@ def define_schedule(parser: ArgumentParser) -> None:
 def run_schedule(args: Namespace) -> None:
     names = ("name", "at", "every", "cron", "tz", "run", "timeout", "agent", "model", "yes")
     view = client_for(args).request("schedule", **{name: getattr(args, name) for name in names})
-    first = f"{_local(view['nextAt'])}, {relative(view['nextAt'])}"
-    text = f"Scheduled {view['name']} ({view['job']}), {view['summary']}. The first run is at {first}."
+    if not args.at:
+        first = f"The first run is at {_local(view['nextAt'])}, {relative(view['nextAt'])}."
+    elif view["nextAt"] and seconds_until(view["nextAt"]) > 0:
+        first = f"It runs {relative(view['nextAt'])}."
+    else:
+        first = "That time has come, so it runs now."
+    text = f"Scheduled {view['name']} ({view['job']}), {view['summary']}. {first}"
     emit(args, view, visible(f"{text}\n{view['advice']}".strip()))
 
 
@@ -49,6 +55,8 @@ def define_jobs(parser: ArgumentParser) -> None:
 
 def run_jobs(args: Namespace) -> None:
     client, action = client_for(args), args.action
+    if action == "list" and args.job:
+        raise Refusal("list takes no job. For one job, use `bide jobs show JOB`.")
     if action == "gc":
         removed = client.request("job.prune", parks_only=False, age=args.job or "0")
         emit(args, {"removed": removed}, f"Removed {len(removed)} finished.")
@@ -60,15 +68,19 @@ def run_jobs(args: Namespace) -> None:
     elif action in ("pause", "resume", "cancel"):
         paused = {} if action == "cancel" else {"paused": action == "pause"}
         view = client.request("job.pause" if paused else "job.cancel", job=args.job, **paused)
-        emit(args, view, f"Job {view['job']} is {view['status']}.")
+        going = " The run in progress carries on." if action == "pause" and view.get("running") else ""
+        state = f"is {view['status']}" if view.get("changed", True) else f"had ended already ({_status(view)})"
+        emit(args, view, f"Job {view['job']} {state}.{going}")
     else:
         view = client.request("job.show", job=args.job, output=action == "logs")
         if action == "history":
-            lines = [line for line in view["trail"] if line["event"] in ("result", "outcome", "cancelled")]
+            lines = [line for line in view["trail"] if line["event"] in _HISTORY]
             emit(args, lines, _trail(lines))
         elif action == "logs":
             output = f"\n\nOutput of the latest run:\n{view['output'].rstrip()}" if view["output"] else ""
-            emit(args, view, _trail(view["trail"]) + output)
+            if view.get("conversation"):
+                output = f"\n\nThe latest run is a conversation: bide agent --continue {view['conversation']}"
+            emit(args, view, _trail(view["trail"]) + visible(output))
         else:
             emit(args, view, _details(view))
 
@@ -78,15 +90,26 @@ def _listing(jobs: list[View]) -> str:
         (
             view["job"][:8],
             view.get("name") or f"park {view['token'][:8]}",
-            "running" if view.get("running") else view["outcome"] or view["status"],
-            relative(view["endedAt"] or view.get("nextAt") or view.get("resumeAt")),
+            _status(view),
+            _when(view),
             owner_column(view),
             view["summary"],
             view.get("lastResult") or view.get("lastProbe"),
+            delivery(view),
         )
         for view in jobs
     ]
-    return table(("JOB", "NAME", "STATUS", "WHEN", "OWNER", "WHAT", "LAST"), rows, "No jobs.")
+    return table(("JOB", "NAME", "STATUS", "WHEN", "OWNER", "WHAT", "LAST", "WAKE"), rows, "No jobs.")
+
+
+def _when(view: View) -> str:
+    return "" if view["status"] == "paused" else relative(view["endedAt"] or view.get("nextAt") or view.get("resumeAt"))
+
+
+def _status(view: View) -> str:
+    if view["kind"] == "schedule" and view["outcome"] == "elapsed":
+        return "completed"
+    return str("running" if view.get("running") and view["status"] == "waiting" else view["outcome"] or view["status"])
 
 
 def _trail(lines: list[View]) -> str:

@@ -19,6 +19,7 @@ from bide.tools.call import Result, check_command
 
 View = dict[str, Any]
 _SIGNAL_CHARS = 65_536
+_LONGEST_EVERY = 366 * limits.DAY
 
 
 def _view(request: Request, job: Job) -> View:
@@ -117,8 +118,9 @@ async def pause(request: Request, job: str, paused: bool) -> View:
 @operation("job.cancel")
 async def cancel(request: Request, job: str) -> View:
     found = _job(request, job)
+    changed = found.pending
     request.app.scheduler.cancel(found)
-    return _view(request, found)
+    return _view(request, request.app.store.jobs.get(found.id) or found) | {"changed": changed}
 
 
 @operation("job.prune")
@@ -147,6 +149,8 @@ async def schedule(
         raise Refusal(f"name {shown(name)} must be one line of 1 to 100 characters.")
     if [at, every, cron].count(None) != 2 or (run is None) == (agent is None):
         raise Refusal("give one of --at, --every and --cron, and one of --run and --agent.")
+    if (timeout is not None and run is None) or ((model is not None or yes) and agent is None):
+        raise Refusal("--timeout goes with --run, and --model and --yes go with --agent.")
     text, cwd = run or agent or "", call.directory(None)
     check_command(text, "--run" if agent is None else "--agent")
     if run:
@@ -174,6 +178,8 @@ async def schedule(
         check_cron(cron)
     if plan.every is not None and plan.every < limits.MIN_EVERY_SECONDS:
         raise Refusal(f"--every {shown(every)} is below the 1s minimum. For a tighter loop, use `bide exec`.")
+    if plan.every is not None and plan.every > _LONGEST_EVERY:
+        raise Refusal(f"--every {shown(every)} is over the 366d maximum. Use --at or --cron.")
     plan.next_at = schedules.next_run(plan, now, now) if at is None else parse_when(at, now, plan.zone, "--at")
     assert plan.next_at is not None
     job = Job(id=new_job_id(), key=request.key, owner=caller.owner, plan=plan, created_at=now)

@@ -1,12 +1,14 @@
 """Jobs that run a command or an agent task, once or again and again."""
 
+import os
 from typing import NamedTuple, Protocol
 
 from bide.core.caller import Place
 from bide.core.conversations import Subject
-from bide.core.errors import BideError
+from bide.core.errors import BideError, Refusal
 from bide.core.jobs import Job, Schedule, Secrets
 from bide.core.recurrence import next_cron, next_every
+from bide.core.states import Outcome
 from bide.core.times import local_text, span
 from bide.core.wakes import Wake
 from bide.policy.gate import refuse_if_denied
@@ -16,6 +18,9 @@ from bide.sessions.manager import Launch
 from bide.store.database import StoreError
 
 KEPT_RUNS = 10
+KEPT_WAKES = 20
+_LATE = 5.0
+_OUTCOMES: dict[str, Outcome] = {"completed": "elapsed", "error": "error"}
 
 
 class RunResult(NamedTuple):
@@ -30,6 +35,11 @@ class AgentTasks(Protocol):
         """Returns the new conversation's id."""
 
     def task_result(self, conversation_id: str) -> RunResult | None: ...
+
+    def stop_task(self, conversation_id: str) -> None: ...
+
+    def forget_task(self, conversation_id: str) -> None:
+        """Delete its conversation, unless somebody has set that going again."""
 
 
 def describe(plan: Schedule) -> str:
@@ -60,51 +70,103 @@ class Schedules:
             return None  # the end of the run pokes it
         if plan.next_at > self._jobs.clock.now():
             return plan.next_at
-        await self._start(job)
-        return None if plan.current else plan.next_at
-
-    def cancel(self, job: Job) -> None:
-        """A command that is running is killed, since nobody would hear how it ended."""
-        current = job.schedule.current
-        if job.pending and self._jobs.end(job, "cancelled") and current:
-            session = self._jobs.sessions.get(current)
-            if session and not session.row.ending:
-                self._jobs.sessions.discard(session)
-
-    def fail(self, job: Job, cause: str) -> None:
-        job.schedule.runs += 1
-        job.schedule.next_at = None
-        self._settle(job, RunResult("error", f"broke, and will not run again: {cause}"))
-
-    async def _start(self, job: Job) -> None:
-        jobs, plan = self._jobs, job.schedule
-        assert job.sealed and plan.next_at is not None
-        now = jobs.clock.now()
-        late = now - plan.next_at
-        plan.runs += 1
-        plan.next_at = next_run(plan, plan.next_at, now)  # from now, so that missed runs merge into this one
         try:
-            place = jobs.sealer.unseal(job.sealed, Secrets).place
-            if plan.action == "run":
-                subject = Subject(kind="command", text=plan.text)
-                await refuse_if_denied(subject, jobs.settings.last_good(place.env))
-            with self._store.transaction():
-                if not (current := self._store.jobs.get(job.id)) or current.status != "waiting":
-                    return
-                plan.current = plan.latest = self._launch(job, place)
-                self._store.jobs.update(job)
-                jobs.record(job, "run", f"{plan.runs}" + (f", {span(late)} late" if late > 5 else ""))
+            started = self._start(job.id, await self._cleared(job))
         except StoreError:
             raise
         except BideError as error:
-            self._settle(job, RunResult("error", f"could not start: {error}"))
-        if old := jobs.sessions.for_key(f"run:{job.id}:{plan.runs - KEPT_RUNS}"):
-            jobs.sessions.discard(old)
+            return self._skip(job.id, f"could not start: {error}")
+        if started:
+            self._forget_runs(started, keep=KEPT_RUNS)
+        return None
+
+    def cancel(self, job: Job) -> None:
+        """A run in progress is ended, since nobody would hear how it went."""
+        plan = job.schedule
+        with self._store.transaction():
+            if not (job.pending and self._jobs.end(job, "cancelled") and plan.current):
+                return
+            result = self._result(plan)  # it may have ended a moment ago
+            self._jobs.record(job, "result", f"run {plan.runs} {result.line if result else 'was cut short'}")
+            if result:
+                return
+            if plan.action == "agent":
+                self._agents.stop_task(plan.current)
+            elif session := self._jobs.sessions.get(plan.current):
+                self._jobs.sessions.discard(session)
+
+    def fail(self, job: Job, cause: str) -> None:
+        if (fresh := self._store.jobs.get(job.id)) and fresh.pending:
+            fresh.schedule.runs += 1
+            fresh.schedule.next_at = None
+            self._settle(fresh, RunResult("error", f"broke, and will not run again: {cause}"))
+
+    def forget(self, job: Job) -> None:
+        """Free what the runs of a job that is being removed have left."""
+        self._forget_runs(job, keep=0)
+
+    async def _cleared(self, job: Job) -> Place:
+        """Where to run it, if policy still lets it run."""
+        assert job.sealed
+        place = self._jobs.sealer.unseal(job.sealed, Secrets).place
+        if job.schedule.action == "run":
+            subject = Subject(kind="command", text=job.schedule.text, cwd=place.cwd)
+            await refuse_if_denied(subject, self._jobs.settings.last_good(place.env))
+        return place
+
+    def _take_turn(self, job_id: str) -> tuple[Job, float] | None:
+        """The job with one more run counted, and how late that is. None if it was stopped while policy was asked."""
+        job, now = self._store.jobs.get(job_id), self._jobs.clock.now()
+        if not job or job.status != "waiting":
+            return None
+        plan = job.schedule
+        assert plan.next_at is not None
+        late = now - plan.next_at
+        plan.runs += 1
+        # From now, so that missed runs merge into this one.
+        plan.next_at = next_run(plan, plan.next_at, max(now, plan.next_at))
+        return job, late
+
+    def _start(self, job_id: str, place: Place) -> Job | None:
+        if not (turn := self._take_turn(job_id)):
+            return None
+        job, late = turn
+        plan = job.schedule
+        with self._store.transaction():
+            plan.current = plan.latest = self._launch(job, place)
+            plan.recent.append(plan.current)
+            self._store.jobs.update(job)
+            self._jobs.record(job, "run", f"{plan.runs}" + (f", {span(late)} late" if late > _LATE else ""))
+        return job
+
+    def _skip(self, job_id: str, why: str) -> float | None:
+        if not (turn := self._take_turn(job_id)):
+            return None
+        self._settle(turn[0], RunResult("error", why))
+        return turn[0].schedule.next_at
+
+    def _forget_runs(self, job: Job, *, keep: int) -> None:
+        sessions, plan = self._jobs.sessions, job.schedule
+        if len(plan.recent) <= keep:
+            return
+        with self._store.transaction(durable=False):
+            while len(plan.recent) > keep:
+                run = plan.recent.pop(0)
+                if plan.action == "agent":
+                    self._agents.forget_task(run)
+                elif (session := sessions.get(run)) and session.row.held:
+                    # It started something that is meant to live, such as a server. It expires once that has ended.
+                    sessions.confirm(session, cursor=None, exit_seen=True, asked=None)
+                elif session:
+                    sessions.discard(session)
+            self._store.jobs.update(job)
 
     def _launch(self, job: Job, place: Place) -> str:
         plan = job.schedule
         if plan.action == "agent":
             return self._agents.start_task(plan.text, place, plan.model or "", plan.yes)
+        if not os.path.isdir(place.cwd):
+            raise Refusal(f"its directory {place.cwd} is gone. Make it again, or cancel the job.")
         launch = Launch(
             key=f"run:{job.id}:{plan.runs}",
             owner=job.owner,
@@ -134,20 +196,40 @@ class Schedules:
         plan.current, plan.last = None, result.line
         last_run = plan.next_at is None
         with self._store.transaction():
-            self._store.jobs.update(job)
             jobs.record(job, "result", f"run {plan.runs} {result.line}")
-            if last_run:
-                job.outcome = "elapsed" if result.outcome == "completed" else "failed"
-                jobs.end(job, "done")
             if last_run or result.output or result.outcome != "completed":
-                wake = Wake(
-                    id=f"job-{job.id}-{plan.runs}",
-                    owner=job.owner,
-                    kind="job",
-                    outcome=result.outcome,
-                    text=f"Job {plan.name} ({job.id}), run {plan.runs}, {result.line}.\n{result.output}".strip(),
-                    at=jobs.clock.now(),
-                    job=job.id,
-                    exit_code=result.exit_code,
-                )
-                jobs.inbox.post(wake)
+                self._tell(job, result)
+            self._store.jobs.update(job)
+            if last_run:
+                job.outcome = _OUTCOMES.get(result.outcome, "failed")
+                jobs.end(job, "done")
+
+    def _tell(self, job: Job, result: RunResult) -> None:
+        plan = job.schedule
+        lines = [f"Job {plan.name} ({job.id}), run {plan.runs}, {result.line.rstrip('.')}."]
+        plan.dropped = plan.dropped + 1 if self._make_room(job) else 0
+        if plan.dropped:
+            lines.append(f"Older wakes of this job dropped uncollected: {plan.dropped}. The inbox keeps {KEPT_WAKES}.")
+        wake = Wake(
+            id=f"job-{job.id}-{plan.runs}",
+            owner=job.owner,
+            kind="job",
+            outcome=result.outcome,
+            text="\n".join([*lines, result.output]).strip(),
+            at=self._jobs.clock.now(),
+            job=job.id,
+            exit_code=result.exit_code,
+        )
+        self._jobs.inbox.post(wake)
+
+    def _make_room(self, job: Job) -> bool:
+        """Returns whether a wake had to go uncollected. Good news goes before bad."""
+        table, waiting = self._store.wakes, []
+        for wake in table.of_runs(job.id):
+            if wake.state == "delivered":
+                table.delete(wake.id)
+            else:
+                waiting.append(wake)
+        if full := len(waiting) >= KEPT_WAKES:
+            table.delete(next((wake for wake in waiting if wake.outcome == "completed"), waiting[0]).id)
+        return full

@@ -34,6 +34,22 @@ class WakeTable:
     def waiting_counts(self) -> dict[str, int]:
         return dict(self._db.rows("SELECT owner, count(*) FROM wakes WHERE delivered_at IS NULL GROUP BY owner"))
 
+    def failing(self, owner: str | None, limit: int = 1000) -> list[Wake]:
+        """Those that their routes have failed to carry, oldest first."""
+        sql = """SELECT doc FROM wakes WHERE delivered_at IS NULL AND owner = coalesce(?, +owner)
+                 AND json_extract(doc, '$.error') IS NOT NULL ORDER BY +seq LIMIT ?"""
+        return self._db.docs(Wake, sql, owner, limit)
+
+    def of_runs(self, job_id: str) -> list[Wake]:
+        """Those that a schedule's runs have posted, oldest first."""
+        sql = "SELECT doc FROM wakes WHERE id BETWEEN ? AND ? ORDER BY +seq"
+        return self._db.docs(Wake, sql, *prefix_range(f"job-{job_id}-"))
+
+    def telling(self, job_id: str) -> Wake | None:
+        """The wake that best shows how a schedule's news is getting through: one that is stuck, else the newest."""
+        wakes = self.of_runs(job_id)
+        return next((wake for wake in wakes if wake.error), wakes[-1] if wakes else None)
+
     def withdraw(self, session_id: str) -> None:
         """Drop what the owner has not yet been told about a session."""
         self._db.write("DELETE FROM wakes WHERE session = ? AND delivered_at IS NULL", session_id, durable=False)
