@@ -4,11 +4,14 @@ import math
 import time
 from argparse import ArgumentParser, Namespace
 
-from bide.cli.show import View, client_for, emit, pairs, relative
+from bide.cli.parked import delivery
+from bide.cli.show import View, client_for, emit, pairs, relative, remark
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal
 from bide.core.style import paint
 from bide.core.times import parse_duration
+
+_PAGE = 1000  # the most that the daemon hands over at once
 
 
 def define_inbox(parser: ArgumentParser) -> None:
@@ -32,6 +35,8 @@ def run_inbox(args: Namespace) -> None:
     # Only once they are printed, so that a crash or a closed pipe loses none.
     if wakes and not args.peek:
         client.ack(*(wake["id"] for wake in wakes))
+    if len(wakes) >= _PAGE:
+        remark(f"These are the oldest {_PAGE:,}. Once they are acknowledged, `bide inbox` shows any more.")
 
 
 def _wake(wake: View) -> str:
@@ -56,6 +61,6 @@ def run_route(args: Namespace) -> None:
         view = client.request("route.show")
     lines = [f'Wakes for "{view["owner"]}" go to {view["target"] or "its " + view["kind"]}.']
     for wake in view["waiting"]:
-        failure = f", {wake['attempts']} failed: {wake['error']}" if wake["error"] else ""
-        lines.append(f"  {wake['id']}: {wake['state']}{failure}")
+        on_its_way = view["kind"] != "inbox" and not wake["error"]
+        lines.append(f"  {wake['id']}: {'on its way' if on_its_way else delivery({'delivery': wake})}")
     emit(args, view, visible("\n".join(lines)))

@@ -1,15 +1,22 @@
 """Operations on the inbox and on routes."""
 
+import os
+import re
 from typing import Any
 from urllib.parse import urlsplit
 
 from bide.core.caller import AGENT_PREFIX
+from bide.core.conversations import Subject
 from bide.core.errors import Refusal, only_match, shown
 from bide.core.wakes import Route, RouteSecrets
 from bide.daemon.operations import Request, operation
 from bide.schedule.http import check_url, network_env
 from bide.tools.call import check_command
 from bide.tools.park_plan import fill_headers
+
+# The whole id of a wake that can go while a reader has it: its news came another way, or newer ones pushed it out.
+_WITHDRAWABLE = re.compile(r"exec-\w+-(exit|input\d+)|job-[0-9a-f]{16}-\d+")
+_COMMAND_BYTES = 1 << 16  # it travels in one environment variable
 
 
 @operation("inbox.take")
@@ -22,14 +29,19 @@ async def take(request: Request, until: float = 0, peek: bool = False) -> list[d
 async def acknowledge(request: Request, ids: list[str]) -> list[str]:
     table, owner = request.app.store.wakes, request.caller.owner
     found = []
-    for prefix in ids:
-        matches = table.matching(prefix, owner)
-        exact = [wake for wake in matches if wake.id == prefix]
-        # A whole id that is gone was withdrawn, because its news arrived another way.
-        if exact or (not prefix.endswith("-exit") and "-input" not in prefix):
-            found.append(only_match(exact or matches, "wake", prefix, "`bide inbox --peek` lists them.").id)
+    for given in ids:
+        if (wake := table.get(given)) and wake.owner == owner:
+            found.append(wake.id)
+        elif wake or not _WITHDRAWABLE.fullmatch(given):
+            found.append(only_match(table.matching(given, owner), "wake", given, "`bide inbox --peek` lists them.").id)
     request.app.inbox.acknowledge(found, "collected from the inbox")
     return found
+
+
+@operation("wake.failing")
+async def failing(request: Request) -> list[dict[str, Any]]:
+    wakes = request.app.store.wakes.failing(request.caller.scope)
+    return [{"id": wake.id, "owner": wake.owner} | wake.delivery() for wake in wakes]
 
 
 @operation("route.show")
@@ -51,12 +63,28 @@ async def set_route(
     route = None
     if cmd is not None:
         check_command(cmd, "--cmd")
-        secrets = RouteSecrets(cmd, place.cwd, place.env, place.umask)
-        route = Route("cmd", f"the command {shown(cmd, 200)}", app.sealer.seal(secrets))
+        if len(os.fsencode(cmd)) > _COMMAND_BYTES:
+            raise Refusal("--cmd is over the limit of 64 KiB. Put it in a script, and run that.")
+        cwd = request.tool_call().directory(None)
+        await _clear(request, Subject(kind="command", text=cmd, cwd=cwd))
+        secrets = RouteSecrets(cmd, cwd, place.env, place.umask)
+        route = Route("cmd", f"the command {shown(_program(cmd))}", app.sealer.seal(secrets))
     elif url is not None:
         check_url(url, "--url")
-        filled, _ = fill_headers(headers or {}, place.env)
-        secrets = RouteSecrets(url, "", network_env(place.env), place.umask, filled)
+        filled, variables = fill_headers(headers or {}, place.env)
+        await _clear(request, Subject(kind="url", text=url, method="POST", variables=variables))
+        secrets = RouteSecrets(url, "", network_env(place.env, place.cwd), place.umask, filled)
         route = Route("url", f"the webhook at {urlsplit(url).netloc.rpartition('@')[2]}", app.sealer.seal(secrets))
     app.courier.set_route(request.caller.owner, route)
     return await show_route(request)
+
+
+async def _clear(request: Request, subject: Subject) -> None:
+    await request.app.gate.clear([subject], "receive wakes", request.caller, request.settings(), request.key, "off")
+
+
+def _program(command: str) -> str:
+    """The first word alone, since an argument or an assignment may be a secret."""
+    first, *rest = command.split()
+    name, equals, _ = first.partition("=")
+    return name + ("=…" if equals else " …" if rest else "")

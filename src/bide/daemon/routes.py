@@ -4,9 +4,12 @@ import json
 import os
 
 from bide.core.caller import Place
-from bide.core.errors import BideError
+from bide.core.conversations import Subject
+from bide.core.errors import BideError, Refusal
+from bide.core.settings import Settings
 from bide.core.settings_file import SettingsFile
 from bide.core.wakes import Route, RouteSecrets, Wake
+from bide.policy.gate import refuse_if_denied
 from bide.policy.sealing import Sealer
 from bide.schedule.http import Http
 from bide.sessions import report
@@ -24,17 +27,21 @@ class Senders:
 
     async def command(self, route: Route, wake: Wake) -> None:
         secrets = self._sealer.unseal(route.sealed, RouteSecrets)
+        settings = self._settings.last_good(secrets.env)
+        await _check(Subject(kind="command", text=secrets.target, cwd=secrets.cwd), settings)
+        if not os.path.isdir(secrets.cwd):
+            raise BideError(f"the command's directory {secrets.cwd} is gone")
         # After a restart the key finds the attempt that was in flight, so that it is not made twice.
         session = self._sessions.start(
             Launch(
                 key=f"wake:{wake.id}:{wake.attempts}",
                 owner=wake.owner,
                 role="internal",
-                command=secrets.target,
-                place=Place(secrets.cwd if os.path.isdir(secrets.cwd) else "/", secrets.env, secrets.umask),
-                settings=self._settings.last_good(secrets.env),
+                command='eval "$BIDE_ROUTE"',  # a session's command is stored unsealed
+                place=Place(secrets.cwd, secrets.env, secrets.umask),
+                settings=settings,
                 timeout=_COMMAND_SECONDS,
-                env={"BIDE_WAKE_ID": wake.id, "BIDE_OUTCOME": wake.outcome},
+                env={"BIDE_ROUTE": secrets.target, "BIDE_WAKE_ID": wake.id, "BIDE_OUTCOME": wake.outcome},
                 feed=json.dumps(wake.public()) + "\n",
                 cap=1 << 20,
             )
@@ -48,9 +55,17 @@ class Senders:
 
     async def webhook(self, route: Route, wake: Wake) -> None:
         secrets = self._sealer.unseal(route.sealed, RouteSecrets)
+        await _check(Subject(kind="url", text=secrets.target, method="POST"), self._settings.last_good({}))
         headers = {"content-type": "application/json", "idempotency-key": wake.id, **secrets.headers}
         body = json.dumps(wake.public()).encode()
         async with self._http.turn(secrets.target):
             response = await self._http.fetch("POST", secrets.target, headers, body, secrets.env, _WEBHOOK_SECONDS)
         if not 200 <= response.status < 300:
             raise BideError(f"the webhook answered HTTP {response.status}")
+
+
+async def _check(subject: Subject, settings: Settings) -> None:
+    try:
+        await refuse_if_denied(subject, settings)
+    except Refusal:  # its message quotes the target, and a wake's error is stored unsealed
+        raise BideError("a deny rule in config.toml now covers this route") from None
