@@ -1,31 +1,47 @@
 """`bide daemon`."""
 
+import fcntl
 import os
+import time
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Literal
 
 from bide.cli.show import View, client_for, emit
 from bide.client.connect import greet
-from bide.client.launch import start_daemon, stop_daemon
+from bide.client.launch import daemon_command, daemon_env, start_daemon, stop_daemon
 from bide.client.sync import Client
+from bide.core.cleaning import visible
+from bide.core.errors import BideError, Refusal
 from bide.core.locks import is_locked
+from bide.core.paths import Paths, make_private
 from bide.core.times import parse_duration
-from bide.core.version import PROTOCOL, VERSION
+from bide.core.version import PROTOCOL, VERSION, installation
+
+if TYPE_CHECKING:
+    from bide.daemon.service_base import Manager
 
 _ACTIONS_HELP = """\
 actions:
-  status   whether it is running; this never starts it
-  start    any other command would start it too
-  stop     commands keep running, and parks fire when it next starts
-  drain    wait until no command is running
-  run      stay in the foreground, for a service manager"""
+  status     whether it is running; this never starts it
+  start      any other command would start it too
+  stop       commands keep running, and parks fire when it next starts
+  drain      wait until no command is running
+  install    have systemd or launchd run it, so that parks fire after a reboot
+  uninstall  go back to starting it on demand
+  run        stay in the foreground, for a service manager"""
+_START_SECONDS = 60.0
 
 
 def define_daemon(parser: ArgumentParser) -> None:
     parser.epilog = _ACTIONS_HELP
-    actions = ("status", "start", "stop", "drain", "run")
+    actions = ("status", "start", "stop", "drain", "install", "uninstall", "run")
     parser.add_argument("action", metavar="ACTION", nargs="?", choices=actions, default="status")
     parser.add_argument(
-        "--take-over", action="store_true", help="start: replace another installation's daemon and upgrade its state"
+        "--take-over",
+        action="store_true",
+        help="start, install: replace another installation's daemon and upgrade its state",
     )
     parser.add_argument("--timeout", metavar="DURATION", help="drain: give up after this long, and exit 124")
 
@@ -36,8 +52,12 @@ def run_daemon(args: Namespace) -> int:
         from bide.daemon.main import run
 
         return run(client.paths, take_over=args.take_over)
+    if args.action in ("install", "uninstall"):
+        view, text = _install(client, args.take_over) if args.action == "install" else _uninstall(client.paths)
+        emit(args, view, visible(text))
+        return 0
     if args.action == "stop":
-        stopped = stop_daemon(client.paths)
+        stopped = _stop(client.paths)
         text = "Stopped. Commands keep running, and parks fire when it next starts." if stopped else "Not running."
         emit(args, {"running": False, "stopped": stopped}, text)
         return 0
@@ -54,13 +74,115 @@ def run_daemon(args: Namespace) -> int:
 
 
 def status(client: Client) -> View:
-    if found := greet(client.paths):
-        connection, hello = found
-        connection.close()
+    if hello := _hello(client.paths):
         if hello["protocol"] == PROTOCOL:
             return dict(client.request("status"))
         return {"running": True, "busy": _held(client), "pendingJobs": None} | hello
     return {"running": False, "pid": None, "version": VERSION, "busy": _held(client)}
+
+
+def service_state(paths: Paths) -> View | None:
+    """What the manager says of the installed service, for `bide doctor`."""
+    from bide.daemon import service
+
+    if not (manager := service.installed(paths)):
+        return None
+    loaded = os.path.exists(manager.file) and manager.loaded()
+    return _service_view(manager) | {"loaded": loaded, "pid": manager.pid(), "command": service.command(paths)}
+
+
+def stored_fault(paths: Paths, part: Literal["database", "key"]) -> tuple[str, str] | None:
+    """What is wrong with it and how to mend that, for `bide doctor`."""
+    from bide.daemon import checkup
+
+    return checkup.database_fault(paths) if part == "database" else checkup.key_fault(paths)
+
+
+def _stop(paths: Paths) -> bool:
+    stopped = stop_daemon(paths)
+    if os.path.exists(paths.service):
+        from bide.daemon import service
+
+        service.stop(paths)  # a daemon that had just crashed, or had to be killed, is about to be restarted
+    return stopped
+
+
+def _install(client: Client, take_over: bool) -> tuple[View, str]:
+    from bide.daemon import service
+
+    paths = client.paths
+    manager = service.available(paths)
+    definition = service.define(daemon_command(), daemon_env(paths), paths)
+    if take_over:
+        start_daemon(paths, take_over=True)[0].close()
+    before = _hello(paths)
+    if before and before["installation"] != installation():
+        raise Refusal(f"the running daemon is from {before['installation']}. To replace it, add --take-over.")
+    try:
+        with _no_other_starts(paths):
+            stop_daemon(paths)
+            try:
+                service.install(manager, definition, paths)
+                pid = _await_service(manager, paths)
+            except (BideError, OSError) as error:
+                service.uninstall(manager, paths)
+                raise BideError(f"the service is not installed: {error}. `bide doctor` may say more.") from None
+    finally:
+        if before:  # whatever became of the service, parks must go on firing
+            start_daemon(paths)[0].close()
+    view = _service_view(manager) | {"pid": pid}
+    lines = [f"Installed {manager.file}.", f"The daemon (pid {pid}) now starts {manager.when}, and after a crash."]
+    return view, "\n".join([*lines, gap.what, gap.fix] if (gap := manager.gap()) else lines)
+
+
+def _uninstall(paths: Paths) -> tuple[View, str]:
+    from bide.daemon import service
+
+    manager = service.installed(paths)
+    if not manager:  # the state folder may have been cleared, and the record with it
+        with suppress(BideError):
+            manager = found if os.path.exists((found := service.available(paths)).file) else None
+    running = is_locked(paths.daemon_lock)
+    service.uninstall(manager, paths)
+    if not manager:
+        return {"installed": False, "removed": None}, "No service is installed."
+    if running:
+        start_daemon(paths)[0].close()
+    text = f"Removed {manager.file}. After a reboot, parks and schedules wait for the next bide command."
+    return {"installed": False, "removed": manager.file}, text
+
+
+def _service_view(manager: "Manager") -> View:
+    gap = manager.gap()
+    view = {"installed": True, "manager": manager.kind, "name": manager.name, "file": manager.file}
+    return view | {"warning": gap and gap.what, "fix": gap and gap.fix}
+
+
+@contextmanager
+def _no_other_starts(paths: Paths) -> Iterator[None]:
+    """A waiting client restarts a daemon that stops, and that one would take the service's place."""
+    make_private(paths.state)
+    with open(os.open(paths.start_lock, os.O_RDWR | os.O_CREAT, 0o600), "rb", buffering=0) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _await_service(manager: "Manager", paths: Paths) -> int:
+    deadline, first = time.monotonic() + _START_SECONDS, None
+    while not (hello := _hello(paths)):
+        pid = manager.pid()
+        if (first and pid != first) or time.monotonic() > deadline:
+            raise BideError(f"its daemon did not start (see {paths.log})")
+        first = pid
+        time.sleep(0.1)
+    return int(hello["pid"])
+
+
+def _hello(paths: Paths) -> View | None:
+    if not (found := greet(paths)):
+        return None
+    found[0].close()
+    return found[1]
 
 
 def _held(client: Client) -> int:

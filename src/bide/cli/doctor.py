@@ -1,0 +1,290 @@
+"""`bide doctor`. It must run on a broken installation, so libraries are imported only inside its checks."""
+
+import os
+import re
+import shlex
+import shutil
+import stat
+import sys
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from collections.abc import Callable, Iterator
+from importlib import import_module, metadata
+from typing import Literal, NamedTuple
+
+from bide.cli.daemon import service_state, status, stored_fault
+from bide.cli.parked import all_jobs
+from bide.cli.show import client_for, emit, seconds_until
+from bide.client.connect import connect
+from bide.client.sync import Client
+from bide.core.cleaning import visible
+from bide.core.errors import BideError, shown
+from bide.core.limits import DAY, MIB
+from bide.core.style import Style, paint
+from bide.core.version import VERSION, installation
+
+_REINSTALL = "Install bide again, with its dependencies."
+# These hold compiled code, which can be installed and still fail to load.
+_COMPILED = ("msgspec", "re2", "pyghostty", "tree_sitter", "tree_sitter_bash", "cryptography.hazmat.primitives.ciphers")
+_KEYS = {"anthropic": "ANTHROPIC", "openai": "OPENAI", "openai-chat": "OPENAI", "openai-responses": "OPENAI"}
+_DISK_FULL, _DISK_LOW = 50 * MIB, 1024 * MIB
+_STYLES: dict[str, Style] = {"ok": "green", "warning": "yellow", "problem": "red", "skipped": "dim"}
+
+
+class Finding(NamedTuple):
+    status: Literal["ok", "warning", "problem", "skipped"]
+    detail: str
+    fix: str | None = None
+
+
+Findings = Iterator[Finding]
+
+
+def define_doctor(parser: ArgumentParser) -> None:
+    parser.epilog = "It starts the daemon, runs one test command and mends nothing. It exits 1 on a problem."
+
+
+def run_doctor(args: Namespace) -> int:
+    client, rows = client_for(args), []
+    broken: set[str] = set()
+    for name, check, needs in _CHECKS:
+        for finding in _run(check, client, [need for need in needs if need in broken]):
+            if finding.status in ("problem", "skipped"):
+                broken.add(name)
+            rows.append({"check": name, **finding._asdict()})
+    problems = sum(row["status"] == "problem" for row in rows)
+    lines = []
+    for row in rows:
+        mark = paint(f"{row['status']:<8}", _STYLES[row["status"]])
+        for number, line in enumerate(visible(f"{row['detail']}\n{row['fix'] or ''}").strip().split("\n")):
+            lines.append(" " * 24 + line if number else f"{mark} {row['check']:<14} {line}")
+    lines.append(f"\n{_count(problems, 'problem')} found." if problems else "\nNo problems found.")
+    emit(args, {"ok": not problems, "findings": rows}, "\n".join(lines))
+    return 1 if problems else 0
+
+
+def _run(check: Callable[[Client], Findings], client: Client, missing: list[str]) -> Findings:
+    if missing:
+        yield Finding("skipped", f"Not checked until the {missing[0]} check passes.")
+        return
+    try:
+        yield from check(client)
+    except ImportError as error:
+        yield Finding("problem", f"A library does not load: {error}.", _REINSTALL)
+    except (BideError, OSError) as error:
+        text = str(error)
+        fix = f"Mend that and any problem above, then run this again. The daemon's log is {client.paths.log}."
+        yield Finding("problem", text[:1].upper() + text[1:], fix)
+
+
+def _python(client: Client) -> Findings:
+    yield Finding("ok", f"Python {sys.version.split()[0]} at {sys.executable}, bide {VERSION}.")
+
+
+def _libraries(client: Client) -> Findings:
+    required = next((found.requires or [] for found in metadata.distributions(name="bide")), [])
+    names = [re.split(r"[^\w.-]", line)[0] for line in required if ";" not in line]
+    if missing := [name for name in names if not any(metadata.distributions(name=name))]:
+        yield Finding("problem", f"Not installed: {', '.join(missing)}.", _REINSTALL)
+        return
+    for name in _COMPILED:
+        import_module(name)
+    yield Finding("ok", "All are installed, and the compiled ones load.")
+
+
+def _folders(client: Client) -> Findings:
+    paths, sound = client.paths, True
+    if not os.path.isdir(place := _nearest(paths.state)) or not os.access(place, os.W_OK | os.X_OK):
+        yield Finding("problem", f"{place} is not a folder that you can write.", "Set BIDE_HOME to one that is.")
+        return
+    private = (paths.state, paths.sessions, paths.conversations, paths.database, os.path.dirname(paths.key), paths.key)
+    # Others may read the settings, but whoever can write them can change policy.
+    for path, forbidden in (*((path, 0o077) for path in private), (paths.config, 0o002)):
+        if not os.path.exists(path):
+            continue
+        info = os.stat(path)
+        if path != paths.config and info.st_uid != os.getuid():
+            sound = False
+            yield Finding("problem", f"{path} is another user's.", f"Run: sudo chown -R $USER {shlex.quote(path)}")
+        elif info.st_mode & forbidden:
+            sound, wanted = False, "700" if stat.S_ISDIR(info.st_mode) else "600"
+            detail = f"{path} has mode {stat.S_IMODE(info.st_mode):o}, which lets other users in."
+            yield Finding("problem", detail, f"Run: chmod {wanted} {shlex.quote(path)}")
+    if sound:
+        yield Finding("ok", f"State is in {paths.state}, and private.")
+
+
+def _disk(client: Client) -> Findings:
+    free = shutil.disk_usage(_nearest(client.paths.state)).free
+    if free >= _DISK_LOW:
+        yield Finding("ok", f"{free / 1024 / MIB:.1f} GiB free.")
+    else:
+        fix = "Free some space. `bide process clear ID` and `bide jobs gc` delete logs of bide's own."
+        yield Finding("problem" if free < _DISK_FULL else "warning", f"Only {free // MIB} MiB is free.", fix)
+
+
+def _settings(client: Client) -> Findings:
+    from bide.core.settings_file import SettingsFile
+
+    path = client.paths.config
+    try:
+        SettingsFile(path).load(os.environ)
+    except BideError as error:
+        yield Finding("problem", str(error), f"Correct that variable or {path}. Until then, commands are refused.")
+    else:
+        yield Finding("ok", f"{path} is valid." if os.path.exists(path) else f"The defaults: there is no {path}.")
+
+
+def _key(client: Client) -> Findings:
+    if fault := stored_fault(client.paths, "key"):
+        yield Finding("problem", *fault)
+    else:
+        yield Finding("ok", "It opens what is sealed." if os.path.exists(client.paths.key) else "None is needed yet.")
+
+
+def _database(client: Client) -> Findings:
+    if fault := stored_fault(client.paths, "database"):
+        yield Finding("problem", *fault)
+    else:
+        yield Finding("ok", "It is sound." if os.path.exists(client.paths.database) else "None has been made yet.")
+
+
+def _daemon(client: Client) -> Findings:
+    connect(client.paths).close()
+    view = status(client)
+    if view["installation"] != installation():
+        detail = f"It is bide {view['version']} from {view['installation']}, not this one."
+        yield Finding("warning", detail, "To replace it, run `bide daemon start --take-over`.")
+    else:
+        yield Finding("ok", f"Running: pid {view['pid']}, bide {view['version']}, {view['busy']} busy.")
+
+
+def _command(client: Client) -> Findings:
+    with Client("doctor", cwd="/", actor="person", yes=True) as tester:
+        result = tester.tool("exec", {"command": "echo ready", "pty": True, "timeout": 30, "yieldMs": 60_000})
+    if result["details"].get("exitCode") == 0 and "ready" in result["details"]["aggregated"]:
+        yield Finding("ok", "A test command ran in a terminal.")
+    else:
+        fix = f"Check tools.exec.shell, tools.deny and policy in {client.paths.config}, and see {client.paths.log}."
+        yield Finding("problem", f"`echo ready` did not work: {result['content'][0]['text'][:500]}", fix)
+
+
+def _service(client: Client) -> Findings:
+    again = "Run `bide daemon install` again."
+    if not (service := service_state(client.paths)):
+        if os.path.exists(client.paths.service):
+            yield Finding("problem", f"{client.paths.service} cannot be understood.", again)
+        else:
+            detail = "None is installed, so after a reboot parks and schedules wait for the next bide command."
+            yield Finding("warning", detail, "Run `bide daemon install`.")
+        return
+    name, program = service["name"], (service["command"] or [""])[0]
+    if not service["loaded"]:
+        yield Finding("problem", f"{name} is gone or disabled, or {service['manager']} does not answer.", again)
+    elif not os.access(program, os.X_OK):
+        yield Finding("problem", f"{name} runs {program}, which is gone.", again)
+    elif service["pid"] != status(client)["pid"]:
+        yield Finding("warning", f"The daemon is running outside {name}, so a crash would not restart it.", again)
+    else:
+        yield Finding("ok", f"{name} is installed in {service['manager']}.")
+    if service["warning"]:
+        yield Finding("warning", service["warning"], service["fix"])
+
+
+def _wakes(client: Client) -> Findings:
+    wakes = client.request("wake.failing")
+    latest = {(wake["owner"], wake["state"]): wake["error"] for wake in wakes}
+    for (owner, state), count in Counter((wake["owner"], wake["state"]) for wake in wakes).items():
+        how = "given up on" if state == "undeliverable" else "being retried"
+        option = f"--owner {shlex.quote(owner)}"
+        yield Finding(
+            "problem",
+            f"{_count(count, 'wake')} for {shown(owner)} failed to arrive, {how}: {latest[owner, state]}",
+            f"Mend the receiver and set `bide route {option}` again, or collect them with `bide inbox {option}`.",
+        )
+    if not wakes:
+        yield Finding("ok", "No delivery is failing.")
+
+
+def _jobs(client: Client) -> Findings:
+    failing = [view for view in all_jobs(client) if view["status"] == "waiting" and _went_wrong(view.get("lastResult"))]
+    for view in failing:
+        detail = f"The last run of {shown(view['name'])} {view['lastResult'].rstrip('.')}."
+        yield Finding("warning", detail, f"See `bide jobs logs {view['job'][:8]}`.")
+    if not failing:
+        yield Finding("ok", "No schedule is failing.")
+
+
+def _approvals(client: Client) -> Findings:
+    if waiting := client.request("approval.list"):
+        fix = "See `bide approvals`, then `bide approve ID` or `bide deny ID`."
+        yield Finding("warning", f"{_count(len(waiting), 'approval')} waiting for you.", fix)
+    else:
+        yield Finding("ok", "None is waiting.")
+
+
+def _conversations(client: Client) -> Findings:
+    recent = [view for view in client.request("conversation.list") if seconds_until(view["updatedAt"]) > -7 * DAY]
+    if stopped := [view for view in recent if view["state"] == "stopped"]:
+        newest = stopped[0]
+        detail = f"{len(stopped)} stopped. The latest is {shown(newest['title'])}: {newest['reason'] or 'interrupted'}"
+        yield Finding("warning", detail, f"To go on with it, run `bide agent --continue {newest['id']}`.")
+    else:
+        yield Finding("ok", "None has stopped short this week.")
+
+
+def _model(client: Client) -> Findings:
+    from bide.core.models import choose_model
+    from bide.core.settings_file import SettingsFile
+
+    configured = SettingsFile(client.paths.config).load(os.environ).agent.model
+    fix = "Set BIDE_MODEL, such as anthropic:claude-sonnet-4-6 or openai-chat:NAME, and its provider's key."
+    try:
+        model = choose_model(None, os.environ, configured)
+    except BideError:
+        yield Finding("warning", "None is set. Only bide's own agent needs one.", fix)
+        return
+    provider, colon, _ = model.partition(":")
+    if not colon:
+        yield Finding("warning", f"{shown(model)} does not name its provider.", fix)
+    elif not (prefix := _KEYS.get(provider)):
+        yield Finding("ok", f"{model}. Its provider's key was not looked for.")
+    elif os.environ.get(key := f"{prefix}_API_KEY"):
+        yield Finding("ok", f"{model}, and {key} is set. It was not called.")
+    elif prefix == "OPENAI" and os.environ.get("OPENAI_BASE_URL"):
+        yield Finding("ok", f"{model} at OPENAI_BASE_URL, with no key. It was not called.")
+    else:
+        yield Finding("problem", f"{model} needs {key}, which is not set.", f"Export {key}.")
+
+
+def _went_wrong(result: str | None) -> bool:
+    return bool(result and result != "exited with code 0" and not result.startswith("finished"))
+
+
+def _nearest(path: str) -> str:
+    """The path, or the nearest of its parents that exists."""
+    return path if os.path.lexists(path) else _nearest(os.path.dirname(path))
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+# In order, each with the checks that must pass first. The key comes before the daemon, which would make a new one.
+_CHECKS: list[tuple[str, Callable[[Client], Findings], tuple[str, ...]]] = [
+    ("python", _python, ()),
+    ("libraries", _libraries, ()),
+    ("folders", _folders, ()),
+    ("disk", _disk, ()),
+    ("settings", _settings, ()),
+    ("key", _key, ()),
+    ("database", _database, ()),
+    ("daemon", _daemon, ()),
+    ("command", _command, ("daemon", "settings")),
+    ("service", _service, ()),
+    ("wakes", _wakes, ("daemon",)),
+    ("jobs", _jobs, ("daemon",)),
+    ("approvals", _approvals, ("daemon",)),
+    ("conversations", _conversations, ("daemon",)),
+    ("model", _model, ("settings",)),
+]
