@@ -75,8 +75,12 @@ class Conversation:
         awaiting: str | None = None,
         reason: str = "",
         taken: Sequence[str] = (),
+        answers: str | None = None,
     ) -> None:
-        """One durable step. An interrupt does not cut it short, so `entries` always matches the store."""
+        """One durable step. An interrupt does not cut it short, so `entries` always matches the store.
+
+        `taken` are the wakes that the entries hold, and `answers` the key of the call whose result they hold.
+        """
 
         async def write() -> None:
             self.view = await self.client.request(
@@ -88,6 +92,7 @@ class Conversation:
                 awaiting=awaiting,
                 reason=reason,
                 taken=list(taken),
+                answers=answers,
                 unattended=self._unattended,
             )
             self.entries += entries

@@ -11,6 +11,7 @@ from bide.agent.history import OpenCall
 from bide.core.crash import crash_point
 from bide.core.errors import Refusal
 from bide.core.journal import Answered, Call, Entry, Parked, Said, Started, Woke
+from bide.core.wakes import event
 
 if TYPE_CHECKING:
     from bide.agent.model import Model
@@ -113,6 +114,8 @@ class Runner:
         if not open_call.started:
             self._display.calling(call)
         await conversation.write([] if open_call.started else [Started()])
+        if conversation.state == "stopped":
+            return
         # The key makes a repeat of this call, after any crash, pick up the first one rather than run again.
         async with conversation.client.calling(call.name, call.args, key=self._key(open_call)) as result:
             text, details = result["content"][0]["text"], result["details"]
@@ -121,9 +124,9 @@ class Runner:
                 await conversation.write([Parked(details["token"], text)], "parked", awaiting=details["token"])
                 self._woken = True
             elif details["status"] != "approval-pending":
-                await conversation.write([Answered(text)])
+                await conversation.write([Answered(text)], answers=self._key(open_call))
                 self._display.answered(text, details)
-        crash_point("journal")
+            crash_point("journal")
         if details["status"] == "approval-pending":
             await conversation.write([], "approval", awaiting=details["approvals"][0]["id"])
             await self._get_answer(details["approvals"][0])
@@ -159,12 +162,12 @@ class Runner:
         if not own:
             await self._hear([Answered(wording.still_parked(parked.token)), *held_back], wakes)
             return
-        await self.conversation.write([Answered(wording.event(own["text"])), *held_back], taken=[own["id"]])
+        await self.conversation.write([Answered(event(own["text"])), *held_back], taken=[own["id"]])
         crash_point("resume")
         self._display.woke(own)
 
     async def _hear(self, first: list[Entry], wakes: list[View]) -> None:
-        events = [Woke(wording.event(wake["text"])) for wake in wakes]
+        events = [Woke(event(wake["text"])) for wake in wakes]
         await self.conversation.write([*first, *events], taken=[wake["id"] for wake in wakes])
         for wake in wakes:
             self._display.woke(wake)

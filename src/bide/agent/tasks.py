@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import msgspec
 
-from bide.agent import wording
 from bide.agent.console import Console, Events
 from bide.agent.conversation import Conversation, HeldElsewhere, View, read
 from bide.agent.runner import Display, Runner, load_model
@@ -15,6 +14,7 @@ from bide.client.aio import AsyncClient
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal
 from bide.core.journal import Answered, Parked, Replied, Said, Woke
+from bide.core.wakes import unmarked
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ async def show(prefix: str, *, as_json: bool) -> int:
                     console.calling(call)
             case Parked():
                 console.parked(entry.text, entry.token)
-            case Answered() | Woke() if (text := wording.unmarked(entry.text)) != entry.text:
+            case Answered() | Woke() if (text := unmarked(entry.text)) != entry.text:
                 console.woke({"text": text})
             case Answered():
                 console.answered(entry.text, {"status": ""})

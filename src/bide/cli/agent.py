@@ -20,6 +20,7 @@ def define_agent(parser: ArgumentParser) -> None:
     parser.add_argument("--continue", dest="conversation", metavar="ID", help="go on with a conversation")
     parser.add_argument("--list", action="store_true", help="list conversations")
     parser.add_argument("--show", metavar="ID", help="print a conversation")
+    parser.add_argument("--stop", metavar="ID", help="stop a conversation, wherever it is running")
     parser.add_argument("--headless", metavar="ID", help=argparse.SUPPRESS)
 
 
@@ -28,6 +29,10 @@ def run_agent(args: Namespace) -> int:
         views = client_for(args).request("conversation.list")
         rows = [(v["id"], v["state"], relative(v["updatedAt"]), v["title"], v["reason"]) for v in views]
         emit(args, views, lambda: table(("ID", "STATUS", "LAST", "TASK", "WHY"), rows, "No conversations."))
+        return 0
+    if args.stop:
+        view = client_for(args).request("conversation.stop", id=args.stop)
+        emit(args, view, f"Stopped. `bide agent --continue {view['id']}` goes on with it.")
         return 0
     import asyncio
 

@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from bide.core.caller import AGENT_PREFIX, Place
 from bide.core.conversations import Conversation
 from bide.core.errors import Refusal, only_match
 from bide.core.journal import Entry, Replied, Said
+from bide.core.locks import is_locked
 from bide.core.models import choose_model
+from bide.core.paths import Paths
 from bide.core.settings import Settings
 from bide.core.states import ConversationState
 from bide.core.tasks import Topics
@@ -21,11 +24,12 @@ LONGEST_BACKOFF = 600.0
 
 
 class Conversations:
-    def __init__(self, jobs: Jobs) -> None:
+    def __init__(self, jobs: Jobs, paths: Paths) -> None:
         self._jobs = jobs
         self._store = jobs.store
         self._table = jobs.store.conversations
         self._clock = jobs.clock
+        self._paths = paths
         self.changes = Topics()
         self.on_change: Callable[[str], None] = lambda _: None
 
@@ -90,12 +94,25 @@ class Conversations:
 
     def set_back(self, conversation: Conversation, reason: str, tries: int) -> None:
         """Try again later, or stop once `tries` in a row have failed."""
+        if conversation.state == "stopped":
+            return
         conversation.attempts += 1
         conversation.retry_at = self._clock.now() + min(2.0 ** min(conversation.attempts - 1, 10), LONGEST_BACKOFF)
         if conversation.attempts >= tries:
             self.write(conversation, [], "stopped", reason=reason)
         else:
             self.write(conversation, [], conversation.state, awaiting=conversation.awaiting, reason=reason)
+
+    def stop(self, prefix: str, reason: str) -> Conversation:
+        """Its runner stops at its next step. A command that is already running is left to finish."""
+        conversation = self.find(prefix)
+        parks = self._store.jobs.by_token(conversation.awaiting or "", None) if conversation.state == "parked" else []
+        with self._store.transaction():
+            self.write(conversation, [], "stopped", reason=reason)
+            for job in parks:
+                if job.pending and self._jobs.end(job, "cancelled"):
+                    self._jobs.poke(job.id)  # its tick clears away any probe
+        return conversation
 
     def poke(self, owner: str) -> None:
         if owner.startswith(AGENT_PREFIX):
@@ -159,6 +176,20 @@ class Conversations:
         conversation = self.create(os.urandom(4).hex(), text, place, model, yes, max_turns)
         self.write(conversation, [Said(text)], "running")
         return conversation.id
+
+    def stop_task(self, conversation_id: str) -> None:
+        if self._table.get(conversation_id):
+            self.stop(conversation_id, "its job was cancelled")
+
+    def forget_task(self, conversation_id: str) -> None:
+        """Delete a conversation that is over, unless somebody has it open."""
+        conversation, lock = self._table.get(conversation_id), self._paths.conversation_lock(conversation_id)
+        if conversation and conversation.state in ("idle", "stopped") and not is_locked(lock):
+            with self._store.transaction(durable=False):
+                self._jobs.inbox.acknowledge([w.id for w in self._store.wakes.waiting(conversation.owner)], "to nobody")
+                self._table.delete(conversation_id)
+            with suppress(FileNotFoundError):
+                os.unlink(lock)
 
     def task_result(self, conversation_id: str) -> RunResult | None:
         conversation = self.find(conversation_id)

@@ -4,7 +4,7 @@ from typing import Any
 
 from bide.core.conversations import Subject
 from bide.core.errors import Refusal, only_match
-from bide.core.journal import Entry
+from bide.core.journal import Entry, Said
 from bide.core.states import ConversationState
 from bide.daemon.operations import Request, operation
 from bide.policy.gate import judge
@@ -64,17 +64,30 @@ async def write(
     awaiting: str | None = None,
     reason: str = "",
     taken: tuple[str, ...] = (),
+    answers: str | None = None,
     unattended: bool = False,
 ) -> View:
     app = request.app
     found = app.conversations.find(id)
     if found.length == seq:
+        if found.state == "stopped" and not any(isinstance(entry, Said) for entry in entries):
+            # It was stopped under its runner. What was done is recorded, but only the user sets it going again.
+            state, awaiting, reason, unattended = "stopped", None, found.reason, False
         app.conversations.write(found, entries, state, awaiting=awaiting, reason=reason, taken=taken)
+        # Now, in case the runner dies before it confirms: an unclaimed session would wake the agent with old news.
+        if answers and (session := app.sessions.for_key(answers)) and session.row.role == "foreground":
+            app.sessions.discard(session)
         if unattended and state in ("approval", "stopped"):
             app.runners.call_for_person(found)
     elif found.length != seq + len(entries):
         raise Refusal(f"conversation {found.id} has gone on elsewhere. Open it again.")
     return app.conversations.view(found)
+
+
+@operation("conversation.stop")
+async def stop(request: Request, id: str) -> View:
+    conversations = request.app.conversations
+    return conversations.view(conversations.stop(id, "the user stopped it"))
 
 
 @operation("conversation.set_back")

@@ -16,6 +16,9 @@ class ConversationTable:
             *(c.id, c.state, c.updated_at, codec.encode(c)),
         )
 
+    def delete(self, conversation_id: str) -> None:
+        self._db.write("DELETE FROM conversations WHERE id = ?", conversation_id, durable=False)
+
     def get(self, conversation_id: str) -> Conversation | None:
         return self._db.doc(Conversation, "SELECT doc FROM conversations WHERE id = ?", conversation_id)
 

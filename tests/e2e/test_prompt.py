@@ -1,0 +1,194 @@
+"""The prompt, in a real terminal."""
+
+from contextlib import contextmanager
+
+from support import processes
+from support.model import Fail, call
+from support.scenes import GATE, conversation, pending_approval
+from support.waiting import until
+
+ASKED = "[n]o:"
+
+
+@contextmanager
+def prompt(home, *arguments):
+    with home.terminal(*arguments) as terminal:
+        terminal.wait_for("bide>")
+        yield terminal
+    assert b"Traceback" not in terminal.raw
+
+
+def on_last_line(terminal, text):
+    until(lambda: terminal.screen().rstrip().rpartition("\n")[2].endswith(text), f"the line to end in {text!r}")
+
+
+def answer(terminal, word):
+    on_last_line(terminal, ASKED)
+    terminal.enter(word)
+
+
+def test_with_no_model_slash_commands_work_and_it_says_how_to_add_one(home):
+    with prompt(home) as terminal:
+        terminal.wait_for("BIDE_MODEL=")
+        terminal.enter("/exec echo $((6 * 7)) | sed 's/^/got /'")
+        terminal.wait_for("got 42")
+        on_last_line(terminal, "bide>")
+        terminal.enter("/park for_event ready --note 'the note'")
+        terminal.wait_for("Parked on")
+        on_last_line(terminal, "bide>")
+        terminal.type("half")
+        home.run("signal", "ready")
+        terminal.wait_for("ended: matched")
+        terminal.wait_for("Note: the note")
+        on_last_line(terminal, "bide> half")
+        terminal.enter(" a message")
+        terminal.wait_for("no model is configured", count=2)
+        on_last_line(terminal, "bide> half a message")
+        terminal.enter("\x15/parkd")
+        terminal.wait_for('Did you mean "park')
+        terminal.enter("/quit")
+        assert terminal.wait() == 0
+
+
+def test_ctrl_c_ends_a_slash_command_and_not_the_prompt(home):
+    with prompt(home) as terminal:
+        terminal.enter("/exec echo $$ > pid; echo be''gun; sleep 300")
+        terminal.wait_for("begun")
+        terminal.type("\x03")
+        until(lambda: not processes.alive(int((home.work / "pid").read_text())), "the command to die")
+        on_last_line(terminal, "bide>")
+        terminal.type("\x04")
+        assert terminal.wait() == 0
+
+
+def test_no_refuses_yes_covers_one_call_and_always_covers_that_command(home, model):
+    once, other = call("exec", command="echo x >> ran"), call("exec", command="echo y >> ran")
+    model.script(once, once, once, once, other, "Finished.")
+    with prompt(home) as terminal:
+        terminal.enter("go")
+        for number, word in enumerate(["n", "y", "a", "no"], 1):
+            terminal.wait_for("The agent asks", count=number)
+            answer(terminal, word)
+        terminal.wait_for("Finished.")
+    assert (home.work / "ran").read_text() == "x\nx\nx\n"
+    assert "the user said no" in model.requests[1].last
+    assert [grant["command"] for grant in home.json("approvals", "--always")] == ["echo x >> ran"]
+
+
+def test_an_approval_shows_the_whole_command_as_it_will_really_run(home, model):
+    command = "touch hidden #\r\x1b[2Kls\n" + "\n".join(f"echo line {n}" for n in range(40))
+    model.script(call("exec", command=command, env={"A": "b"}), "Fine.")
+    with prompt(home) as terminal:
+        terminal.enter("go")
+        terminal.wait_for("│ echo line 39")
+        shown = terminal.contents()
+        assert "│ touch hidden #\\r\\x1b[2Kls" in shown and "│ echo line 20" in shown and "export A='b'" in shown
+        answer(terminal, "n")
+        terminal.wait_for("Fine.")
+    assert not (home.work / "hidden").exists()
+
+
+def test_one_approval_covers_every_probe(home, model):
+    check = "echo . >> probes; test $(wc -l < probes) -ge 2"
+    model.script(call("park", mode="for_cmd", command=check, interval="5s", probe_now=True), "It holds.")
+    with prompt(home) as terminal:
+        terminal.enter("go")
+        answer(terminal, "yes")
+        terminal.wait_for("It holds.")
+        assert terminal.contents().count("The agent asks") == 1
+    assert "2 probes" in model.requests[1].last
+
+
+def test_words_typed_as_a_question_arrives_approve_nothing_and_are_kept(home, model):
+    model.script(call("park", mode="for_event", name="now"), call("exec", command="touch ran"), "Left it.")
+    with prompt(home) as terminal:
+        terminal.enter("go")
+        terminal.wait_for("[parked] bide>")
+        terminal.type("I was saying that ")
+        on_last_line(terminal, "saying that")
+        home.run("signal", "now")
+        answer(terminal, "you should wait")
+        answer(terminal, "n")
+        terminal.wait_for("Left it.")
+        on_last_line(terminal, "bide> I was saying that you should wait")
+    assert not (home.work / "ran").exists()
+
+
+def test_a_question_can_be_answered_from_another_terminal(home, model):
+    model.script(call("exec", command="touch ran"), "Ran it.")
+    with prompt(home) as terminal:
+        terminal.enter("go")
+        home.json("approve", pending_approval(home)["id"])
+        terminal.wait_for("Ran it.")
+        on_last_line(terminal, "bide>")
+    assert (home.work / "ran").exists()
+
+
+def test_a_message_to_a_parked_agent_becomes_a_note_or_cancels_the_park(home, model):
+    park = call("park", mode="for_event", name="now")
+    model.script(park, park, "Stopped waiting.")
+    with prompt(home) as terminal:
+        terminal.enter("go")
+        terminal.wait_for("[parked] bide>")
+        terminal.enter("don't deploy")
+        on_last_line(terminal, "[t]ask?")
+        terminal.enter("n")
+        terminal.wait_for("when it wakes")
+        home.run("signal", "now")
+        terminal.wait_for("⏸", count=2)
+        assert "don't deploy" in model.requests[1].last
+        terminal.enter("never mind")
+        on_last_line(terminal, "[t]ask?")
+        terminal.enter("c")
+        terminal.wait_for("Stopped waiting.")
+    assert "cancelled" in model.requests[2].results[0] and model.requests[2].last.endswith("never mind")
+    assert [park["status"] for park in home.json("parked")] == ["done", "cancelled"]
+
+
+def test_ctrl_c_kills_the_command_and_the_conversation_goes_on(home, model):
+    calls = [call("exec", command="echo $$ > pid; sleep 300"), call("exec", command="touch later")]
+    model.script(calls, "Still here.")
+    with prompt(home, "--yes") as terminal:
+        terminal.enter("go")
+        pid = until(lambda: (home.work / "pid").exists() and (home.work / "pid").read_text(), "the command")
+        terminal.type("\x03")
+        terminal.wait_for("Interrupted.")
+        until(lambda: not processes.alive(int(pid)), "the command to die")
+        terminal.enter("are you there?")
+        terminal.wait_for("Still here.")
+    assert [result.split()[0] for result in model.requests[1].results] == ["Interrupted", "Not"]
+    assert not (home.work / "later").exists()
+
+
+def test_an_open_prompt_restarts_a_killed_daemon_and_only_its_owner_wakes(home, model):
+    model.script(call("exec", command=f"{GATE}; echo built; exit 4", background=True), "Started.", "It failed.")
+    with prompt(home, "--yes") as first, prompt(home) as second:
+        first.enter("build")
+        first.wait_for("Started.")
+        home.kill_daemon()
+        (home.work / "go").touch()
+        first.wait_for("It failed.")
+        conversation(home, "idle")
+        assert "🔔" not in second.contents()
+    assert model.requests[2].last.startswith("<bide-event>") and "code 4" in model.requests[2].last
+    assert len(model.requests) == 3
+
+
+def test_a_persons_wake_shows_in_one_of_two_prompts(home):
+    with prompt(home) as first, prompt(home) as second:
+        home.run("park", "delay", "0s")
+        until(lambda: home.json("parked")[0]["delivery"] and not home.json("inbox", "--peek"), "the delivery")
+        for terminal in (first, second):
+            terminal.enter("/help")
+            terminal.wait_for("Anything else is a message")
+        assert (first.contents() + second.contents()).count("🔔") == 1
+
+
+def test_a_refused_request_is_one_line_and_the_next_message_goes_through(home, model):
+    model.script(Fail(400, "no such thing"), "Hello.")
+    with prompt(home) as terminal:
+        terminal.enter("one")
+        terminal.wait_for("HTTP 400: no such thing")
+        terminal.enter("two")
+        terminal.wait_for("Hello.")
+    assert "one" in model.requests[1].text
