@@ -8,7 +8,6 @@ from argparse import ArgumentParser, Namespace
 import msgspec
 import platformdirs
 
-from bide.agent import wording
 from bide.cli.show import View, client_for, emit, relative, remark, seconds_until
 from bide.client.sync import Client
 from bide.core import limits
@@ -103,7 +102,7 @@ def _import(client: Client, args: Namespace, path: str) -> View:
     plan: View = client.request("import.check", park=park)
     if plan["status"] == "skipped":
         return plan
-    entries = history.to_journal(snapshot, wording.event)
+    entries = history.to_journal(snapshot)
     model = _model(client, args.model, snapshot, remarks) if entries else ""
     if plan["probe"] and not _agreed(path, plan, args.yes):
         return {"status": "declined"}

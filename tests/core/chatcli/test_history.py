@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bide.agent.history import open_call
-from bide.agent.wording import event
 from bide.core.chatcli.history import NO_RESULT, OTHER_TOOLS, from_journal, to_journal
 from bide.core.chatcli.snapshot import read
 from bide.core.journal import Answered, Replied, Said, Started, Woke
+from bide.core.wakes import event
 from support.snapshots import POLL, TIMER, sample
 
 PARK_TAG = """<tool_call name="@park" args='{"cmd":"delay","args":{"duration":"10m"}}' />"""
@@ -19,7 +19,7 @@ def snapshot(name=TIMER, **changes):
 
 
 def journal(*history, **changes):
-    return to_journal(snapshot(history=history, **{"pending_tool_call_id": ""} | changes), event)
+    return to_journal(snapshot(history=history, **{"pending_tool_call_id": ""} | changes))
 
 
 def user(text):
@@ -35,7 +35,7 @@ def result(call_id, text="done", **more):
 
 
 def test_native_calls_end_at_the_park_with_the_skipped_call_held_back():
-    notice, said, replied, *rest = entries = to_journal(snapshot(), event)
+    notice, said, replied, *rest = entries = to_journal(snapshot())
     assert notice == Woke(event(OTHER_TOOLS))
     assert said.text.startswith("Restart the staging worker")
     assert [call.name for call in replied.calls] == ["run_command", "park", "read_file"]
@@ -44,7 +44,7 @@ def test_native_calls_end_at_the_park_with_the_skipped_call_held_back():
 
 
 def test_calls_in_text_become_real_calls_and_their_output_is_not_the_users_word():
-    _, said, push, pushed, park, _ = to_journal(snapshot(POLL), event)
+    _, said, push, pushed, park, _ = to_journal(snapshot(POLL))
     assert said == Said("Faça o push da branch e me avise quando o build ficar verde.")
     assert push.calls[0].args == {"cmd": "exec", "args": {"cmd": "git push origin fix-retry"}}
     assert isinstance(pushed, Answered) and "build 417 queued" in pushed.text
@@ -86,7 +86,7 @@ def test_results_out_of_order_missing_or_orphaned_are_all_accounted_for():
 
 
 def test_a_history_with_no_open_park_call_is_given_one_without_headers():
-    entries = to_journal(snapshot(POLL, history=[user("go"), reply("Waiting.")]), event)
+    entries = to_journal(snapshot(POLL, history=[user("go"), reply("Waiting.")]))
     call = open_call(entries).call
     assert (call.name, call.args["mode"], "headers" in call.args) == ("park", "for_url", False)
 
@@ -120,4 +120,4 @@ def test_any_history_pairs_every_call_and_survives_a_round_trip(history, pending
 
     again = snapshot()
     again.history, again.pending_tool_call_id = from_journal(entries)
-    assert to_journal(again, event) == entries
+    assert to_journal(again) == entries

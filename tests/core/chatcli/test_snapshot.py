@@ -5,7 +5,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bide.agent.history import open_call
-from bide.agent.wording import event
 from bide.core.chatcli import history, providers
 from bide.core.chatcli.snapshot import read, write
 from bide.core.errors import Refusal
@@ -107,7 +106,7 @@ def usable_or_refused(data):
         assert str(refusal).isprintable() and str(refusal).endswith(".")
         return
     assert read(write(snapshot).encode())[0].park_fields() == snapshot.park_fields()
-    if entries := history.to_journal(snapshot, event):
+    if entries := history.to_journal(snapshot):
         assert open_call(entries).started
         ids = [call.id for entry in entries if isinstance(entry, Replied) for call in entry.calls]
         assert len(ids) == len(set(ids))

@@ -3,7 +3,7 @@
 import html
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ from bide.core import codec
 from bide.core.chatcli.snapshot import Message, Snapshot, ToolCall
 from bide.core.errors import Refusal
 from bide.core.journal import Answered, Call, Entry, Replied, Said, Started, Woke
+from bide.core.wakes import event, unmarked
 
 OTHER_TOOLS = (
     "This conversation began in ChatCLI and goes on in bide. ChatCLI's tools and its <tool_call> text do not work "
@@ -45,12 +46,9 @@ class _Reply:
     tagged: bool = False  # its calls were text, so their results come as one message from "the user"
 
 
-def to_journal(snapshot: Snapshot, event: Callable[[str], str]) -> list[Entry]:
-    """A journal that ends at the start of the park's call, with every earlier call answered.
-
-    `event` marks text as coming from somebody other than the user.
-    """
-    turns = list(_turns(snapshot, event))
+def to_journal(snapshot: Snapshot) -> list[Entry]:
+    """A journal that ends at the start of the park's call, with every earlier call answered."""
+    turns = list(_turns(snapshot))
     if not turns:
         return []
     if not isinstance(last := turns[-1], _Reply) or not (park := _open_park(last, snapshot.pending_tool_call_id)):
@@ -104,7 +102,7 @@ def from_journal(entries: list[Entry]) -> tuple[list[Message], str]:
     return messages, park.id
 
 
-def _turns(snapshot: Snapshot, event: Callable[[str], str]) -> Iterator[Said | Woke | _Reply]:
+def _turns(snapshot: Snapshot) -> Iterator[Said | Woke | _Reply]:
     """A reply is yielded before its results have been filled in."""
     history = snapshot.history or []
     if snapshot.additional_context.strip():
@@ -112,14 +110,14 @@ def _turns(snapshot: Snapshot, event: Callable[[str], str]) -> Iterator[Said | W
     if snapshot.original_query.strip() and not any(message.role == "user" for message in history):
         yield Said(snapshot.original_query)
     reply: _Reply | None = None
-    begun, event_tag = False, event("").partition("\n")[0]
+    begun = False
     for message in history:
         text = message.content or ""
         if message.role == "assistant":
             reply = _reply(message)
             if reply.text or reply.calls:
                 yield reply
-        elif message.role == "user" and text.startswith(event_tag):  # it comes from bide's own export
+        elif message.role == "user" and unmarked(text) != text:  # it comes from bide's own export
             yield Woke(text)
         elif message.role == "tool" or (message.role == "user" and _TEXT_RESULT.search(text) and reply):
             if not (reply and _answer(reply, message)):
