@@ -5,10 +5,22 @@ import socket
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from bide.client.connect import connect
-from bide.client.wire import STEADY_SECONDS, TRIES, BaseClient, refused, unpack
+from bide.client.shapes import (
+    ExecOptions,
+    ParkMode,
+    ParkOptions,
+    ParkResult,
+    ProcessAction,
+    ProcessOptions,
+    ProcessResult,
+    SessionResult,
+    ToolFormat,
+    Wake,
+)
+from bide.client.wire import LONG_WAIT, STEADY_SECONDS, TRIES, BaseClient, flattened, in_format, refused, unpack
 from bide.core.errors import Refusal
 
 
@@ -29,12 +41,41 @@ class AsyncClient(BaseClient):
         A call with the `key` of an earlier one picks that one up, and starts nothing new.
         """
         try:
-            reply = await self._exchange("tool", {"name": name, "args": args}, key)
+            reply = await self.exchange("tool", {"name": name, "args": args}, key)
         except Refusal as error:
             reply = {"result": refused(error)}
         yield reply["result"]
         if reply.get("receipt"):
             await self.request("confirm", receipt=reply["receipt"])
+
+    async def exec(self, command: str, **options: Unpack[ExecOptions]) -> SessionResult:
+        """Run a command. Like `process` and `park`, this raises `Refusal` for a call that cannot be made."""
+        result: SessionResult = flattened(await self.tool("exec", {"command": command, **options}))
+        return result
+
+    async def process(
+        self, action: ProcessAction, session_id: str | None = None, **options: Unpack[ProcessOptions]
+    ) -> ProcessResult:
+        args = {"action": action, "sessionId": session_id, **options}
+        result: ProcessResult = flattened(await self.tool("process", args))
+        return result
+
+    async def park(self, mode: ParkMode, **options: Unpack[ParkOptions]) -> ParkResult:
+        """This returns at once. The outcome arrives as a wake."""
+        result: ParkResult = flattened(await self.tool("park", {"mode": mode, **options}))
+        return result
+
+    async def definitions(self, provider: ToolFormat) -> list[dict[str, Any]]:
+        """The tools, as that provider's `tools` parameter takes them. "openai" is the Responses API."""
+        return in_format(await self.request("tools"), provider)
+
+    async def wakes(self) -> AsyncIterator[Wake]:
+        """This owner's wakes, for ever. Each is acknowledged when the next is asked for, so a crash loses none."""
+        while True:
+            # One at a time, since a later one may be withdrawn while this one is being handled.
+            for wake in (await self.request("inbox.take", until=time.time() + LONG_WAIT))[:1]:
+                yield wake
+                await self.ack(wake["id"])
 
     async def inbox(self, wait: float = 0, *, peek: bool = False) -> list[dict[str, Any]]:
         """This owner's wakes, waiting up to `wait` seconds for one. Unless `peek`, they are acknowledged."""
@@ -48,7 +89,7 @@ class AsyncClient(BaseClient):
 
     async def request(self, op: str, /, **args: Any) -> Any:
         """One operation of the daemon. These serve bide's own fronts, and may change between releases."""
-        return (await self._exchange(op, args, None))["result"]
+        return (await self.exchange(op, args))["result"]
 
     def close(self) -> None:
         idle, self._idle = self._idle or [], None
@@ -64,7 +105,8 @@ class AsyncClient(BaseClient):
     def __del__(self) -> None:
         self.close()
 
-    async def _exchange(self, op: str, args: dict[str, Any], key: str | None) -> dict[str, Any]:
+    async def exchange(self, op: str, args: dict[str, Any], key: str | None = None) -> dict[str, Any]:
+        """`request` with the whole reply, for a front that confirms the receipt itself."""
         line, loop = self._pack(op, args, key), asyncio.get_running_loop()
         failures = 0
         while failures < TRIES:

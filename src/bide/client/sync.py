@@ -6,14 +6,27 @@ import os
 import time
 
 from bide.client.connect import connect, read_line
-from bide.client.wire import STEADY_SECONDS, TRIES, BaseClient, refused, unpack
+from bide.client.wire import LONG_WAIT, STEADY_SECONDS, TRIES, BaseClient, flattened, in_format, refused, unpack
 from bide.core.errors import Refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import socket
-    from collections.abc import Callable
-    from typing import Any, Self
+    from collections.abc import Callable, Iterator
+    from typing import Any, Self, Unpack
+
+    from bide.client.shapes import (
+        ExecOptions,
+        ParkMode,
+        ParkOptions,
+        ParkResult,
+        ProcessAction,
+        ProcessOptions,
+        ProcessResult,
+        SessionResult,
+        ToolFormat,
+        Wake,
+    )
 
 
 class Client(BaseClient):
@@ -24,6 +37,35 @@ class Client(BaseClient):
     def tool(self, name: str, args: Any = None) -> dict[str, Any]:
         """Call `exec`, `process` or `park`. A refusal is returned as a result, not raised."""
         return self.result("tool", {"name": name, "args": args})
+
+    def exec(self, command: str, **options: Unpack[ExecOptions]) -> SessionResult:
+        """Run a command. Like `process` and `park`, this raises `Refusal` for a call that cannot be made."""
+        result: SessionResult = flattened(self.tool("exec", {"command": command, **options}))
+        return result
+
+    def process(
+        self, action: ProcessAction, session_id: str | None = None, **options: Unpack[ProcessOptions]
+    ) -> ProcessResult:
+        args = {"action": action, "sessionId": session_id, **options}
+        result: ProcessResult = flattened(self.tool("process", args))
+        return result
+
+    def park(self, mode: ParkMode, **options: Unpack[ParkOptions]) -> ParkResult:
+        """This returns at once. The outcome arrives as a wake."""
+        result: ParkResult = flattened(self.tool("park", {"mode": mode, **options}))
+        return result
+
+    def definitions(self, provider: ToolFormat) -> list[dict[str, Any]]:
+        """The tools, as that provider's `tools` parameter takes them. "openai" is the Responses API."""
+        return in_format(self.request("tools"), provider)
+
+    def wakes(self) -> Iterator[Wake]:
+        """This owner's wakes, for ever. Each is acknowledged when the next is asked for, so a crash loses none."""
+        while True:
+            # One at a time, since a later one may be withdrawn while this one is being handled.
+            for wake in (self.request("inbox.take", until=time.time() + LONG_WAIT))[:1]:
+                yield wake
+                self.ack(wake["id"])
 
     def inbox(self, wait: float = 0, *, peek: bool = False) -> list[dict[str, Any]]:
         """This owner's wakes, waiting up to `wait` seconds for one. Unless `peek`, they are acknowledged."""

@@ -6,7 +6,7 @@ import json
 import os
 
 from bide.core import limits
-from bide.core.errors import DaemonError, Refusal
+from bide.core.errors import BideError, DaemonError, Refusal, choose
 from bide.core.paths import Paths
 
 TYPE_CHECKING = False
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     Actor = Literal["person", "program", "agent", "mcp"]
 
 TRIES = 5  # a request that the daemon dies on this often in a row is probably what kills it
+LONG_WAIT = 86400.0
 STEADY_SECONDS = 5.0  # a connection that lasted this long starts the count again
 
 
@@ -33,9 +34,28 @@ def unpack(line: bytes) -> dict[str, Any]:
     return reply
 
 
-def refused(error: Refusal) -> dict[str, Any]:
+def refused(error: BideError) -> dict[str, Any]:
     """A refusal, in the shape of a tool's result."""
     return {"content": [{"type": "text", "text": str(error)}], "details": {"status": "failed", "error": str(error)}}
+
+
+def flattened(result: dict[str, Any]) -> Any:
+    """For the typed methods: the details and the text in one, with a refusal raised."""
+    if "error" in result["details"]:
+        raise Refusal(result["details"]["error"])
+    return {**result["details"], "text": result["content"][0]["text"]}
+
+
+def in_format(definitions: list[dict[str, Any]], provider: str) -> list[dict[str, Any]]:
+    provider = choose(provider, "provider", {name: name for name in ("anthropic", "openai", "openai-chat")})
+    if provider == "anthropic":
+        return [
+            {"name": d["name"], "description": d["description"], "input_schema": d["parameters"]} for d in definitions
+        ]
+    if provider == "openai-chat":
+        return [{"type": "function", "function": definition} for definition in definitions]
+    # The Responses API is strict unless told otherwise, and that would make every field required.
+    return [{"type": "function", **definition, "strict": False} for definition in definitions]
 
 
 class BaseClient:

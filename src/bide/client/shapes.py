@@ -1,0 +1,146 @@
+"""The library's arguments and results. They are plain dictionaries, spelt as the tools spell them."""
+
+from typing import Any, Literal, NotRequired, Required, TypedDict
+
+ProcessAction = Literal[
+    "list", "poll", "log", "write", "send-keys", "submit", "paste", "screen", "resize", "kill", "clear", "remove"
+]
+ParkMode = Literal[
+    "delay",
+    "until",
+    "for_url",
+    "for_cmd",
+    "for_process",
+    "for_port",
+    "for_file",
+    "for_event",
+    "any",
+    "all",
+    "list",
+    "note",
+    "cancel",
+]
+ToolFormat = Literal["anthropic", "openai", "openai-chat"]
+Duration = str | float
+
+
+class ExecOptions(TypedDict, total=False):
+    workdir: str
+    env: dict[str, str]
+    yield_ms: float
+    background: bool
+    timeout: float
+    pty: bool
+    cols: int
+    rows: int
+    stdin: bool
+    title: str
+    host: Literal["auto", "gateway", "sandbox", "node"]
+    node: str
+    elevated: bool
+    ask: Literal["off", "on-miss", "always"]
+
+
+class ProcessOptions(TypedDict, total=False):
+    timeout: float
+    offset: int
+    limit: int
+    grep: str
+    data: str
+    eof: bool
+    literal: str
+    hex: list[str]
+    keys: list[str]
+    text: str
+    bracketed: bool
+    cols: int
+    rows: int
+    signal: str
+
+
+class ParkOptions(TypedDict, total=False):
+    note: str
+    duration: Duration
+    when: str
+    tz: str
+    url: str
+    method: str
+    headers: dict[str, str]
+    body: Any
+    command: str
+    workdir: str
+    env: dict[str, str]
+    host: str
+    node: str
+    session_id: str
+    port: int
+    path: str
+    name: str
+    of: list[dict[str, Any]]
+    deadline: Duration
+    interval: Duration
+    probe_now: bool
+    probe_timeout: Duration
+    success_when: str | list[str]
+    fail_when: str | list[str]
+    token: str
+    text: str
+
+
+class Outcome(TypedDict, total=False):
+    """A result's `details`, and its text."""
+
+    status: Required[str]
+    text: Required[str]
+    approvals: list[dict[str, Any]]
+
+
+class SessionResult(Outcome, total=False):
+    sessionId: str
+    pid: int
+    cwd: str
+    startedAt: str
+    tail: str
+    exitCode: int | None
+    exitSignal: str | None
+    durationMs: int
+    timedOut: bool
+    failureKind: str
+    aggregated: str
+    truncated: bool
+    leftovers: int
+    stdinWritable: bool
+    idleMs: int
+    waitingForInput: bool
+    needsHuman: bool
+
+
+class ProcessResult(SessionResult, total=False):
+    sessions: list[dict[str, Any]]
+    output: str
+    totalLines: int
+    screen: str
+    cursor: dict[str, Any]
+
+
+class ParkResult(Outcome, total=False):
+    token: str
+    job: str
+    resumeAt: str
+    mode: str
+    note: str
+    outcome: str
+    parks: list[dict[str, Any]]
+
+
+class Wake(TypedDict):
+    id: str
+    owner: str
+    kind: Literal["park", "exec", "job"]
+    outcome: str
+    text: str
+    at: str
+    token: NotRequired[str]
+    sessionId: NotRequired[str]
+    job: NotRequired[str]
+    exitCode: NotRequired[int]

@@ -1,0 +1,36 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.model import call
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.mark.parametrize("example", ["provider_loop.py", "pydantic_agent.py"])
+def test_an_example_parks_and_goes_on_in_a_new_process(home, model, example):
+    def run(*task):
+        env = home.env | model.env("anthropic") | {"PYDANTIC_AI_NO_VERSION_CHECK": "1"}
+        command = [sys.executable, EXAMPLES / example, "chat.json", *task]
+        done = subprocess.run(command, env=env, cwd=home.work, capture_output=True, text=True, timeout=120)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def park_then_deploy(request):
+        session = re.search(r"as session (\w+)", request.last)[1]
+        return [call("park", mode="for_process", sessionId=session), call("exec", command="touch deployed")]
+
+    os.mkfifo(home.work / "gate")
+    model.script(call("exec", command="cat gate", background=True), park_then_deploy, "All green.")
+    assert "Parked" in run("run the tests")
+    assert len(model.requests) == 2
+    home.kill_daemon()
+    (home.work / "gate").write_text("42 passed\n")
+    assert "All green." in run()
+    assert "42 passed" in model.requests[2].last
+    assert not (home.work / "deployed").exists()
+    assert home.client.request("status")["waitingWakes"] == {}
