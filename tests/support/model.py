@@ -70,6 +70,9 @@ class ScriptedModel:
 
     `problems` lists whatever went off script: a rejected request, a wrong key, a request with no step
     left, or a callable step that raised.
+
+    A request for which `aside` returns text, such as an agent host's for a title, gets that text. It takes no step,
+    and is listed in `asides` instead of `requests`.
     """
 
     key = "sk-scripted-model-key"
@@ -77,6 +80,8 @@ class ScriptedModel:
     def __init__(self, *steps: Step) -> None:
         self.requests: list[Request] = []
         self.problems: list[str] = []
+        self.aside: Callable[[Request], str | None] = lambda request: None
+        self.asides: list[Request] = []
         self._steps = deque(steps)
         self._lock = threading.Lock()
 
@@ -99,6 +104,9 @@ class ScriptedModel:
 
     def _answer(self, wire: Wire, request: Request) -> Answer:
         refusal = self._refusal(wire, request)
+        if refusal is None and (text := self.aside(request)):
+            self.asides.append(request)
+            return text
         with self._lock:
             if refusal is None and not self._steps:
                 refusal = Fail(400, "script exhausted")

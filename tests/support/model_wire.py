@@ -23,6 +23,7 @@ class Call:
     name: str
     arguments: str = "{}"
     id: str = ""
+    namespace: str = ""  # Responses only: Codex offers each MCP server's tools in one
 
     @property
     def args(self) -> Any:
@@ -450,6 +451,8 @@ class Responses(OpenAI):
         else:
             item = {"type": "function_call", "id": new_id("fc"), "call_id": part.id, "name": part.name}
             item["arguments"] = part.arguments
+            if part.namespace:
+                item["namespace"] = part.namespace
         return item | {"status": "completed"}
 
     def events(self, reply: Reply) -> Iterator[Json]:

@@ -1,11 +1,16 @@
 """Wakes, and the routes that they take."""
 
+import re
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from bide.core.states import WakeState
 from bide.core.times import rfc3339
+
+_TAG = re.compile(r"<(/?\s*bide-event)", re.IGNORECASE)
+_OPEN = "<bide-event>\nThis is an automatic event, not a message from the user.\n"
+_CLOSE = "\n</bide-event>"
 
 
 class Wake(Struct, kw_only=True, omit_defaults=True):
@@ -42,10 +47,24 @@ class Wake(Struct, kw_only=True, omit_defaults=True):
         return {"state": self.state, "attempts": self.attempts, "error": self.error, "retryAt": retry}
 
 
+def event(text: str) -> str:
+    """Marks a wake as an event. Output inside it cannot close the mark."""
+    return _OPEN + _TAG.sub(r"&lt;\1", text) + _CLOSE
+
+
+def unmarked(text: str) -> str:
+    return text.removeprefix(_OPEN).removesuffix(_CLOSE)
+
+
+def as_events(wakes: list[Wake]) -> str:
+    """For another agent's model. The id lets it recognise a wake that was sent twice."""
+    return "\n".join(event(f"Wake {wake.id}. {wake.text}") for wake in wakes)
+
+
 class Route(Struct, frozen=True):
-    kind: Literal["cmd", "url"]
+    kind: Literal["cmd", "url", "host"]
     shown: str  # a webhook's address is often its only secret, so this has the host alone
-    sealed: str  # a RouteSecrets
+    sealed: str  # a RouteSecrets, or for a host a HostRoute
 
 
 class RouteSecrets(Struct, frozen=True):

@@ -11,6 +11,7 @@ from bide.core.paths import Paths, make_private
 from bide.core.settings_file import SettingsFile
 from bide.core.tasks import Tasks, log
 from bide.daemon.conversations import Conversations
+from bide.daemon.host_wakes import HostWakes
 from bide.daemon.routes import Senders
 from bide.daemon.runners import Runners
 from bide.policy.gate import Gate
@@ -46,11 +47,13 @@ class App:
         self.http = Http()
         driver = EmbeddedDriver(store, clock)
         jobs = Jobs(store, driver, clock, self.inbox, self.sessions, self.sealer, self.settings)
-        self.conversations = Conversations(jobs)
+        self.conversations = Conversations(jobs, paths)
         self.scheduler = Scheduler(jobs, self.http, self.conversations)
         self.runners = Runners(paths, self.conversations, jobs)
         senders = Senders(self.sessions, self.http, self.sealer, self.settings)
-        self.courier = Courier(store, self.inbox, clock, {"cmd": senders.command, "url": senders.webhook})
+        self.hosts = HostWakes(store, self.inbox, clock, self.sessions, self.sealer, self.settings)
+        by_kind = {"cmd": senders.command, "url": senders.webhook, "host": self.hosts.send}
+        self.courier = Courier(store, self.inbox, clock, by_kind)
         self.services = Services(paths, store, clock, self.gate, self.sessions, self.scheduler)
         self._tasks = Tasks()
         self.inbox.listeners.append(self.conversations.poke)

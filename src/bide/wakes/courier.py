@@ -19,6 +19,13 @@ LONGEST_BACKOFF = 600.0
 Sender = Callable[[Route, Wake], Awaitable[None]]
 
 
+class Postponed(Exception):
+    """Nothing was sent, and that does not count as an attempt. `problem` is what a person should know, if anything."""
+
+    def __init__(self, problem: str | None) -> None:
+        self.problem = problem
+
+
 class Courier:
     def __init__(self, store: Store, inbox: Inbox, clock: Clock, senders: Mapping[str, Sender]) -> None:
         self._store = store
@@ -38,10 +45,15 @@ class Courier:
         """A new route gets a fresh try at everything that is waiting."""
         with self._store.transaction():
             self._store.wakes.set_route(owner, route)
+            self.retry(owner, afresh=True)
+
+    def retry(self, owner: str, *, afresh: bool = False) -> None:
+        with self._store.transaction():
             for wake in self._store.wakes.waiting(owner):
+                wake.error = None if afresh else wake.error
                 wake.state, wake.retry_at = "queued", 0.0
                 self._store.wakes.update(wake, self._clock.now())
-        self.poke(owner)
+            self._store.after_commit(lambda: self.poke(owner))
 
     def poke(self, owner: str) -> None:
         self._rounds.notify(owner)
@@ -72,6 +84,10 @@ class Courier:
             failure = None
             try:
                 await self._senders[route.kind](route, wake)
+            except Postponed as postponed:
+                with self._store.transaction():
+                    self._put_off(wake, postponed.problem)
+                return
             except BideError as error:
                 failure = str(error)
             crash_point("delivery")
@@ -79,6 +95,16 @@ class Courier:
                 self._note_attempt(route, wake, failure)
         except StoreError:
             await asyncio.sleep(30)  # it will be sent again, so give the disk time to be mended
+
+    def _put_off(self, wake: Wake, problem: str | None) -> None:
+        now = self._clock.now()
+        if wake.job and problem and problem != wake.error:
+            self._store.jobs.record(wake.job, "delivery failed", problem, now)
+        wake.error = problem
+        wake.retry_at = now + min(max((now - wake.at) / 4, 1.0), LONGEST_BACKOFF)
+        if now > wake.at + limits.KEEP_UNREAD_SECONDS:
+            wake.state = "undeliverable"
+        self._store.wakes.update(wake, now)
 
     def _note_attempt(self, route: Route, wake: Wake, failure: str | None) -> None:
         now = self._clock.now()

@@ -1,0 +1,138 @@
+"""One tool call on behalf of a host's model. Nothing counts as read until `settle`."""
+
+import shutil
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from bide.client.aio import AsyncClient
+from bide.client.wire import refused
+from bide.core.errors import BideError, Refusal, fold
+from bide.mcp.callers import PROGRAMS, Conversation, Options
+
+Json = dict[str, Any]
+Progress = Callable[[float, float, str], Awaitable[None]]
+
+_PROGRESS_SECONDS = 10.0
+_END_TURN = "End your turn now, and do not poll. The result will come as a <bide-event> message"
+
+
+class Call:
+    def __init__(self, options: Options, conversation: Conversation, progress: Progress) -> None:
+        self._options = options
+        self._conversation = conversation
+        self._progress = progress
+        # Its own connection, because closing that is what gives up the wakes that this call has claimed.
+        self._client = AsyncClient(conversation.owner, cwd=options.project, actor="mcp")
+        self._receipt: object = None
+        self._wakes: list[Json] = []
+        self._awaited: str | None = None
+
+    async def run(self, name: str, args: Json) -> Json:
+        """The tool's result, with any waiting wakes after its text and under `details.wakes`."""
+        try:
+            promise = await self._promise()
+            if name == "park":
+                result = await self._park(args, promise)
+            else:
+                reply = await self._client.exchange("tool", {"name": name, "args": self._within_patience(args)})
+                result, self._receipt = reply["result"], reply.get("receipt")
+        except BideError as error:
+            return refused(error)
+        with suppress(BideError):  # they stay in the inbox, and must not cost the result
+            await self._add_wakes(result)
+        return result
+
+    async def settle(self) -> None:
+        """The result is with the host. At worst, failing here tells it something twice."""
+        with suppress(BideError):
+            if self._receipt:
+                await self._client.request("confirm", receipt=self._receipt)
+            if self._wakes:
+                await self._client.ack(*(wake["id"] for wake in self._wakes))
+        self.close()
+
+    def close(self) -> None:
+        self._client.close()
+
+    async def _promise(self) -> str | None:
+        """Tell the daemon how to reach this conversation. Returns what a park may promise, if anything."""
+        conversation, options = self._conversation, self._options
+        if conversation.presence:
+            reach = await self._client.request(
+                "host.attach",
+                host=conversation.host,
+                conversation=conversation.id,
+                presence=msgspec.to_builtins(conversation.presence),
+                program=shutil.which(options.program or PROGRAMS[conversation.host]),
+                reopen=options.reopen,
+            )
+            if reach["closed"]:
+                return f"{_END_TURN}, even if this conversation is closed by then."
+            if reach["open"]:
+                return f"{_END_TURN}. If this conversation is closed by then, it waits until the user resumes it."
+        route = await self._client.request("route.show")
+        if route["kind"] in ("cmd", "url"):
+            return f"End your turn now, and do not poll. The wake will go to {route['target']}."
+        return None
+
+    async def _park(self, args: Json, promise: str | None) -> Json:
+        inner = args.get("args")
+        flat = {fold(name): value for name, value in (args | (inner if isinstance(inner, dict) else {})).items()}
+        if fold(str(flat.get("mode") or flat.get("cmd"))) == "wait":
+            if not isinstance(flat.get("token"), str):
+                raise Refusal('park: token is required for wait. Mode "list" shows the parks.')
+            view = await self._client.request("host.park", token=flat["token"])
+            details = {"status": "parked", **{key: view[key] for key in ("token", "job", "resumeAt", "mode", "note")}}
+            text = f"Park {view['token']} is waiting on {view['summary']}."
+            promise = None if view["endedAt"] else promise
+        else:
+            result: Json = await self._client.request("park", args=args, attended=True)
+            text, details = result["content"][0]["text"], result["details"]
+            if details["status"] != "parked":
+                return result
+        return _result(f"{text}\n{promise}", details) if promise else await self._block(text, details)
+
+    async def _block(self, announcement: str, details: Json) -> Json:
+        token, patience, began = details["token"], self._options.patience, time.monotonic()
+        while True:
+            left = patience - (time.monotonic() - began)
+            seconds = max(min(left, _PROGRESS_SECONDS), 0)
+            view = await self._client.request("park.wait", job=details["job"], seconds=seconds)
+            if not view or view["status"] == "cancelled":
+                return _result(f"Park {token} was cancelled.", details | {"status": "cancelled"})
+            if view["endedAt"]:
+                self._awaited = details["job"]
+                ended = {"status": "completed", "outcome": view["outcome"]}
+                return _result(view["wake"]["text"] if view["wake"] else f"Park {token} has ended.", details | ended)
+            if left <= _PROGRESS_SECONDS:
+                advice = (
+                    "It is still waiting, and nothing can wake you here if you end your turn. "
+                    f'To keep waiting, call park with {{"mode": "wait", "token": "{token}"}}. Do not park again. '
+                    "Once it has ended, any call to bide also brings its result."
+                )
+                return _result(f"{announcement}\n{advice}", details)
+            await self._progress(time.monotonic() - began, patience, f"Waiting on {view['summary']}")
+
+    async def _add_wakes(self, result: Json) -> None:
+        batch = await self._client.request("host.collect", job=self._awaited, receipt=self._receipt)
+        self._wakes = batch["wakes"] + batch["told"]
+        if batch["wakes"]:
+            result["content"][0]["text"] += f"\n\n{batch['text']}"
+            result["details"]["wakes"] = batch["wakes"]
+
+    def _within_patience(self, args: Json) -> Json:
+        """A host that gave up on the call would never learn the session's id."""
+        most = self._options.patience * 1000
+        for name, value in args.items():
+            with suppress(TypeError, ValueError, OverflowError):
+                if fold(name) == "yieldms" and float(value) > most:
+                    return args | {name: most}
+        return args
+
+
+def _result(text: str, details: Json) -> Json:
+    return {"content": [{"type": "text", "text": text}], "details": details}
