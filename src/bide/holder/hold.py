@@ -51,6 +51,7 @@ class Hold:
         self._recent_keys: deque[str] = deque(maxlen=64)
         self._timers: dict[Callable[[], None], float] = {}
         self._cause: Cause = "exit"
+        self._sent = 0
         self._ended: tuple[int, float] | None = None  # the wait status, and when
         self._killing_since: float | None = None
         self._check_every = _FIRST_CHECK
@@ -231,7 +232,7 @@ class Hold:
             self._killing_since = time.monotonic()
             self._after(KILL_AFTER, self._kill_hard)
             if not self._ended:
-                self._cause = cause
+                self._cause, self._sent = cause, number
         self._signal_tree(number)
 
     def _kill_hard(self) -> None:
@@ -277,6 +278,8 @@ class Hold:
         exit_ = Exit(cause=self._cause, at=at, code=code if code >= 0 else None, signal=None)
         if code < 0:
             exit_["signal"] = -code
+        elif self._cause != "exit":
+            exit_["sent"] = self._sent
         if self._errors:
             exit_["error"] = self._errors.decode(errors="replace")
         return exit_

@@ -23,6 +23,7 @@ class Exit(TypedDict):
     at: float
     code: int | None
     signal: int | None
+    sent: NotRequired[int]  # the signal that ended it, where it caught that and chose its own code
     error: NotRequired[str]  # why it could not start, or the end of a separate stderr
 
 

@@ -160,7 +160,7 @@ def ending_of(record: Record, now: float) -> Ending:
         started = "Its holder died or the machine restarted, so its exit status is unknown."
         unsure = "bide was interrupted while starting it. It may not have run, and it will not be run again."
         return Ending("lost", now, detail=started if record["pid"] else unsure)
-    at, code, number, detail = exit_["at"], exit_["code"], exit_["signal"], exit_.get("error", "")
+    at, code, number, detail = exit_["at"], exit_["code"], exit_["signal"] or exit_.get("sent"), exit_.get("error", "")
     name = signal_name(number) if number else None
     match exit_["cause"]:
         case "kill":

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 from collections.abc import Mapping
 from functools import cache
@@ -16,6 +17,7 @@ S = TypeVar("S", bound=Struct)
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 _TEXTUAL = (inspect.StrType, inspect.AnyType, inspect.UnionType)
+_VARIABLE_BYTES = 1 << 17  # Linux would refuse to start the command
 _NAME = re.compile(r"[^=\x00]+")
 
 
@@ -79,6 +81,8 @@ def check_env(env: Mapping[str, str]) -> None:
         if not _NAME.fullmatch(name):
             raise Refusal(f"env name {shown(name)} cannot be a variable. Use letters, digits and underscores.")
         check_text(name + value, f"env {name}")
+        if (size := len(os.fsencode(f"{name}={value}"))) >= _VARIABLE_BYTES:
+            raise Refusal(f"env {shown(name)} is {size:,} bytes, over the limit of 128 KiB. Pass it in a file.")
 
 
 @cache
