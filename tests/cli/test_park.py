@@ -64,7 +64,8 @@ def test_the_wake_reaches_then_as_text(home):
 
 
 def test_then_runs_with_nobody_waiting(home):
-    home.run("park", "delay", "0.1", "--then", "echo $COLOUR > seen", env={"COLOUR": "red"})
+    done = home.run("park", "delay", "0.1", "--then", "echo $COLOUR > seen", env={"COLOUR": "red"})
+    assert 'On success it runs "echo $COLOUR > seen"' in done.stdout
     until(lambda: (home.work / "seen").exists() and (home.work / "seen").read_text() == "red\n")
 
 

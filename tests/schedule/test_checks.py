@@ -70,6 +70,13 @@ def test_earlier_and_live_output_both_count(home, world, pty):
     assert "is still running\nMatched: listening on" in world.wake()["text"]
 
 
+def test_the_wake_says_if_the_log_dropped_output_unseen(home, world):
+    home.configure("[tools.exec]\nmaxLogBytes = 100000")
+    exited(world, session := start(world, "seq 500000"))
+    world.park("for_process", sessionId=session, success_when="body matches:^250000$")
+    assert "dropped from the log before the matchers saw it" in world.wake()["text"]
+
+
 def test_the_exit_wake_comes_after_all_if_the_park_ended_first(home, world):
     session = start(world, f"echo ready; {GATE}; exit 1")
     ended(world, world.park("for_process", sessionId=session, success_when="ready"))

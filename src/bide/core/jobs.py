@@ -77,6 +77,7 @@ class Watch(Struct, kw_only=True, omit_defaults=True):
     longest: float = 0.0  # the slowest probe that ran to its end
     validators: dict[str, str] = {}  # headers that make the next request conditional
     scanned: int = 0  # how much of a process's output the matchers have seen
+    skipped: bool = False  # some was dropped from the log before they could
     hits: list[str] = []  # the matchers that it has satisfied
     hit_line: str = ""  # the line of output that satisfied the last of them
     signals: list[str] = []  # the texts of signals not yet judged
@@ -163,6 +164,7 @@ class Schedule(Struct, kw_only=True, omit_defaults=True, tag="schedule", tag_fie
     recent: list[str] = []  # the sessions or conversations of the runs that are still kept
     dropped: int = 0  # wakes that newer ones pushed out, since the inbox last had room
     last: str = ""
+    last_outcome: str = ""  # completed, or how the last run went wrong
 
 
 class Job(Struct, kw_only=True, omit_defaults=True):

@@ -7,6 +7,7 @@ from contextlib import AbstractAsyncContextManager
 from bide.core import limits, matchers
 from bide.core.cleaning import clean
 from bide.core.clock import Clock
+from bide.core.errors import shown
 from bide.core.jobs import Command, Event, File, Job, Polled, Process, Timer, Url, Watch
 from bide.core.matchers import Matcher, Observation
 from bide.core.states import Outcome
@@ -61,11 +62,14 @@ class Checks:
         """Bring what a watch says of its process up to date."""
         if not isinstance(watch.condition, Process) or not (session := self._sessions.get(watch.condition.session_id)):
             return
-        what = f"session {session.id} {report.verdict(session)}"
+        what = (
+            f"session {session.id} ({shown(session.row.title or session.row.command, 120)}) {report.verdict(session)}"
+        )
         if watch.verdict == "failed" and _code(session) == 0 and not watch.hit_line and watch.condition.success_when:
             what += ", and success_when never held"
         matched = watch.hit_line and f"Matched: {watch.hit_line}"
-        parts = [what, matched, report.leftover_advice(session), report.last_lines(session)]
+        skipped = "Some output was dropped from the log before the matchers saw it." if watch.skipped else ""
+        parts = [what, matched, skipped, report.leftover_advice(session), report.last_lines(session)]
         watch.last, watch.last_at = "\n".join(filter(None, parts)), self._clock.now()
 
     async def _poll(
@@ -171,6 +175,7 @@ def _judge_process(output: Output, watch: Watch, condition: Process, code: int |
             watch.hit_line = next((one for one in text.split("\n") if term.holds(Observation(one))), "")[:300]
         carry = raw[-_OVERLAP_BYTES:]
         carry = carry[carry.find(b"\n") + 1 :]
+    watch.skipped |= bool(unmet and log.gap and log.gap["end"] > watch.scanned)
     watch.scanned = log.size
     wants_json = any(term.kind == "json" for term in terms.values())
     whole = Observation(clean(log.read(0, limits.PROBE_BODY_BYTES)) if wants_json else "", exit=code)

@@ -13,6 +13,7 @@ _SECRET_WORDS = frozenset(
 )
 # Values that give themselves away under any name: a JWT, and the tokens of well-known services.
 _SECRET_VALUE = re.compile(r"eyJ[\w-]{8,}\.|(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|[sr]k[-_]|AKIA|AIza)[\w-]{12,}")
+_PLACES = re.compile(r"^PWD$|^XDG_|_(?:SOCK|FILE|PATH|DIR)$")  # variables that only say where something is
 _PARAMETER = re.compile(r"(?<=[?&;#])([^?&;#=]*=)?([^&;#]+)")
 
 
@@ -43,7 +44,7 @@ def url_secrets(url: str) -> set[str]:
 
 def named_secrets(pairs: Mapping[str, str]) -> set[str]:
     """Among headers or variables. A value's last word counts too, for the token after "Bearer"."""
-    values = [value for name, value in pairs.items() if looks_secret(name) and not value.startswith("/")]
+    values = [value for name, value in pairs.items() if looks_secret(name) and not _PLACES.search(name)]
     return {*values, *(value.rpartition(" ")[2] for value in values)}
 
 

@@ -95,8 +95,8 @@ class Prober:
         condition = watch.condition
         assert isinstance(condition, Polled)
         left = watch.deadline - self._clock.now()
-        if left < -condition.interval:
-            return condition.probe_timeout  # the machine was off, and this one probe decides
+        if left < -condition.interval or (left <= 0 and not watch.probes):
+            return condition.probe_timeout  # this one probe decides: it is the only one, or the machine was off
         return min(condition.probe_timeout, max(left, 0) + max(_OVERRUN_SECONDS, 2 * watch.longest))
 
     def _secrets(self, job: Job) -> Secrets:

@@ -33,6 +33,7 @@ def job_view(job: Job, store: Store) -> dict[str, Any]:
             "runs": plan.runs,
             "running": bool(plan.current) and job.pending,
             "lastResult": plan.last or None,
+            "lastOutcome": plan.last_outcome or None,
             "delivery": wake.delivery() if wake else None,
         }
     park = job.park

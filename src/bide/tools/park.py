@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from bide.core import limits
 from bide.core.caller import AGENT_PREFIX
 from bide.core.conversations import Subject
-from bide.core.errors import Refusal
+from bide.core.errors import Refusal, shown
 from bide.core.jobs import Command, Group, Job, Park, Process, Secrets, Timer
 from bide.core.times import local_text, rfc3339, span
 from bide.policy.gate import refuse_if_denied
@@ -79,6 +79,8 @@ async def _arm(call: ToolCall, mode: str, fields: dict[str, Any], then: str | No
         summary = f"a delay of {span(resume_at - now)}" if mode == "delay" else local_text(resume_at, planner.zone)
     when = f"{local_text(resume_at, planner.zone)}, in {span(max(resume_at - now, 0))}"
     lead = f"Parked until {when}." if simple else f"Parked on {summary}. The deadline is {when}."
+    if then:
+        planner.remarks.append(f"On success it runs {shown(then, 200)}.")
     park = Park(
         token=token,
         mode=mode,
