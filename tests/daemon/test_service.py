@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import bide
 from bide.daemon.service_base import Definition
 from bide.daemon.service_systemd import Systemd
 from support import processes
@@ -146,6 +147,16 @@ def test_a_deleted_home_stays_down_and_its_service_can_be_removed(home, systemd)
     until(lambda: not systemd.supervising(service["name"]), "the manager to let it be")
     assert home.json("daemon", "uninstall", env=systemd.env)["removed"]
     assert not service_files(home)
+
+
+def test_another_installations_daemon_is_pointed_out_and_replaced_only_on_request(home, systemd):
+    shutil.copytree(Path(bide.__file__).parent, home.root / "other/bide")
+    theirs = home.json("daemon", "start", env={"PYTHONPATH": str(home.root / "other")})["pid"]
+    assert f"from {(home.root / 'other').resolve()}" in home.run("doctor").stdout
+    assert "--take-over" in home.run("daemon", "install", env=systemd.env).stderr
+    assert home.daemon_pid() == theirs
+    service = home.json("daemon", "install", "--take-over", env=systemd.env)
+    assert home.daemon_pid() == systemd.pid(service["name"])
 
 
 def test_a_path_with_a_line_break_is_refused(home, systemd):

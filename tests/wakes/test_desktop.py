@@ -16,7 +16,7 @@ def shown(home):
     program.write_text(f"""#!/bin/sh\nprintf '%s\\n' "$@" "display=$DISPLAY" >>'{log}'\n""")
     program.chmod(0o755)
     home.env |= {"PATH": f"{folder}:{home.env['PATH']}", "DISPLAY": ":77"}
-    return lambda: log.read_text() if log.exists() else ""
+    return lambda: log.read_text() if log.exists() and "display=" in log.read_text() else ""
 
 
 def test_a_password_prompt_calls_for_the_person_on_the_callers_display(home, shown):

@@ -207,7 +207,8 @@ def _wakes(client: Client) -> Findings:
 
 
 def _jobs(client: Client) -> Findings:
-    failing = [view for view in all_jobs(client) if view["status"] == "waiting" and _went_wrong(view.get("lastResult"))]
+    waiting = (view for view in all_jobs(client) if view["status"] == "waiting")
+    failing = [view for view in waiting if view.get("lastOutcome") not in (None, "completed")]
     for view in failing:
         detail = f"The last run of {shown(view['name'])} {view['lastResult'].rstrip('.')}."
         yield Finding("warning", detail, f"See `bide jobs logs {view['job'][:8]}`.")
@@ -255,10 +256,6 @@ def _model(client: Client) -> Findings:
         yield Finding("ok", f"{model} at OPENAI_BASE_URL, with no key. It was not called.")
     else:
         yield Finding("problem", f"{model} needs {key}, which is not set.", f"Export {key}.")
-
-
-def _went_wrong(result: str | None) -> bool:
-    return bool(result and result != "exited with code 0" and not result.startswith("finished"))
 
 
 def _nearest(path: str) -> str:

@@ -193,7 +193,7 @@ class Schedules:
 
     def _settle(self, job: Job, result: RunResult) -> None:
         jobs, plan = self._jobs, job.schedule
-        plan.current, plan.last = None, result.line
+        plan.current, plan.last, plan.last_outcome = None, result.line, result.outcome
         last_run = plan.next_at is None
         with self._store.transaction():
             jobs.record(job, "result", f"run {plan.runs} {result.line}")
