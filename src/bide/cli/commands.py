@@ -43,20 +43,25 @@ COMMANDS = {
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise Refusal(f"{message}. See `{self.prog} --help`.")
+        message = message.replace("\\x00", "").replace("\0", "")  # the marks that _parse puts on words
+        raise Refusal(f"{shown(message, 400)[1:-1]}. See `{self.prog} --help`.")
+
+
+def top_parser() -> Parser:
+    top = _with_common(Parser(prog="bide", add_help=False, allow_abbrev=False))
+    top.add_argument("-h", "--help", action="store_true", help="list the commands")
+    top.add_argument("-V", "--version", action="version", version=f"bide {VERSION}")
+    top.add_argument("--model", help="the model for the prompt")
+    top.add_argument("--yes", action="store_true", help="grant what policy would ask about")
+    top.add_argument("words", nargs=argparse.REMAINDER)
+    return top
 
 
 def dispatch(argv: list[str]) -> int:
-    top = _with_common(Parser(prog="bide", add_help=False, allow_abbrev=False))
-    top.add_argument("-h", "--help", action="store_true")
-    top.add_argument("-V", "--version", action="version", version=f"bide {VERSION}")
-    top.add_argument("--model")
-    top.add_argument("--yes", action="store_true")
-    top.add_argument("words", nargs=argparse.REMAINDER)
-    given = top.parse_args(argv)
+    given = top_parser().parse_args(argv)
     # Taken from argv itself, because argparse may drop a `--`.
     name, *rest = argv[len(argv) - len(given.words) :] or [""]
-    if given.help or (name == "help" and not rest):
+    if (given.help and not name) or (name == "help" and not rest):
         print(overview())
         return 0
     if name == "help":

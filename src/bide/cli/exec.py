@@ -3,22 +3,31 @@
 import argparse
 import base64
 import os
+import queue
+import re
 import shlex
 import signal
-import sys
 import threading
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
-from types import FrameType
 
-from bide.cli.show import View, client_for, pairs, remark, tool_result
+from bide.cli.attach import attach_own, window_size
+from bide.cli.show import View, client_for, pairs, put, remark, tool_result
 from bide.client.sync import Client
 from bide.core.errors import BideError, Refusal
 
 _FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+_SHELL_LINE = re.compile(r"[\s;|&<>()$`*]")
+_EXAMPLES = """\
+examples:
+  bide exec make -j8                    options after a program are the program's
+  bide exec 'make | tail' --timeout 60  options after a quoted shell line are bide's
+  bide exec -b -- ./serve --port 8080   everything after -- is the command
+  sort names | bide exec -i uniq"""
 
 
 def define_exec(parser: ArgumentParser) -> None:
+    parser.epilog = _EXAMPLES
     parser.add_argument(
         "command", nargs=argparse.REMAINDER, help="one word is a shell line; several are a program and its arguments"
     )
@@ -40,7 +49,7 @@ def _parse(parser: ArgumentParser, argv: list[str]) -> Namespace:
     args = parser.parse_args(argv)
     words = args.command[1:] if args.command[:1] == ["--"] else args.command
     before = argv[: len(argv) - len(words)]
-    quoted = bool(words) and " " in words[0] and not os.path.exists(words[0])
+    quoted = bool(words and _SHELL_LINE.search(words[0])) and not os.path.exists(words[0])
     if len(words) > 1 and "--" not in before and (quoted or words[1].startswith("--")):
         try:
             retry = parser.parse_args(before + words[1:]) if quoted or "--help" not in words else None
@@ -60,28 +69,48 @@ def run_exec(args: Namespace) -> int:
     client = client_for(args)
     names = ("command", "yield_ms", "timeout", "workdir", "pty", "cols", "rows", "stdin", "title", "background")
     fields = {name: getattr(args, name) for name in names} | {"env": pairs(args.env, "=", "--env")}
-    if args.background or args.yield_ms:
-        details = tool_result(client, args, "tool", {"name": "exec", "args": fields}, _started)
-        return exit_code(details) if details["status"] != "running" else 0
-    interactive = args.pty and not args.json and sys.stdin.isatty() and sys.stdout.isatty()
+    if args.background:
+        return _start(client, args, "tool", {"name": "exec", "args": fields})
+    window = None
+    if args.pty and not (args.json or args.yield_ms) and os.isatty(0) and (window := window_size()):
+        fields |= {"cols": args.cols or window[0], "rows": args.rows or window[1]}
+    client.request("status")  # while the daemon starts, a signal has nothing to reach and should just end this
     with Forwarder(client) as forwarder:
-        session = tool_result(client, args, "exec.start", {"args": fields}, None)["sessionId"]
+        session = tool_result(client, args, "exec.start", {"args": fields, "viewer": bool(window)}, None)["sessionId"]
         forwarder.aim(session)
-        if interactive:
-            from bide.cli.attach import attach
-
-            if not attach(client, session, mine=True):
-                return 0
-        elif args.stdin:
+        if window and not _attend(client, session, window, forwarder):
+            return 0
+        if args.stdin and not window:
             threading.Thread(target=_pass_input, args=(client, session), daemon=True).start()
-        return follow(client, args, session, forwarder, stream=not interactive)
+        if not args.yield_ms:
+            return follow(client, args, session, forwarder, stream=not window)
+        code = _start(client, args, "exec.wait", {"session": session, "args": fields})
+        if forwarder.used:  # whoever sent the signal wants nothing left in the background
+            details = client.tool("process", {"action": "kill", "sessionId": session})["details"]
+            return code if "error" in details else exit_code(details)
+        return code
+
+
+def _start(client: Client, args: Namespace, op: str, request: View) -> int:
+    """Show a call's result, which is the session id if the command has gone to the background."""
+    details = tool_result(client, args, op, request, _started)
+    return exit_code(details) if details["status"] != "running" else 0
+
+
+def _attend(client: Client, session: str, window: tuple[int, int], forwarder: "Forwarder") -> bool:
+    try:
+        return attach_own(client, session, window)
+    except OSError:
+        # The window was closed. Its SIGHUP may come later, or, where a shell owns the terminal, not at all.
+        forwarder.send(signal.SIGHUP)
+        raise
 
 
 def follow(client: Client, args: Namespace, session: str, forwarder: "Forwarder | None", *, stream: bool = True) -> int:
     """Stream a session's output to its end, and return its exit code. With --json, print its result instead."""
     try:
         verdict = _stream(client, session) if stream and not args.json else None
-    except BrokenPipeError:
+    except OSError:  # a closed pipe or a full disk, which would have ended the command had it written there itself
         if forwarder:
             client.tool("process", {"action": "remove", "sessionId": session})
         raise
@@ -113,40 +142,45 @@ class Forwarder:
     def __init__(self, client: Client) -> None:
         self.used = False
         self._client = client
-        self._session: str | None = None
-        self._early: list[int] = []
-        self._interrupts = 0
+        self._caught: queue.SimpleQueue[int] = queue.SimpleQueue()
+        self._sender: threading.Thread | None = None
 
     def __enter__(self) -> "Forwarder":
         wanted = [number for number in _FORWARDED if signal.getsignal(number) != signal.SIG_IGN]  # as under nohup
-        self._previous = {number: signal.signal(number, self._handle) for number in wanted}
+        self._previous = {number: signal.signal(number, lambda number, _: self.send(number)) for number in wanted}
         return self
 
     def __exit__(self, *_: object) -> None:
         for number, handler in self._previous.items():
             signal.signal(number, handler)
+        self._caught.put(0)
+        if self._sender:
+            self._sender.join()
 
     def aim(self, session: str) -> None:
-        self._session = session
-        for number in self._early:
-            self._handle(number, None)
+        # Not from the handler itself, which may have interrupted a restart of the daemon and would wait on its lock.
+        self._sender = threading.Thread(target=self._pass_on, args=(session,), daemon=True)
+        self._sender.start()
 
-    def _handle(self, number: int, _frame: FrameType | None) -> None:
-        if not self._session:
-            self._early.append(number)
-            return
-        name = signal.Signals(number).name
+    def send(self, number: int) -> None:
         self.used |= number not in (signal.SIGUSR1, signal.SIGUSR2)
-        self._interrupts += number == signal.SIGINT
-        with suppress(BideError):
+        self._caught.put(number)
+
+    def _pass_on(self, session: str) -> None:
+        interrupts = 0
+        while number := self._caught.get():
+            interrupts += number == signal.SIGINT
             # Whoever sends TERM or HUP means the whole job, and may not wait long. Ctrl-C may be handled, twice.
-            fatal = number in (signal.SIGTERM, signal.SIGHUP) or self._interrupts > 2
-            self._client.request("session.signal", session=self._session, name=name, fatal=fatal)
+            fatal = number in (signal.SIGTERM, signal.SIGHUP) or interrupts > 2
+            with suppress(BideError):
+                self._client.request("session.signal", session=session, name=signal.Signals(number).name, fatal=fatal)
 
 
 def _started(result: View) -> str:
     details = result["details"]
     if details["status"] != "running":
+        if details["exitCode"] is None or details.get("timedOut"):
+            remark(f"bide: {result['content'][0]['text'].splitlines()[0]}")
         return str(details["aggregated"]).removesuffix("\n")
     session = details["sessionId"]
     remark(f"Running in the background (pid {details['pid']}). Follow it with `bide process log {session} --follow`.")
@@ -159,8 +193,7 @@ def _stream(client: Client, session: str) -> str:
         piece = client.request("session.read", session=session, offset=offset, mine=True)
         if piece["gap"]:
             remark(piece["gap"])
-        sys.stdout.buffer.write(base64.b64decode(piece["data"]))
-        sys.stdout.buffer.flush()
+        put(base64.b64decode(piece["data"]))
         offset = piece["offset"]
         if piece["ended"]:
             return str(piece["ended"])

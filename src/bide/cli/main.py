@@ -10,29 +10,51 @@ from bide.core.errors import BideError, Refusal
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+    _prepare_streams()
     try:
-        code = _run(argv)
-        if sys.stdout:
+        try:
+            return _run(argv)
+        finally:
             sys.stdout.flush()
-        return code
     except BideError as error:
-        if "--json" in argv:
-            import json
-
-            print(json.dumps({"error": str(error)}))
-        print(f"bide: {error}", file=sys.stderr)
+        _complain(error, as_json="--json" in argv[: argv.index("--") if "--" in argv else None])
         return 2 if isinstance(error, Refusal) else 1
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python complains as it flushes at exit
-        return 141
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:
+        _silence(1, 2)
+        return 141
     except OSError as error:
-        print(f"bide: {error}", file=sys.stderr)
+        _silence(1)
+        _complain(error, as_json=False)
         return 1
+
+
+def _prepare_streams() -> None:
+    for fd, name in enumerate(("stdin", "stdout", "stderr")):
+        if getattr(sys, name) is None:  # it is closed, and the daemon's socket must not be given its number
+            _silence(fd)
+            setattr(sys, name, os.fdopen(fd, "w" if fd else "r", closefd=False))
+        if fd and hasattr(stream := getattr(sys, name), "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def _silence(*fds: int) -> None:
+    """Python flushes its streams at exit, and would complain of a broken one."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for fd in fds:
+        os.dup2(null, fd)
+
+
+def _complain(error: Exception, *, as_json: bool) -> None:
+    try:
+        print(f"bide: {error}", file=sys.stderr, flush=True)
+        if as_json:
+            import json
+
+            print(json.dumps({"error": str(error)}), flush=True)
+    except OSError:
+        _silence(1, 2)
 
 
 def _run(argv: list[str]) -> int:

@@ -1,10 +1,13 @@
 """`bide process`."""
 
 import json
+import os
+import select
 import sys
+import threading
 from argparse import ArgumentParser, Namespace
 
-from bide.cli.show import View, client_for, owner_column, remark, table, text_of, tool_result
+from bide.cli.show import View, client_for, owner_column, put, remark, table, text_of, tool_result
 from bide.client.sync import Client
 from bide.core.errors import Refusal
 from bide.core.times import span
@@ -40,7 +43,16 @@ _OPTIONS = (
 )
 
 
+_EXAMPLES = """\
+examples:
+  bide process log a3f --follow
+  bide process log a3f --grep 'error|warning'
+  bide process write a3f yes --timeout 2000
+  bide process send-keys a3f Escape :wq Enter"""
+
+
 def define_process(parser: ArgumentParser) -> None:
+    parser.epilog = _EXAMPLES
     parser.add_argument("action", metavar="ACTION", nargs="?", default="list", help=", ".join(ACTIONS))
     parser.add_argument("session", metavar="ID", nargs="?", help="a session id, or the start of one")
     parser.add_argument(
@@ -120,8 +132,7 @@ def _listing(result: View) -> str:
 def _output(result: View) -> str:
     """The output alone goes to stdout, so that it can be piped."""
     details = result["details"]
-    sys.stdout.write(details["output"])
-    sys.stdout.flush()
+    _write(details["output"])
     parts = [f"{details['sessionId']}: {_status(details)}"]
     if "nextOffset" in details:
         parts.append(f"{details['totalLines']} lines; go on with --offset {details['nextOffset']}")
@@ -134,11 +145,25 @@ def _output(result: View) -> str:
     return ""
 
 
+def _write(text: str) -> None:
+    put(text.encode(sys.stdout.encoding, "backslashreplace"))
+
+
+def _exit_with_reader() -> None:
+    """Otherwise `log --follow | grep -m1 ready` would hang until the command next said something."""
+    watch = select.poll()
+    watch.register(1, 0)  # errors are always reported
+    watch.poll()
+    os._exit(141)
+
+
 def _follow(client: Client, args: Namespace) -> None:
-    if args.limit and not (args.limit.isascii() and args.limit.isdigit() and int(args.limit)):
+    if args.limit and not (args.limit.isascii() and args.limit.isdigit() and int(args.limit[:18])):
         raise Refusal("--limit must be a number of lines, 1 or more.")
-    view = client.request("session.attach", session=args.session, lines=int(args.limit or 200))
-    offset, held = view["offset"], ""
+    view = client.request("session.attach", session=args.session, lines=int((args.limit or "200")[:18]))
+    if sys.platform == "linux" and not os.isatty(1):
+        threading.Thread(target=_exit_with_reader, daemon=True).start()
+    offset, held, last = view["offset"], "", ""
     while True:
         piece = client.request("session.follow", session=view["sessionId"], offset=offset)
         offset, text = piece["offset"], piece["text"]
@@ -149,8 +174,9 @@ def _follow(client: Client, args: Namespace) -> None:
         else:  # a line in a file cannot be taken back, so it is written once it is finished
             text, newline, held = (held * (not piece["replacesLine"]) + text).rpartition("\n")
             text += newline + (held if piece["ended"] else "")
-        sys.stdout.write(text)
-        sys.stdout.flush()
+        _write(text)
+        last = text[-1:] or last
         if piece["ended"]:
-            remark(f"[{view['sessionId']} {piece['ended']}]")
+            unfinished = sys.stdout.isatty() and not args.json and last not in ("", "\n")
+            remark("\n" * unfinished + f"[{view['sessionId']} {piece['ended']}]")
             return

@@ -2,8 +2,10 @@
 
 import json
 import os
+import select
 import sys
 import time
+import unicodedata
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -41,6 +43,16 @@ def remark(text: str) -> None:
     print(paint(visible(text), "dim", sys.stderr), file=sys.stderr, flush=True)
 
 
+def put(data: bytes) -> None:
+    """Write all of it to stdout, with no buffer: a thread that holds a buffer's lock at exit aborts Python."""
+    rest = memoryview(data)
+    while rest:
+        try:
+            rest = rest[os.write(1, rest) :]
+        except BlockingIOError:  # Node, for one, leaves the pipes that it shares non-blocking
+            select.select([], [1], [])
+
+
 def text_of(result: View) -> str:
     return visible(result["content"][0]["text"])
 
@@ -72,17 +84,17 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[object]], empty: str)
         return empty
     cells = [list(headings), *([_one_line(cell) for cell in row] for row in rows)]
     used = [i for i in range(len(headings)) if any(row[i] for row in cells[1:])]
-    widths = {i: min(max(len(row[i]) for row in cells), 100) for i in used}
+    widths = {i: min(max(_width(row[i]) for row in cells), 100) for i in used}
     room = (os.get_terminal_size().columns or 80) - 2 * len(used) + 1 if sys.stdout.isatty() else 10_000
-    while sum(widths.values()) > room and widths[widest := max(used[1:], key=widths.__getitem__)] > 8:
+    while sum(widths.values()) > room and widths[widest := max(used[1:] or used, key=widths.__getitem__)] > 8:
         widths[widest] -= 1
     lines = []
     for number, row in enumerate(cells):
         parts = []
         for i in used:
-            text = row[i] if len(row[i]) <= widths[i] else row[i][: widths[i] - 1] + "…"
+            text = _cut(row[i], widths[i])
             style = _STYLES.get(row[i].partition(" ")[0]) if headings[i] == "STATUS" else None
-            parts.append(paint(text, style if number else "bold") + " " * (widths[i] - len(text)))
+            parts.append(paint(text, style if number else "bold") + " " * (widths[i] - _width(text)))
         lines.append("  ".join(parts).rstrip())
     return "\n".join(lines)
 
@@ -111,6 +123,21 @@ def pairs(items: list[str] | None, separator: str, flag: str) -> dict[str, str]:
             raise Refusal(f"{flag} takes NAME{separator}VALUE.")
         found[name.strip()] = value
     return found
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF") for char in text)
+
+
+def _cut(text: str, width: int) -> str:
+    if _width(text) <= width:
+        return text
+    text = text[: width - 1]
+    while _width(text) >= width:
+        text = text[:-1]
+    return text + "…"
 
 
 def _one_line(cell: object) -> str:

@@ -39,7 +39,7 @@ def greet(paths: Paths) -> tuple[socket.socket, dict[str, Any]] | None:
     except (FileNotFoundError, NotADirectoryError, ConnectionError):
         connection.close()
         return None
-    except OSError as error:
+    except (OSError, ValueError, LookupError, TypeError) as error:
         connection.close()
         fix = "`bide daemon stop` ends it." if isinstance(error, TimeoutError) else "Check BIDE_HOME."
         raise DaemonError(f"the daemon at {paths.socket} does not answer: {error}. {fix}") from None

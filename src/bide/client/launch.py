@@ -31,14 +31,21 @@ def start_daemon(paths: Paths, *, take_over: bool = False) -> tuple[socket.socke
         make_private(paths.state)
         with open(os.open(paths.start_lock, os.O_RDWR | os.O_CREAT, 0o600), "rb", buffering=0) as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if found := greet(paths):
-                if not take_over and not outdated(found[1]):
-                    return found
-                found[0].close()
-                stop_daemon(paths)
-            return _launch(paths, take_over)
+            try:
+                if found := greet(paths):
+                    if not take_over and not outdated(found[1]):
+                        return found
+                    found[0].close()
+                    stop_daemon(paths)
+                return _launch(paths, take_over)
+            finally:
+                fcntl.flock(lock, fcntl.LOCK_UN)  # closing is not enough, if another thread has forked meanwhile
     except OSError as error:
-        raise DaemonError(f"cannot start the daemon: {error}. Set BIDE_HOME to a folder that you can write.") from None
+        cause = "not a folder" if isinstance(error, FileExistsError) else error.strerror
+        raise DaemonError(
+            f"cannot start the daemon: {error.filename or paths.state}: {cause}. "
+            "Set BIDE_HOME to a folder that you can write."
+        ) from None
 
 
 def stop_daemon(paths: Paths) -> bool:

@@ -19,7 +19,7 @@ def is_locked(path: str) -> bool:
     """Asking holds the lock for an instant, so whoever really wants it should try more than once."""
     try:
         fd = os.open(path, os.O_RDONLY)
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return False
     try:
         fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)

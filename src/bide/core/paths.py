@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from contextlib import contextmanager
 
 TYPE_CHECKING = False
@@ -16,13 +17,7 @@ class Paths:
     def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
         chosen = home or os.environ.get("BIDE_HOME")
         self.home = os.path.abspath(os.path.expanduser(chosen)) if chosen else None
-        if self.home:
-            config, data, state = self.home, self.home, self.home
-        else:
-            import platformdirs
-
-            folders = platformdirs.PlatformDirs("bide")
-            config, data, state = folders.user_config_dir, folders.user_data_dir, folders.user_state_dir
+        config, data, state = [self.home] * 3 if self.home else _platform_folders()
         self.config = os.path.join(config, "config.toml")
         # Apart from the state, so that a copy or backup of that folder holds no usable secret.
         self.key = os.path.join(data, "keys", "seal.key")
@@ -44,9 +39,25 @@ class Paths:
         return os.path.join(self.conversations, f"{conversation_id}.lock")
 
 
+def _platform_folders() -> list[str]:
+    """For settings, data and state."""
+    if sys.platform == "linux":  # importing platformdirs would double the time that every command takes
+        usual = {"XDG_CONFIG_HOME": "~/.config", "XDG_DATA_HOME": "~/.local/share", "XDG_STATE_HOME": "~/.local/state"}
+        return [
+            os.path.join(
+                given if os.path.isabs(given := os.environ.get(name, "")) else os.path.expanduser(path), "bide"
+            )
+            for name, path in usual.items()
+        ]
+    import platformdirs
+
+    folders = platformdirs.PlatformDirs("bide")
+    return [folders.user_config_dir, folders.user_data_dir, folders.user_state_dir]
+
+
 def make_private(folder: str) -> None:
     """Make a folder and any missing parents, each with mode 0700."""
-    if not os.path.isdir(folder):
+    if folder and not os.path.isdir(folder):
         make_private(os.path.dirname(folder))
         os.makedirs(folder, 0o700, exist_ok=True)
 

@@ -8,13 +8,13 @@ import msgspec
 from bide.core.caller import Caller
 from bide.core.errors import Refusal, shown
 from bide.core.version import PROTOCOL, VERSION, build, installation
-from bide.daemon import ops_agent, ops_jobs, ops_sessions, ops_wakes
+from bide.daemon import ops_agent, ops_hosts, ops_jobs, ops_sessions, ops_transfer, ops_wakes
 from bide.daemon.app import App
 from bide.daemon.operations import OPERATIONS, Request, arguments, operation
 from bide.daemon.server import Connection
 from bide.tools.call import Result
 
-_REGISTERED = (ops_agent, ops_jobs, ops_sessions, ops_wakes)
+_REGISTERED = (ops_agent, ops_hosts, ops_jobs, ops_sessions, ops_transfer, ops_wakes)
 _IDENTITY = {"protocol": PROTOCOL, "version": VERSION, "build": build(), "installation": installation()}
 
 
@@ -31,7 +31,7 @@ async def dispatch(app: App, message: Any, connection: Connection) -> dict[str, 
         return {"result": _IDENTITY | {"pid": os.getpid()}}
     try:
         envelope = msgspec.convert(message, _Envelope)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise Refusal(f"the request is malformed: {error}.") from None
     owner = envelope.caller.owner
     if not owner or len(owner) > 500 or not owner.isprintable():

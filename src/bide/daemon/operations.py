@@ -48,7 +48,7 @@ def operation(name: str) -> Callable[[F], F]:
 def arguments(function: Operation, given: dict[str, Any]) -> dict[str, Any]:
     try:
         return msgspec.structs.asdict(msgspec.convert(given, _shape(function)))
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise Refusal(f"the request is malformed: {error}.") from None
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from bide.core import codec
@@ -10,6 +11,7 @@ from bide.core.errors import Refusal
 from bide.daemon.operations import Request, operation
 from bide.sessions import report
 from bide.sessions.link import Gone
+from bide.sessions.names import derive_name
 from bide.sessions.output import Output
 from bide.sessions.session import Session
 from bide.tools import exec as exec_tool
@@ -19,6 +21,7 @@ from bide.tools.call import Receipt, Result, ToolCall, check_size
 from bide.tools.process import signal_number
 
 _STREAM_BYTES = 1 << 19
+_MOST_NAMES = 200
 
 
 @operation("tool")
@@ -54,14 +57,22 @@ async def abort(request: Request, key: str) -> None:
 
 
 @operation("exec.start")
-async def exec_start(request: Request, args: dict[str, Any]) -> Result:
-    """Start a foreground command whose caller will stream it, and then ask for `exec.result`."""
+async def exec_start(request: Request, args: dict[str, Any], viewer: bool = False) -> Result:
+    """Start a foreground command. Its caller goes on with `exec.wait`, or streams it and asks for `exec.result`."""
 
     async def start(call: ToolCall, raw: dict[str, Any]) -> Result:
         session = await exec_tool.start(call, parse(raw, exec_tool.ExecArgs))
+        if viewer:
+            request.app.sessions.mirror(session).viewers.add(request.connection)
         return Result("", {"status": "running", "sessionId": session.id})
 
     return await registry.call_tool(request.tool_call, "exec", args, start)
+
+
+@operation("exec.wait")
+async def exec_wait(request: Request, session: str, args: dict[str, Any]) -> Result:
+    """The rest of the tool call that `exec.start` began."""
+    return await tool(replace(request, key=_find(request, session).row.key), "exec", args)
 
 
 @operation("exec.result")
@@ -73,9 +84,14 @@ async def exec_result(request: Request, session: str, streamed: bool = False) ->
 
 
 @operation("session.read")
-async def read(request: Request, session: str, offset: int, mine: bool = False) -> dict[str, Any]:
-    """Wait for raw output from `offset` on. `mine` says that the caller will report the exit itself."""
+async def read(request: Request, session: str, offset: int, mine: bool = False, viewer: bool = False) -> dict[str, Any]:
+    """Wait for raw output from `offset` on.
+
+    `mine` says that the caller will report the exit itself, and `viewer` that its terminal will answer queries.
+    """
     found = _attend(request, session) if mine else _find(request, session)
+    if viewer:
+        request.app.sessions.mirror(found).viewers.add(request.connection)
     with found.awaited(mine):
         await found.output_after(offset, None, lambda: found.row.ending)
     ending = found.row.ending
@@ -100,30 +116,52 @@ async def follow(request: Request, session: str, offset: int) -> dict[str, Any]:
     found = _find(request, session)
     await found.output_after(offset, None, lambda: found.row.ending)
     verdict = report.verdict(found) if found.row.ending else None
-    new, size = await found.read(lambda output: (output.since(offset, 2 * _STREAM_BYTES), output.log.size))
-    return {"text": new.text, "replacesLine": new.replaces_line, "offset": size, "ended": verdict}
+    held = found.row.held
+
+    def next_piece(output: Output) -> dict[str, Any]:
+        # The log is made to end early, so that a backlog comes whole, in pieces, and not as its head and tail.
+        log = output.log
+        if more := (end := log.advance(offset, _STREAM_BYTES)) < log.size:
+            log.size, output.final = end, False
+        new = output.since(offset, 4 * _STREAM_BYTES)
+        # Processes left behind may write for ever, but the command's own output is complete.
+        ended = verdict if not more or (held and log.size >= found.row.ending_size) else None
+        return {"text": new.text, "replacesLine": new.replaces_line, "offset": log.size, "ended": ended}
+
+    return await found.read(next_piece)
+
+
+@operation("session.names")
+async def names(request: Request) -> dict[str, str]:
+    """The newest sessions' ids and labels, for completion."""
+    sessions = await request.app.sessions.visible(request.caller.scope)
+    return {session.id: session.row.title or derive_name(session.row.command) for session in sessions[:_MOST_NAMES]}
 
 
 @operation("session.attach")
-async def attach(request: Request, session: str, lines: int = 0, terminal: bool = False) -> dict[str, Any]:
-    """Where a person starts watching: on a terminal, its picture as it is now; else the last `lines` lines."""
+async def attach(
+    request: Request, session: str, lines: int = 20, window: tuple[int, int] | None = None
+) -> dict[str, Any]:
+    """Where a person starts watching: a terminal's picture, fitted to their `window`; else the last `lines` lines."""
     found = _find(request, session)
     await found.refresh()
-    view: dict[str, Any] = {"sessionId": found.id, "size": None, "running": not found.row.ending}
-    if lines or not found.row.cols:
-        offset = await found.read_lines(lambda out: out.log.offset_of(out.log.total_lines() - (lines or 20)))
-        return view | {"offset": offset, "paint": ""}
+    view = {"sessionId": found.id, "running": not found.row.ending, "pid": found.record["pid"]}
+    view |= {"writable": found.stdin_writable, "size": None, "paint": ""}
+    if found.row.cols and found.record["sizes"]:
+        view["size"] = found.record["sizes"][-1][1:]
+    if not window or not view["size"]:
+        offset = await found.read_lines(lambda out: out.log.offset_of(out.log.total_lines() - lines))
+        return view | {"offset": offset}
     mirror = request.app.sessions.mirror(found)
+    await resize(request, session, *window)
     async with mirror.screen() as screen:
-        if terminal:
-            mirror.viewers.add(request.connection)
-        paint = base64.b64encode(screen.repaint()).decode()
-        return view | {"offset": mirror.offset, "paint": paint, "size": screen.size}
+        mirror.viewers.add(request.connection)
+        return view | {"offset": mirror.offset, "paint": base64.b64encode(screen.repaint()).decode()}
 
 
 @operation("session.detach")
-async def detach(request: Request, session: str, size: tuple[int, int]) -> dict[str, Any]:
-    """Give the terminal its old size back, and say whether the person was left on the alternate screen."""
+async def detach(request: Request, session: str, size: tuple[int, int]) -> bool:
+    """Give the terminal its old size back. Returns whether the person was left on the alternate screen."""
     found = _find(request, session)
     await found.refresh()
     mirror = request.app.sessions.mirror(found)
@@ -131,7 +169,7 @@ async def detach(request: Request, session: str, size: tuple[int, int]) -> dict[
         alternate = screen.alternate
     mirror.viewers.clear()
     await resize(request, session, *size)
-    return {"alternate": alternate}
+    return alternate
 
 
 @operation("session.input")
@@ -147,8 +185,10 @@ async def give_input(request: Request, session: str, data: bytes, eof: bool = Fa
 @operation("session.resize")
 async def resize(request: Request, session: str, cols: int, rows: int) -> None:
     check_size(cols, rows)
-    with suppress(Gone):
-        await _find(request, session).ask("resize", cols=cols, rows=rows)
+    found = _find(request, session)
+    if found.record["sizes"] and found.record["sizes"][-1][1:] != [cols, rows] and not found.row.ending:
+        with suppress(Gone):
+            await found.ask("resize", cols=cols, rows=rows)
 
 
 @operation("session.signal")

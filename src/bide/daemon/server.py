@@ -51,9 +51,11 @@ class Connection(asyncio.Protocol):
     async def _serve(self) -> None:
         try:
             while (line := await self._next_line()) is not None:
-                self._send(await self._answer(line))
+                self._transport.write(await self._answer(line))
                 await self._writable.wait()  # so that a client that never reads costs one reply's memory
-            self._send({"refusal": "the request is over the limit of 16 MiB. Send less at a time."})
+                if self._buffer:
+                    await asyncio.sleep(0)  # a flood of lines must take turns with other clients
+            self._transport.write(_line({"refusal": "the request is over the limit of 16 MiB. Send less at a time."}))
         finally:
             self._transport.close()
 
@@ -65,23 +67,26 @@ class Connection(asyncio.Protocol):
             self._transport.resume_reading()
             self._arrived.clear()
             await self._arrived.wait()
+        if end > limits.REQUEST_BYTES:
+            return None
         line, self._searched = bytes(self._buffer[:end]), 0
         del self._buffer[: end + 1]
         return line
 
-    async def _answer(self, line: bytes) -> dict[str, Any]:
+    async def _answer(self, line: bytes) -> bytes:
         try:
-            return await self._handler(_parse(line), self)
+            return _line(await self._handler(_parse(line), self))
         except Refusal as error:
-            return {"refusal": str(error)}
+            return _line({"refusal": str(error)})
         except BideError as error:
-            return {"error": str(error)}
+            return _line({"error": str(error)})
         except Exception as error:
             log.exception("a request broke")
-            return {"error": f"the daemon broke on this request ({error!r}). Its log has the details."}
+            return _line({"error": f"the daemon broke on this request ({error!r}). Its log has the details."})
 
-    def _send(self, reply: dict[str, Any]) -> None:
-        self._transport.write(codec.encode(reply).encode() + b"\n")
+
+def _line(reply: dict[str, Any]) -> bytes:
+    return codec.encode(reply).encode() + b"\n"
 
 
 def _parse(line: bytes) -> Any:

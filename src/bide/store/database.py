@@ -58,7 +58,8 @@ class Database:
             return self._execute(sql, values).rowcount
 
     def rows(self, sql: str, *values: object) -> list[Any]:
-        return self._execute(sql, values).fetchall()
+        with self._explained():  # damage may show only at a later row
+            return self._execute(sql, values).fetchall()
 
     def column(self, sql: str, *values: object) -> list[Any]:
         return [row[0] for row in self.rows(sql, *values)]
@@ -76,12 +77,18 @@ class Database:
         self._connection.close()
 
     def _execute(self, sql: str, values: tuple[object, ...] = ()) -> sqlite3.Cursor:
+        with self._explained():
+            try:
+                return self._connection.execute(sql, values)
+            except UnicodeEncodeError:
+                # Names typed by a caller can hold bytes that are not UTF-8.
+                texts = (v.encode(errors="backslashreplace").decode() if isinstance(v, str) else v for v in values)
+                return self._connection.execute(sql, tuple(texts))
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            return self._connection.execute(sql, values)
-        except UnicodeEncodeError:
-            # Names typed by a caller can hold bytes that are not UTF-8.
-            texts = (v.encode(errors="backslashreplace").decode() if isinstance(v, str) else v for v in values)
-            return self._execute(sql, tuple(texts))
+            yield
         except sqlite3.IntegrityError:
             raise
         except sqlite3.DatabaseError as error:
