@@ -62,8 +62,7 @@ class LogWriter:
                 written = os.write(self._fd, view[: self._room])
             except OSError:
                 # Most likely the disk is full. The newest output matters most, so the oldest makes way.
-                if self._tail:
-                    self._drop_oldest("disk")
+                if self._tail and self._drop_oldest("disk"):
                     continue
                 self.close()
                 if self._shorten_head():
@@ -109,8 +108,9 @@ class LogWriter:
             return False
         return True
 
-    def _drop_oldest(self, why: Literal["cap", "disk"]) -> None:
-        offset = self._tail.pop(0)
+    def _drop_oldest(self, why: Literal["cap", "disk"]) -> bool:
+        """Returns whether that freed anything."""
+        offset = start = self._tail.pop(0)
         if not self._tail:
             self.close()
         path = segment_path(self._folder, offset)
@@ -122,4 +122,5 @@ class LogWriter:
             self._save()  # first, so that a reader never finds a hole that the record does not explain
             os.unlink(path)
         except OSError:
-            pass  # somebody removed the folder; the command must still be drained
+            return False  # somebody removed the folder; the command must still be drained
+        return offset > start

@@ -84,6 +84,13 @@ class Sessions:
     def mirror(self, session: Session) -> Mirror:
         return self._mirrors.get(session.id) or Mirror(session)
 
+    async def full_screen(self, session: Session) -> str | None:
+        """What a full-screen program shows. Its output is drawing orders, which say little as text."""
+        if not session.row.cols or session.row.ending:
+            return None
+        async with self.mirror(session).screen() as screen:
+            return screen.text() if screen.alternate else None
+
     def busy(self) -> int:
         return sum(not session.row.ending for session in self.active.values())
 

@@ -74,9 +74,9 @@ class Output:
         log = self.log
         start = log.offset_of(first)
         end = log.size if count is None else log.offset_of(first + count)
-        if log.gap and end == log.gap["start"] and count:
+        if log.gap and end == log.gap["start"] and count and first + count > log.line_at(end):
             end = log.gap["end"]
-        stop = log.advance(start, limit)
+        stop = log.advance(start, max(limit - len(self.gap_notice()), 1))
         if stop < end:
             line = log.line_at(stop)
             stop = log.offset_of(line)
@@ -149,7 +149,7 @@ class Output:
                 texts += [""] * (2 - len(texts))
             if texts:
                 texts[0] = texts[0][skip:]
-            if sum(map(len, texts)) <= limit:
+            if sum(map(len, texts)) + len(notice) <= limit:
                 return Excerpt(notice.join(texts).removeprefix("\n" if dropped else ""), dropped)
             head, tail = texts[0], texts[-1]
             total, unit = sum(map(len, texts)), "characters"

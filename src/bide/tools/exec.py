@@ -68,7 +68,10 @@ async def run(call: ToolCall, raw: dict[str, Any]) -> Result:
             await session.refresh()  # a holder does not volunteer how much has been printed
         if session.row.ending and (synchronous or not args.background or not session.record["pid"]):
             return await finished(call, session)
-    return _backgrounded(call, session)
+    result = _backgrounded(call, session)
+    if session.blocked and (screen := await call.services.sessions.full_screen(session)):
+        return Result(paragraphs(_running(session), "Its screen:", screen), result.details | {"screen": screen})
+    return result
 
 
 async def start(call: ToolCall, args: ExecArgs) -> Session:
@@ -164,11 +167,13 @@ def _backgrounded(call: ToolCall, session: Session) -> Result:
         "tail": tail,
         **report.input_fields(session, now, call.settings.tools.exec.input_wait_idle_ms),
     }
-    limit = f", killed after {span(row.timeout)}" if row.timeout else ""
+    return Result(paragraphs(_running(session), tail and f"Output so far:\n{tail}"), details)
+
+
+def _running(session: Session) -> str:
+    limit = f", killed after {span(session.row.timeout)}" if session.row.timeout else ""
     advice = f'To wait for it, park with mode "for_process" and sessionId "{session.id}". Do not poll in a loop.'
-    text = paragraphs(
+    return paragraphs(
         f"Running in the background as session {session.id} (pid {session.record['pid']}{limit}).",
         report.input_advice(session) if session.blocked else advice,
-        tail and f"Output so far:\n{tail}",
     )
-    return Result(text, details)

@@ -41,19 +41,21 @@ async def run(call: ToolCall, raw: dict[str, Any]) -> Result:
 async def _list(call: ToolCall) -> Result:
     sessions = await call.services.sessions.visible(call.caller.scope)
     await asyncio.gather(*(session.refresh() for session in sessions if not session.row.ending))
-    tails = await asyncio.to_thread(lambda: [report.tail(session, 5) for session in sessions])
     rows, lines = [], []
-    for session, tail in zip(sessions, tails, strict=True):
+    for session in sessions:
         row, seconds = session.row, report.runtime(session, call.now())
         name = derive_name(row.command)
         fields = state_fields(call, session)
         rows.append(
             fields
-            | {"name": name, "title": row.title, "owner": row.owner, "pty": bool(row.cols), "tail": tail}
+            | {"name": name, "title": row.title, "owner": row.owner, "pty": bool(row.cols)}
             | {"command": row.command[:_LISTED_COMMAND_CHARS], "runtimeMs": round(seconds * 1000)}
         )
         state = "is waiting for input" if fields["waitingForInput"] else report.verdict(session)
         lines.append(f"{session.id} {visible(row.title or name)} {state} ({span(seconds)}): {shown(row.command)}")
+    # Read after the states, so that a row which shows the exit has the last lines before it.
+    tails = await asyncio.to_thread(lambda: [report.tail(session, 5) for session in sessions])
+    rows = [fields | {"tail": tail} for fields, tail in zip(rows, tails, strict=True)]
     limit = call.text_room
     text = "\n".join(lines) or "No sessions."
     if len(text) > limit:

@@ -113,11 +113,9 @@ async def _reply(call: ToolCall, args: ProcessArgs, session: Session, lead: str,
         elif unsure:
             break
     result = await news(call, session, lead)
-    if session.row.cols and not session.row.ending:
-        async with call.services.sessions.mirror(session).screen() as now:
-            if now.alternate:  # a full-screen program's output is drawing orders, and its screen is the reply
-                text = paragraphs(lead, now.text(), state_line(call, session))
-                return Result(text, result.details | {"screen": now.text()}, result.receipt)
+    if screen := await call.services.sessions.full_screen(session):
+        text = paragraphs(lead, screen, state_line(call, session))
+        return Result(text, result.details | {"screen": screen}, result.receipt)
     return result
 
 
