@@ -21,7 +21,6 @@ from bide.core.journal import Entry, Parked
 from bide.core.times import local_text, rfc3339, span
 from bide.daemon.operations import Request, operation
 from bide.policy.gate import refuse_if_denied
-from bide.schedule.jobs import new_job_id
 from bide.schedule.masking import url_secrets
 from bide.schedule.verdicts import describe
 from bide.tools.park import reboot_advice
@@ -48,6 +47,11 @@ class Arrival(Struct, kw_only=True):
     def conversation(self) -> str:
         """It follows from the token, and so records the import long after the job has been pruned."""
         return self.digest[-8:]
+
+    @property
+    def job(self) -> str:
+        """This is the only record for a park that has no conversation."""
+        return self.digest[32:48]
 
     @property
     def wanted_token(self) -> str:
@@ -129,6 +133,8 @@ def _known(request: Request, park: Arrival) -> View | None:
     job = next(iter(store.jobs.by_token(park.wanted_token, None)), None)
     if conversation := store.conversations.get(park.conversation):
         reason = f"it was imported before, as conversation {conversation.id}"
+    elif earlier := store.jobs.get(park.job):
+        reason = f"it was imported before, as park {earlier.park.token[:8]}"
     elif job and job.status != "cancelled":
         reason = f"park {job.park.token[:8]} is here already"
     else:
@@ -150,8 +156,9 @@ async def _plan(request: Request, park: Arrival) -> tuple[Job, Planner]:
             "Shorten pending_user_directives."
         )
     (watch,) = planner.watches
-    # A poll has been waiting all this while, so it has no reason to let one more interval pass.
-    watch.deadline, watch.due_at = park.due_at, park.due_at if isinstance(watch.condition, Timer) else call.now()
+    if not isinstance(watch.condition, Timer):
+        # A poll has been waiting all this while, so it has no reason to let one more interval pass.
+        watch.deadline, watch.due_at = park.due_at, call.now()
     when = local_text(park.due_at, planner.zone)
     summaries = {"delay": f"a delay of {span(park.due_at - park.created_at)}", "until": when}
     summary = summaries.get(park.mode) or describe(watch.condition)
@@ -166,7 +173,7 @@ async def _plan(request: Request, park: Arrival) -> tuple[Job, Planner]:
         note=planner.note,
         notes=park.notes,
     )
-    job = Job(id=new_job_id(), key=request.key, owner=call.caller.owner, plan=plan, created_at=park.created_at)
+    job = Job(id=park.job, key=request.key, owner=call.caller.owner, plan=plan, created_at=park.created_at)
     if planner.requests:
         place = call.caller.place if isinstance(watch.condition, Command) else replace(call.caller.place, env={})
         job.sealed = request.app.sealer.seal(Secrets(place, planner.requests))
