@@ -62,9 +62,8 @@ class Checks:
         """Bring what a watch says of its process up to date."""
         if not isinstance(watch.condition, Process) or not (session := self._sessions.get(watch.condition.session_id)):
             return
-        what = (
-            f"session {session.id} ({shown(session.row.title or session.row.command, 120)}) {report.verdict(session)}"
-        )
+        label = shown(session.row.title or session.row.command, 120)
+        what = f"session {session.id} ({label}) {report.verdict(session)}"
         if watch.verdict == "failed" and _code(session) == 0 and not watch.hit_line and watch.condition.success_when:
             what += ", and success_when never held"
         matched = watch.hit_line and f"Matched: {watch.hit_line}"
