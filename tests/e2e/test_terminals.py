@@ -72,6 +72,7 @@ def test_less_pages_searches_and_follows_a_resize(home):
 def test_a_full_screen_program_yields_with_its_screen(home):
     result = finish(home, r"printf '\033[?1049h\033[2;3Hmenu\033[Htitle'; read", pty=True)
     assert result["text"].endswith("title\n  menu")
+    assert home.process("poll", result["sessionId"])["text"].startswith("title\n  menu")
 
 
 def test_the_python_repl_has_history_and_can_be_interrupted(home):

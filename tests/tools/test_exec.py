@@ -29,6 +29,8 @@ def test_codes_and_signals_are_told_apart(home, pty):
         ("kill -9 $$", "failed", None, "SIGKILL", "signal"),
         (crash, "failed", None, "SIGSEGV", "signal"),
         (f"cd . && A=1 {crash}", "failed", None, "SIGSEGV", "signal"),
+        (f"ulimit -c 0; echo a b\n{crash}", "failed", None, "SIGSEGV", "signal"),
+        ("trap 'exit 5' EXIT; /usr/bin/env true", "completed", 5, None, None),
         ("no-such-program", "failed", 127, None, "not-found"),
         ("./no-such-program", "failed", 127, None, "not-found"),
         ("./plain", "failed", 126, None, "not-executable"),

@@ -80,6 +80,7 @@ def _hold(spec: spawn.Spec, home: Peer, signals: int) -> None:
                 os._exit(0)
             os.chdir(spec["folder"])  # a socket's path must be short
             listener.bind(records.SOCKET)
+            os.chmod(records.SOCKET, 0o600)
             listener.listen()
             records.write(status, record)
             child = spawn.start(spec)

@@ -165,7 +165,8 @@ class Output:
         head = _whole_lines(head[: limit // 3], keep_start=True)
         tail = _whole_lines(tail[max(len(tail) - limit + len(head), 0) :], keep_start=False)
         left_out = f"[… {total - len(head) - len(tail):,} {unit} left out …]"
-        return Excerpt(f"{head.removesuffix(chr(10))}\n{left_out}{notice or chr(10)}{tail}", True)
+        head = head and head.removesuffix("\n") + "\n"
+        return Excerpt(head + left_out + (notice or "\n") + tail, True)
 
     def gap_notice(self) -> str:
         gap = self.log.gap

@@ -11,8 +11,9 @@ from bide.core.errors import Refusal, shown
 _PIECE = 30_000  # characters: Linux takes at most 128 KiB in one variable
 
 _WORD = r"""(?:[^\s;&|<>()`'"\\#{}]|'[^']*'|"(?:[^"`\\$]|\\.|\$(?![({\[]))*+"|\\[^\n])++"""
+_HARMLESS = "cd|echo|export|sleep|ulimit|umask"  # these cannot set a trap or define a function
 _ONE_PROGRAM = re.compile(
-    rf"""(?P<before>\s*(?:cd[ ]+{_WORD}[ ]*(?:&&|;)\s*)*(?:\w+=(?:{_WORD})?[ ]+)*)
+    rf"""(?P<before>\s*(?:(?:{_HARMLESS})(?:[ ]+{_WORD})*[ ]*(?:&&|;|\n)\s*)*(?:\w+=(?:{_WORD})?[ ]+)*)
          (?P<program>[\w./][\w./+-]*)(?:[ ]+{_WORD})*\s*""",
     re.VERBOSE,
 )

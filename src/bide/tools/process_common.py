@@ -99,6 +99,8 @@ async def news(call: ToolCall, session: Session, lead: str = "") -> Result:
         fields["truncated"] = True
     if new.replaces_line:
         fields["replacesLine"] = True
+    if (lead or size > cursor) and (screen := await call.services.sessions.full_screen(session)):
+        fields["screen"], brief = screen, Excerpt(screen[-call.text_room :])
     failed = fields["status"] != "running" and fields["exitCode"] != 0
     text = paragraphs(
         lead,

@@ -112,11 +112,7 @@ async def _reply(call: ToolCall, args: ProcessArgs, session: Session, lead: str,
             await asyncio.sleep(0.01)  # a flood is looked at now and then, not write by write
         elif unsure:
             break
-    result = await news(call, session, lead)
-    if screen := await call.services.sessions.full_screen(session):
-        text = paragraphs(lead, screen, state_line(call, session))
-        return Result(text, result.details | {"screen": screen}, result.receipt)
-    return result
+    return await news(call, session, lead)
 
 
 def _require_terminal(session: Session, action: str) -> None:
