@@ -30,6 +30,7 @@ class _Key(NamedTuple):
     name: str
     spellings: tuple[str, ...]
     annotation: Any
+    default: Any
     shape: inspect.Type
     table: type[Table] | None
     variables: tuple[str, ...]
@@ -119,6 +120,7 @@ def _keys(table: type[Table]) -> tuple[_Key, ...]:
                 name=field.encode_name,
                 spellings=tuple(filter(None, names)),
                 annotation=field.type,
+                default=field.default,
                 shape=shape.type,
                 table=type(field.default) if isinstance(field.default, Table) else None,
                 variables=tuple(prefix + variable for prefix in _PREFIXES) if variable else (),
