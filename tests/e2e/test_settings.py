@@ -10,6 +10,7 @@ import pytest
 
 from bide.core.settings import Settings
 from bide.core.settings_file import _all_keys
+from support.model import ScriptedModel
 from support.waiting import until
 
 PAGE = Path(__file__).parents[2] / "docs" / "settings.md"
@@ -89,6 +90,26 @@ def test_the_keys_that_only_the_file_sets(home):
     home.configure('tools.deny = ["process"]\npolicy.deny = ["touch"]')
     assert "tools.deny" in home.process("list")["error"]
     assert "touch" in home.exec("touch x")["error"]
+
+
+def test_the_policy_and_host_keys(home):
+    home.configure('[policy]\naskFor = ["sdk"]\nallow = ["touch"]\nask = ["touch asked"]')
+    assert home.exec("touch allowed", yieldMs=120000)["status"] == "completed"
+    assert home.exec("touch asked")["status"] == "approval-pending"
+    home.configure('policy.askFor = ["skd"]')
+    assert '"sdk"' in home.exec("touch asked")["error"]
+    home.configure('policy.urls.deny = ["http://127.0.0.1:*"]')
+    with ScriptedModel() as server:
+        assert home.park("for_url", url=server.url)["status"] == "failed"
+    home.configure('tools.exec.host = "node"')
+    assert "node" in home.exec("true")["error"]
+
+
+def test_the_agents_keys(home, model):
+    home.configure(f'[agent]\nmodel = "{home.env.pop("BIDE_MODEL")}"\nmaxTurns = 7')
+    model.script("Hello from the file's model.")
+    assert "file's model" in home.run("agent", "-p", "Hello?").stdout
+    assert [view["maxTurns"] for view in home.json("agent", "--list")] == [7]
 
 
 def test_a_misspelt_key_is_named_with_its_line_until_it_is_mended(home):

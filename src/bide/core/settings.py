@@ -69,7 +69,9 @@ class PolicySettings(Table, frozen=True):
     allow: Annotated[Texts, _key("Commands that run without asking, by leading words; * is a wildcard.")] = ()
     ask: Annotated[Texts, _key("Commands that need an approval.")] = ()
     deny: Annotated[Texts, _key("Commands that never run, even if approved.")] = ()
-    ask_for: Annotated[Texts, _key("Callers that need approvals, besides bide's own agent.")] = ()
+    ask_for: Annotated[
+        tuple[Literal["cli", "sdk", "mcp"], ...], _key("Who needs approvals besides bide's agent: cli, sdk or mcp.")
+    ] = ()
     urls: Annotated[UrlPolicySettings, _key("Rules for the URLs that parks probe.")] = UrlPolicySettings()
 
 
