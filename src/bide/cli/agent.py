@@ -8,6 +8,8 @@ from bide.cli.commands import COMMANDS
 from bide.cli.show import client_for, emit, relative, table
 from bide.core.errors import Refusal
 
+_NOT_FOR_THE_PROMPT = ("mcp", "completion")
+
 
 def define_agent(parser: ArgumentParser) -> None:
     parser.add_argument("-p", "--prompt", metavar="TEXT", help="the task; - reads it from stdin")
@@ -59,5 +61,5 @@ def run_prompt(args: Namespace) -> int:
     from bide.agent.tasks import Options
     from bide.repl.prompt import Prompt
 
-    commands = {name: description for name, (_, description) in COMMANDS.items()}
+    commands = {name: description for name, (_, description) in COMMANDS.items() if name not in _NOT_FOR_THE_PROMPT}
     return asyncio.run(Prompt(commands, args.owner, Options(args.model, args.yes, None)).run())

@@ -49,15 +49,14 @@ class Approval(Struct, kw_only=True):
     owner: str
     fingerprint: str
     project_fingerprint: str  # what "always" would cover
-    subject: Subject
+    sealed: str  # its Subject, whose environment or URL may hold secrets
     purpose: str
     created_at: float
     expires_at: float
     state: ApprovalState = "pending"
     used_by: str | None = None  # the key of the one call that the answer applied to
 
-    def public(self) -> dict[str, Any]:
-        subject = self.subject
+    def public(self, subject: Subject) -> dict[str, Any]:
         what: dict[str, Any] = {"command": subject.text, "cwd": subject.cwd, "env": subject.env}
         if subject.kind == "url":
             what = {"url": subject.text, "method": subject.method, "body": subject.body}

@@ -119,12 +119,13 @@ async def wait(request: Request, id: str, block: bool) -> View:
 @operation("approval.list")
 async def approvals(request: Request) -> list[View]:
     request.app.gate.expire()
-    return [approval.public() for approval in request.app.store.approvals.pending(request.caller.scope)]
+    return [request.app.gate.view(approval) for approval in request.app.store.approvals.pending(request.caller.scope)]
 
 
 @operation("approval.answer")
 async def answer(request: Request, id: str, approve: bool, always: bool = False) -> View:
-    return request.app.gate.answer(id, "approved" if approve else "denied", always=always and approve).public()
+    gate = request.app.gate
+    return gate.view(gate.answer(id, "approved" if approve else "denied", always=always and approve))
 
 
 @operation("approval.wait")
@@ -140,7 +141,7 @@ async def approval_wait(request: Request, id: str) -> None:
 
 @operation("grant.list")
 async def grants(request: Request) -> list[View]:
-    return [approval.public() for approval in request.app.store.approvals.grants()]
+    return [request.app.gate.view(approval) for approval in request.app.store.approvals.grants()]
 
 
 @operation("grant.revoke")
@@ -149,7 +150,7 @@ async def revoke(request: Request, id: str) -> View:
     matches = [approval for approval in table.grants() if approval.id.startswith(id)]
     found = only_match(matches, "grant", id, "`bide approvals --always` lists them.")
     table.revoke(found)
-    return found.public()
+    return request.app.gate.view(found)
 
 
 @operation("policy.check")

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import os
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -16,6 +17,7 @@ from bide.core.settings import Settings
 from bide.core.states import ApprovalState
 from bide.core.tasks import Topics
 from bide.policy.rules import Rules, Verdict, judge_command, judge_url
+from bide.policy.sealing import Sealer
 from bide.store.store import Store
 
 # `policy.askFor` names callers as the manual does.
@@ -23,8 +25,8 @@ _ASK_FOR = {"person": "cli", "program": "sdk", "mcp": "mcp", "agent": "agent"}
 
 
 class ApprovalNeeded(BideError):
-    def __init__(self, approvals: list[Approval]) -> None:
-        super().__init__(f"it needs the user's approval: bide approve {approvals[0].id}")
+    def __init__(self, approvals: list[dict[str, Any]]) -> None:
+        super().__init__(f"it needs the user's approval: bide approve {approvals[0]['id']}")
         self.approvals = approvals
 
 
@@ -50,7 +52,10 @@ def _refuse_denial(subject: Subject, verdict: Verdict) -> None:
 
 
 class Gate:
-    def __init__(self, store: Store, clock: Clock) -> None:
+    def __init__(self, store: Store, clock: Clock, sealer: Sealer | None = None) -> None:
+        from bide.core.paths import Paths
+
+        self._sealer = sealer or Sealer(Paths().key)
         self._store = store
         self._table = store.approvals
         self._clock = clock
@@ -72,9 +77,11 @@ class Gate:
                 self._table.put(replace(approval, used_by=key))
         if refused:
             why = "the user said no to" if refused[0].state == "denied" else "nobody approved, in 24 hours,"
-            raise Refusal(f"{why} {shown(refused[0].subject.text)}. Do not try it another way; ask the user.")
+            raise Refusal(
+                f"{why} {shown(asked[approvals.index(refused[0])].text)}. Do not try it another way; ask the user."
+            )
         if pending:
-            raise ApprovalNeeded(pending)
+            raise ApprovalNeeded([self.view(approval) for approval in pending])
 
     async def ask_ahead(self, subjects: Sequence[Subject], caller: Caller, settings: Settings) -> list[Approval]:
         """Open approvals for what will be done later. Returns those that the user has yet to answer."""
@@ -82,6 +89,9 @@ class Gate:
         with self._store.transaction():
             approvals = [self._approval(subject, "run after the wake", caller.owner, None) for subject in asked]
         return [approval for approval in approvals if approval.state == "pending"]
+
+    def view(self, approval: Approval) -> dict[str, Any]:
+        return approval.public(self._sealer.unseal(approval.sealed, Subject))
 
     def find(self, prefix: str) -> Approval:
         return only_match(self._table.matching(prefix), "approval", prefix, "`bide approvals` lists them.")
@@ -122,8 +132,12 @@ class Gate:
             return False
         if ask == "always":
             return True
-        allowed = verdict.decision == "allow" and not subject.variables
-        return not allowed and not self._table.granted(_project_fingerprint(subject))
+        if verdict.decision == "allow" and not subject.variables:
+            return False
+        # The approval that was answered "always" is used up like any other, or it would outlive its grant.
+        known = self._table.about(caller.owner, _fingerprint(subject))
+        unused = any(approval.state == "approved" and not approval.used_by for approval in known)
+        return unused or not self._table.granted(_project_fingerprint(subject))
 
     def _approval(self, subject: Subject, purpose: str, owner: str, key: str | None) -> Approval:
         fingerprint = _fingerprint(subject)
@@ -137,7 +151,7 @@ class Gate:
             owner=owner,
             fingerprint=fingerprint,
             project_fingerprint=_project_fingerprint(subject),
-            subject=subject,
+            sealed=self._sealer.seal(subject),
             purpose=purpose,
             created_at=now,
             expires_at=now + limits.APPROVAL_SECONDS,

@@ -22,7 +22,7 @@ from bide.core.version import VERSION
 from bide.repl import slash
 from bide.repl.line import Interrupted, Line
 
-_WHILE_PARKED = "The agent is parked. Send this as a [n]ote, [c]ancel the park, or start a new [t]ask? "
+_WHILE_PARKED = "It is parked. Leave a [n]ote, [c]ancel the park, or start a new [t]ask? "
 _PARKED_ANSWERS = {
     "n": "note",
     "note": "note",

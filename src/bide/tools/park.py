@@ -54,7 +54,7 @@ async def run(call: ToolCall, raw: dict[str, Any], *, then: str | None = None, a
     details = {"status": "parked", "token": park.token, "job": job.id, "resumeAt": rfc3339(park.resume_at)}
     result: dict[str, Any] = details | {"mode": park.mode, "note": park.note}
     if approvals:
-        result["approvals"] = [approval.public() for approval in approvals]
+        result["approvals"] = [services.gate.view(approval) for approval in approvals]
     return Result(paragraphs(park.announcement, not attended and _delivery(call, job), _reboot(call, job)), result)
 
 

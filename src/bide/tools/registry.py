@@ -56,10 +56,10 @@ async def call_tool(make_call: Callable[[], ToolCall], name: str, raw: Any, run:
         args = {k: v for k, v in args.items() if fold(k) != "tool" or _NAMES.get(fold(str(v))) != name}
         return await (run or _TOOLS[name])(call, args)
     except ApprovalNeeded as need:
-        what = ", ".join(shown(approval.subject.text) for approval in need.approvals)
-        commands = " ".join(f"`bide approve {approval.id}`" for approval in need.approvals)
+        what = ", ".join(shown(approval.get("command") or approval["url"]) for approval in need.approvals)
+        commands = " ".join(f"`bide approve {approval['id']}`" for approval in need.approvals)
         text = f"Nothing was done: {what} needs the user's approval. After {commands}, make the same call again."
-        return Result(text, {"status": "approval-pending", "approvals": [a.public() for a in need.approvals]})
+        return Result(text, {"status": "approval-pending", "approvals": need.approvals})
     except BideError as error:
         return refusal(f"{name}: {error}" if name in _TOOLS else str(error))
 
