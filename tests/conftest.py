@@ -5,6 +5,7 @@ import pytest
 from support.home import Home
 from support.model import ScriptedModel
 from support.virtual import world_fixture  # noqa: F401
+from support.web import web_fixture  # noqa: F401
 
 
 @pytest.fixture
