@@ -65,7 +65,7 @@ def test_sessions_belong_to_the_host_and_folder_and_outlive_the_server(home):
     ("options", "as_conversation"),
     [
         ((), lambda name: {"_meta": {"threadId": name}}),
-        (("--host", "opencode"), lambda name: {"_bide": {"id": name}}),
+        (("--host", "opencode"), lambda name: {"_bide": f"id={name}"}),
     ],
     ids=["by thread", "by stamp"],
 )
@@ -88,8 +88,8 @@ def test_two_conversations_in_one_folder_see_nothing_of_each_other(home, options
 
 def test_a_model_cannot_choose_its_conversation_where_no_hook_would_overwrite_it(home):
     client = McpClient(home)
-    client.call("exec", command="sleep 600", background=True, _bide={"id": "a"})
-    assert len(client.call("process", action="list", _bide={"id": "b"})["sessions"]) == 1
+    client.call("exec", command="sleep 600", background=True, _bide="id=a")
+    assert len(client.call("process", action="list", _bide="id=b")["sessions"]) == 1
 
 
 def test_without_a_route_park_blocks_with_progress_across_a_daemon_crash(home):

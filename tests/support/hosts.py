@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -40,11 +41,14 @@ class Host:
             (programs / program).symlink_to(need(program))
         (home.root / "tmp").mkdir()
         home.env |= {"PATH": str(programs), "SHELL": str(programs / "sh"), "TMPDIR": str(home.root / "tmp")}
-        model.aside = lambda request: None if request.tools else "A title"
+        model.aside = self.aside
         self.prepare()
 
     def prepare(self):
         raise NotImplementedError
+
+    def aside(self, request):
+        return None if request.tools else "A title"
 
     def set_up(self, *options):
         return self.home.json("setup", self.name, "--yes", "--program", self.program, *self.setup_options, *options)
@@ -69,7 +73,7 @@ class Host:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            timeout=180,
+            timeout=240,
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return done
@@ -106,10 +110,11 @@ trust_level = "trusted"
 [mcp_servers.bide]
 default_tools_approval_mode = "approve"
 required = true
+startup_timeout_sec = 120
 """,
         )
 
-    def call(self, name, **args):
+    def call(self, name, /, **args):
         return replace(call(name, **args), namespace="mcp__bide")
 
     def close(self, terminal):
@@ -140,7 +145,7 @@ class Opencode(Host):
         for name in ("package.json", "package-lock.json"):
             shutil.copy(MODULES.parent / name, folder)
 
-    def call(self, name, **args):
+    def call(self, name, /, **args):
         return call(f"bide_{name}", **args)
 
     def start(self, prompt, *arguments):
@@ -157,6 +162,7 @@ class ClaudeCode(Host):
             "ANTHROPIC_API_KEY": self.model.key,
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "DISABLE_AUTOUPDATER": "1",
+            "MCP_TIMEOUT": "120000",
         }
         state = {
             "hasCompletedOnboarding": True,
@@ -164,10 +170,17 @@ class ClaudeCode(Host):
             "projects": {str(self.home.work): {"hasTrustDialogAccepted": True}},
         }
         self.write(".claude.json", state)
-        self.write(".claude/settings.json", {"permissions": {"allow": ["mcp__bide"], "defaultMode": "default"}})
+        self.write(".claude/settings.json", {"permissions": {"allow": ["mcp__bide"], "defaultMode": "acceptEdits"}})
 
-    def call(self, name, **args):
+    def call(self, name, /, **args):
         return call(f"mcp__bide__{name}", **args)
+
+    def aside(self, request):
+        """It begins a turn whether or not its MCP servers have started, so the model tries until bide has."""
+        if not any("No such tool available" in result for result in request.results):
+            return super().aside(request)
+        time.sleep(1)
+        return replace(next(message.calls[0] for message in reversed(request.messages) if message.calls), id="")
 
     def resume(self, conversation):
         return self.open("--resume", conversation)

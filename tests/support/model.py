@@ -71,7 +71,7 @@ class ScriptedModel:
     `problems` lists whatever went off script: a rejected request, a wrong key, a request with no step
     left, or a callable step that raised.
 
-    A request for which `aside` returns text, such as an agent host's for a title, gets that text. It takes no step,
+    A request for which `aside` has an answer, such as an agent host's for a title, takes no step,
     and is listed in `asides` instead of `requests`.
     """
 
@@ -80,7 +80,7 @@ class ScriptedModel:
     def __init__(self, *steps: Step) -> None:
         self.requests: list[Request] = []
         self.problems: list[str] = []
-        self.aside: Callable[[Request], str | None] = lambda request: None
+        self.aside: Callable[[Request], Answer | None] = lambda request: None
         self.asides: list[Request] = []
         self._steps = deque(steps)
         self._lock = threading.Lock()
@@ -104,9 +104,9 @@ class ScriptedModel:
 
     def _answer(self, wire: Wire, request: Request) -> Answer:
         refusal = self._refusal(wire, request)
-        if refusal is None and (text := self.aside(request)):
+        if refusal is None and (answer := self.aside(request)):
             self.asides.append(request)
-            return text
+            return answer
         with self._lock:
             if refusal is None and not self._steps:
                 refusal = Fail(400, "script exhausted")

@@ -41,7 +41,7 @@ class App:
         self.settings = SettingsFile(paths.config)
         self.sealer = Sealer(paths.key)
         self.inbox = Inbox(store, clock)
-        self.gate = Gate(store, clock)
+        self.gate = Gate(store, clock, self.sealer)
         file_limit = file_limit or resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self.sessions = Sessions(paths, store, self.inbox, clock, file_limit)
         self.http = Http()

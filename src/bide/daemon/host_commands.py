@@ -18,6 +18,7 @@ _OF_THE_OLD_PROCESS = (
     "CLAUDE_CODE_SESSION_",
     "OPENCODE_PID",
 )
+_CLAUDE_WAITS_FOR_TOOLS = {"CLAUDE_CODE_MCP_STARTUP_WAIT_MS": "120000"}
 _CLAUDE_MODES = {mode: mode for mode in ("default", "plan", "dontAsk", "acceptEdits", "auto")}
 _CLAUDE_MODES["bypassPermissions"] = "acceptEdits"
 
@@ -64,6 +65,7 @@ def reopening(route: HostRoute) -> str:
         words = ["exec", "--skip-git-repo-check", "--sandbox", sandbox]
         for setting in ("network_access=false", "writable_roots=[]"):
             words += ["--config", f"sandbox_workspace_write.{setting}"]
+        words += ["--config", "mcp_servers.bide.required=true"]  # or the turn may begin without bide's tools
         words += ["resume", route.conversation, "-"]
     elif route.host == "opencode":
         words = ["run", "--session", route.conversation, f"--agent={mode}"]
@@ -73,4 +75,5 @@ def reopening(route: HostRoute) -> str:
 
 
 def environment(route: HostRoute) -> dict[str, str]:
-    return {name: value for name, value in route.place.env.items() if not name.startswith(_OF_THE_OLD_PROCESS)}
+    kept = {name: value for name, value in route.place.env.items() if not name.startswith(_OF_THE_OLD_PROCESS)}
+    return _CLAUDE_WAITS_FOR_TOOLS | kept if route.host == "claude-code" else kept

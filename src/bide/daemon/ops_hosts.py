@@ -52,10 +52,11 @@ async def started(request: Request, host: WakeableHost) -> None:
 async def present(request: Request, pid: int, attended: bool, mode: str | None, restricted: bool) -> None:
     """The conversation is running in this process. One that has never used bide is of no interest."""
     hosts, owner = request.app.hosts, request.caller.owner
-    if route := hosts.route(owner):
+    # A slow hook can outlast its host, and must not displace the next one.
+    if (birth := host_commands.birth(pid)) is not None and (route := hosts.route(owner)):
         mode = mode or route.presence.mode
         presence = replace(route.presence, pid=pid, attended=attended, mode=mode, restricted=restricted)
-        hosts.remember(owner, replace(route, presence=presence, birth=host_commands.birth(pid)))
+        hosts.remember(owner, replace(route, presence=presence, birth=birth))
 
 
 @operation("host.left")

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import parse_qsl
 
 import msgspec
 
@@ -70,10 +71,13 @@ def identify(options: Options, client_name: str, meta: Mapping[str, Any], args: 
 
 
 def _read(stamp: object) -> _Stamp | None:
-    try:
-        return msgspec.convert(stamp, _Stamp)
-    except msgspec.ValidationError:
+    fields = dict(parse_qsl(stamp)) if isinstance(stamp, str) else {}
+    if "id" not in fields:
         return None
+    try:
+        return _Stamp(fields["id"], msgspec.convert(fields, Presence, strict=False))
+    except msgspec.ValidationError:
+        return _Stamp(fields["id"])
 
 
 def _codex_presence(meta: Mapping[str, Any]) -> Presence | None:

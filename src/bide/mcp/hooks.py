@@ -6,11 +6,14 @@ import subprocess
 import sys
 import threading
 from typing import Any
+from urllib.parse import urlencode
 
 from bide.client.sync import Client
 from bide.core.errors import BideError
 
-STAMP = "_bide"  # the argument in which a hook tells the MCP server who is calling
+# The argument in which a hook tells the MCP server who is calling. It is a query string, because hosts show it when
+# they ask for approval, and that takes one line.
+STAMP = "_bide"
 
 _WAKE_CLAUDE = 2
 _NARROWING_OPTIONS = {
@@ -54,11 +57,11 @@ def _claude(event: dict[str, Any]) -> int:
         "restricted": any(word.partition("=")[0] in _NARROWING_OPTIONS for word in _command_line(pid)),
     }
     if event["hook_event_name"] == "PreToolUse":
-        stamp = {"id": session, "presence": presence | {"model": event.get("model", "")}}
+        stamp = {"id": session, **presence, "model": event.get("model", "")}
         if agent := event.get("agent_id"):  # a subagent that ends its turn is finished
             stamp = {"id": f"{session}/{agent}"}
         # With no permissionDecision, the call is still asked about as usual.
-        change = {"hookEventName": "PreToolUse", "updatedInput": event["tool_input"] | {STAMP: stamp}}
+        change = {"hookEventName": "PreToolUse", "updatedInput": event["tool_input"] | {STAMP: urlencode(stamp)}}
         print(json.dumps({"hookSpecificOutput": change}))
         return 0
     with Client(owner_of("claude-code", session), actor="mcp") as client:

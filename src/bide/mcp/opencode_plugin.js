@@ -62,9 +62,10 @@ export const Bide = async ({ client }) => {
     "tool.execute.before": async ({ tool, sessionID }, { args }) => {
       if (!TOOLS.includes(tool)) return
       const { agent, model, parentID } = await read(sessionID)
-      const presence = { pid: process.pid, attended, mode: agent, model: model && `${model.providerID}/${model.id}` }
+      const name = model ? `${model.providerID}/${model.id}` : ""
       // A subagent that ends its turn is finished.
-      args._bide = { id: sessionID, presence: parentID || !agent ? null : presence }
+      const presence = parentID || !agent ? {} : { pid: process.pid, attended, mode: agent, model: name }
+      args._bide = new URLSearchParams({ id: sessionID, ...presence }).toString()
     },
     "tool.execute.after": async ({ tool, args }) => {
       if (TOOLS.includes(tool) && args) delete args._bide

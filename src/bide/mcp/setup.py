@@ -182,7 +182,8 @@ def _claude_code(choices: Choices) -> dict[Path, Edit]:
                 text = jsonc.put(text, ["hooks", event], [*groups, ours])
         return text
 
-    fields = {"type": "stdio", "command": choices.server[0], "args": choices.server[1:]}
+    # Otherwise the model sees only the tools' names, and not the descriptions that teach it to park.
+    fields = {"type": "stdio", "command": choices.server[0], "args": choices.server[1:], "alwaysLoad": True}
     return {
         _folder("CLAUDE_CONFIG_DIR", "") / ".claude.json": partial(_entry, choices, "mcpServers", fields),
         _folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json": hooks,
