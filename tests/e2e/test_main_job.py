@@ -7,8 +7,9 @@ import pytest
 
 from support.model import call
 from support.programs import need
-from support.scenes import GATE, StatusPage, conversation, park_on_last_session, repository
+from support.scenes import GATE, conversation, park_on_last_session, repository
 from support.waiting import until
+from support.web import Reply
 
 ASKED = "[n]o:"
 
@@ -41,13 +42,18 @@ def test_a_build_wakes_the_agent_and_leaves_a_half_typed_line_alone(home, model,
         assert model.requests[3].last == "half a line"
 
 
-def push_and_park(home, model, ci, ending):
+def set_build(web, state):
+    return web.serve("/builds/1", Reply(body=f'{{"state": "{state}"}}'))
+
+
+def push_and_park(home, model, web, ending):
+    url = set_build(web, "pending")
     remote = repository(home)
     home.env |= {"DEPLOY_KEY": "the-deploy-key", "CI_TOKEN": "the-ci-token"}
     park = call(
         "park",
         mode="for_url",
-        url=ci.url,
+        url=url,
         interval="5s",
         headers={"Authorization": "Bearer ${CI_TOKEN}"},
         success_when="json:state == 'green'",
@@ -58,7 +64,7 @@ def push_and_park(home, model, ci, ending):
     with home.terminal() as terminal:
         terminal.wait_for("bide>")
         terminal.enter("push, and deploy if CI is green")
-        for number, subject in enumerate(["git push origin main", f"GET {ci.url}", "./deploy.sh"], 1):
+        for number, subject in enumerate(["git push origin main", f"GET {url}", "./deploy.sh"], 1):
             terminal.wait_for(f"│ {subject}")
             terminal.wait_for(ASKED, count=number)
             terminal.enter("y")
@@ -71,29 +77,27 @@ def push_and_park(home, model, ci, ending):
     for name in ("DEPLOY_KEY", "CI_TOKEN", *model.env()):
         del home.env[name]
     assert home.json("parked")[0]["status"] == "waiting"
-    probes = len(ci.requests)
-    until(lambda: len(ci.requests) > probes, "a probe")
+    probes = len(web.seen)
+    until(lambda: len(web.seen) > probes, "a probe")
     assert len(model.requests) == 2
 
 
-def test_a_deploy_approved_ahead_runs_once_with_the_terminal_closed_and_the_daemon_killed(home, model):
-    with StatusPage() as ci:
-        push_and_park(home, model, ci, [call("exec", command="./deploy.sh"), "Deployed."])
-        stored = b"".join(path.read_bytes() for path in home.path.rglob("*") if path.is_file())
-        assert not [secret for secret in (model.key, "the-deploy-key", "the-ci-token") if secret.encode() in stored]
-        ci.state = "green"
-        finished = conversation(home, "idle")
+def test_a_deploy_approved_ahead_runs_once_with_the_terminal_closed_and_the_daemon_killed(home, model, web):
+    push_and_park(home, model, web, [call("exec", command="./deploy.sh"), "Deployed."])
+    stored = b"".join(path.read_bytes() for path in home.path.rglob("*") if path.is_file())
+    assert not [secret for secret in (model.key, "the-deploy-key", "the-ci-token") if secret.encode() in stored]
+    set_build(web, "green")
+    finished = conversation(home, "idle")
     assert (home.work / "deploys").read_text() == "deployed with the-deploy-key\n"
     assert len(model.requests) == 4
     assert "matched" in model.requests[2].last
-    assert ci.requests[-1]["authorization"] == "Bearer the-ci-token"
+    assert web.seen[-1].headers["authorization"] == "Bearer the-ci-token"
     assert "Deployed." in home.run("agent", "--show", finished["id"]).stdout
 
 
-def test_a_red_build_wakes_the_agent_through_fail_when(home, model):
-    with StatusPage() as ci:
-        push_and_park(home, model, ci, ["CI is red, so I did not deploy."])
-        ci.state = "red"
-        conversation(home, "idle")
+def test_a_red_build_wakes_the_agent_through_fail_when(home, model, web):
+    push_and_park(home, model, web, ["CI is red, so I did not deploy."])
+    set_build(web, "red")
+    conversation(home, "idle")
     assert "ended: failed" in model.requests[2].last and '"red"' in model.requests[2].last
     assert not (home.work / "deploys").exists()

@@ -2,6 +2,8 @@
 
 from contextlib import contextmanager
 
+import pytest
+
 from support import processes
 from support.model import Fail, call
 from support.scenes import GATE, conversation, pending_approval
@@ -114,10 +116,14 @@ def test_words_typed_as_a_question_arrives_approve_nothing_and_are_kept(home, mo
     assert not (home.work / "ran").exists()
 
 
-def test_a_question_can_be_answered_from_another_terminal(home, model):
+@pytest.mark.parametrize("bell", [True, False])
+def test_a_question_rings_the_bell_and_can_be_answered_from_another_terminal(home, model, bell):
+    home.configure(f"[notify]\nbell = {str(bell).lower()}")
     model.script(call("exec", command="touch ran"), "Ran it.")
     with prompt(home) as terminal:
         terminal.enter("go")
+        on_last_line(terminal, ASKED)
+        assert (b"\a" in terminal.raw) == bell
         home.json("approve", pending_approval(home)["id"])
         terminal.wait_for("Ran it.")
         on_last_line(terminal, "bide>")

@@ -2,6 +2,7 @@ import subprocess
 
 import pytest
 
+from support.programs import need
 from support.virtual import DAY
 
 AGENT = {"actor": "agent", "owner": "agent:test"}
@@ -39,7 +40,7 @@ def test_an_approval_is_for_that_command_directory_and_environment(world, change
 
 
 def test_always_reaches_across_a_repository_and_no_further_until_revoked(world, home):
-    subprocess.run(["git", "init", "-q"], cwd=home.work, env=home.env, check=True)
+    subprocess.run([need("git"), "init", "-q"], cwd=home.work, env=home.env, check=True)
     (home.work / "sub").mkdir()
     asked = run(world)
     answer(world, asked, always=True)

@@ -1,9 +1,13 @@
-"""Looks at real processes."""
+"""Looks at real processes: through /proc on Linux, where `ps` may not be installed."""
 
 import os
 import signal
 import subprocess
+import sys
 from contextlib import suppress
+from pathlib import Path
+
+LINUX = sys.platform == "linux"
 
 
 def _ps(*arguments):
@@ -11,20 +15,39 @@ def _ps(*arguments):
     return subprocess.run(["ps", *arguments], env=env, capture_output=True, text=True, errors="replace").stdout
 
 
+def _proc(pid, name):
+    try:
+        return Path(f"/proc/{pid}/{name}").read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def _state_and_parent(pid):
+    return (_proc(pid, "stat").rpartition(") ")[2] if LINUX else _ps("-o", "stat=,ppid=", "-p", str(pid))).split()[:2]
+
+
+def _threads(pid):
+    return int(next(iter(_proc(pid, "status").partition("Threads:")[2].split()), 0))
+
+
 def alive(pid):
-    state = _ps("-o", "stat=", "-p", str(pid)).strip()
-    return bool(state) and not state.startswith("Z")
+    fields = _state_and_parent(pid)
+    # A zombie whose threads are still exiting has not yet closed its files, or let go of its locks.
+    return bool(fields) and (not fields[0].startswith("Z") or _threads(pid) > 1)
 
 
 def parent(pid):
-    return int(_ps("-o", "ppid=", "-p", str(pid)))
+    return int(_state_and_parent(pid)[1])
 
 
 def marked(mark):
-    """The live processes whose environment holds this text: those that one test started."""
-    lines = _ps("axeww", "-o", "pid=,stat=,command=").splitlines()
-    rows = [line.split(None, 2) for line in lines if mark in line]
-    return [int(pid) for pid, state, _ in rows if not state.startswith("Z") and int(pid) != os.getpid()]
+    """The live processes whose environment or arguments hold this text: those that one test started."""
+    if LINUX:
+        names = filter(str.isdigit, os.listdir("/proc"))
+        pids = [int(name) for name in names if mark in _proc(name, "environ") + _proc(name, "cmdline")]
+    else:
+        pids = [int(line.split()[0]) for line in _ps("axeww", "-o", "pid=,command=").splitlines() if mark in line]
+    return [pid for pid in pids if pid != os.getpid() and alive(pid)]
 
 
 def kill(*pids):

@@ -2,10 +2,9 @@
 
 import re
 import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from support.model import call
+from support.programs import need
 from support.waiting import until
 
 GATE = "until [ -e go ]; do sleep 0.05; done"
@@ -33,41 +32,10 @@ def pending_approval(home):
 
 def repository(home):
     """Make the work folder a clone with one commit to push, and a deploy script. Returns the remote."""
+    need("git")
     remote = home.root / "remote.git"
     (home.work / "deploy.sh").write_text('#!/bin/sh\necho "deployed with $DEPLOY_KEY" >> deploys\n')
     (home.work / "deploy.sh").chmod(0o755)
     script = 'git init -q --bare "$1"; git init -qb main; git add .; git commit -qm Start; git remote add origin "$1"'
     subprocess.run(["sh", "-ec", script, "sh", remote], cwd=home.work, env=home.env, check=True, capture_output=True)
     return remote
-
-
-class StatusPage:
-    """A CI server with one build."""
-
-    def __init__(self):
-        self.state = "pending"
-        self.requests = []
-        page = self
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_GET(self):
-                page.requests.append(dict(self.headers))
-                body = b'{"state": "%s"}' % page.state.encode()
-                self.send_response(200)
-                self.send_header("Content-Length", str(len(body)))
-                self.end_headers()
-                self.wfile.write(body)
-
-            def log_message(self, *_):
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}/builds/1"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()

@@ -52,10 +52,8 @@ def _refuse_denial(subject: Subject, verdict: Verdict) -> None:
 
 
 class Gate:
-    def __init__(self, store: Store, clock: Clock, sealer: Sealer | None = None) -> None:
-        from bide.core.paths import Paths
-
-        self._sealer = sealer or Sealer(Paths().key)
+    def __init__(self, store: Store, clock: Clock, sealer: Sealer) -> None:
+        self._sealer = sealer
         self._store = store
         self._table = store.approvals
         self._clock = clock
