@@ -84,7 +84,7 @@ NARROW = {
 
 @on(Codex, Opencode, ClaudeCode)
 def test_an_open_conversation_is_woken_once_with_no_keypress(host):
-    host.set_up()
+    host.set_up("--program", host.program)
     script_a_build(host, host.call("park", mode="for_event", name="deployed"), "RESTING")
     with host.start("build it", *NARROW[host.name]) as terminal:
         terminal.wait_for("PARKED", PATIENCE)

@@ -51,7 +51,7 @@ class Host:
         return None if request.tools else "A title"
 
     def set_up(self, *options):
-        return self.home.json("setup", self.name, "--yes", "--program", self.program, *self.setup_options, *options)
+        return self.home.json("setup", self.name, "--yes", *self.setup_options, *options)
 
     def start(self, prompt, *arguments):
         """A new conversation in the terminal interface."""

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,7 @@ import msgspec
 from bide.core.hosts import Presence
 from bide.mcp.hooks import STAMP, owner_of
 
-PROGRAMS = {"codex": "codex", "opencode": "opencode", "claude-code": "claude"}
+_PROGRAMS = {"codex": "codex", "opencode": "opencode", "claude-code": "claude"}
 _CLIENT_NAMES = {"codex-mcp-client": "codex", "gemini-cli-mcp-client": "gemini", "cursor-vscode": "cursor"}
 # A little under each host's limit on one call. Codex's and Gemini's limits are those that `bide setup` writes.
 _PATIENCE = {"codex": 280.0, "opencode": 570.0, "claude-code": 570.0, "gemini": 570.0}
@@ -68,6 +69,14 @@ def identify(options: Options, client_name: str, meta: Mapping[str, Any], args: 
     return Conversation(
         host, owner_of(host, _printable(found.id)), found.id, found.presence if _ID.fullmatch(found.id) else None
     )
+
+
+def find_program(options: Options, host: str, pid: int) -> str | None:
+    """PATH comes before the running copy, because an upgrade may delete that one during a long park."""
+    if options.program:
+        return shutil.which(options.program)
+    name, running = _PROGRAMS[host], os.path.realpath(f"/proc/{pid}/exe")
+    return shutil.which(name) or (running if os.path.basename(running).removesuffix(".exe") == name else None)
 
 
 def _read(stamp: object) -> _Stamp | None:

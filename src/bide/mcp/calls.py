@@ -1,6 +1,5 @@
 """One tool call on behalf of a host's model. Nothing counts as read until `settle`."""
 
-import shutil
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -11,7 +10,7 @@ import msgspec
 from bide.client.aio import AsyncClient
 from bide.client.wire import refused
 from bide.core.errors import BideError, Refusal, fold
-from bide.mcp.callers import PROGRAMS, Conversation, Options
+from bide.mcp.callers import Conversation, Options, find_program
 
 Json = dict[str, Any]
 Progress = Callable[[float, float, str], Awaitable[None]]
@@ -67,7 +66,7 @@ class Call:
                 host=conversation.host,
                 conversation=conversation.id,
                 presence=msgspec.to_builtins(conversation.presence),
-                program=shutil.which(options.program or PROGRAMS[conversation.host]),
+                program=find_program(options, conversation.host, conversation.presence.pid),
                 reopen=options.reopen,
             )
             if reach["closed"]:
