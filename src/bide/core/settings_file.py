@@ -14,7 +14,8 @@ import msgspec
 from msgspec import inspect
 
 from bide.core.errors import Refusal, shown, suggestion
-from bide.core.settings import Settings, Table
+from bide.core.settings import Settings
+from bide.core.settings.table import Table
 
 _MAX_BYTES = 1 << 20
 _MAX_CACHED = 64

@@ -4,8 +4,8 @@ import asyncio
 import resource
 from collections.abc import Awaitable, Callable
 
+from bide.core.approvals import Approval
 from bide.core.clock import Clock
-from bide.core.conversations import Approval
 from bide.core.errors import BideError
 from bide.core.paths import Paths, make_private
 from bide.core.settings_file import SettingsFile

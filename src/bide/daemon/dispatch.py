@@ -1,6 +1,7 @@
 """Takes a request to its operation."""
 
 import os
+from importlib import import_module
 from typing import Any
 
 import msgspec
@@ -8,13 +9,13 @@ import msgspec
 from bide.core.caller import Caller
 from bide.core.errors import Refusal, shown
 from bide.core.version import PROTOCOL, VERSION, build, installation
-from bide.daemon import ops_agent, ops_hosts, ops_jobs, ops_sessions, ops_transfer, ops_wakes
 from bide.daemon.app import App
 from bide.daemon.operations import OPERATIONS, Request, arguments, operation
 from bide.daemon.server import Connection
 from bide.tools.call import Result
 
-_REGISTERED = (ops_agent, ops_hosts, ops_jobs, ops_sessions, ops_transfer, ops_wakes)
+_AREAS = ("agent", "cluster", "hosts", "jobs", "nodes", "policy", "sessions", "transfer", "wakes")
+_REGISTERED = [import_module(f"bide.daemon.ops_{area}") for area in _AREAS]
 _IDENTITY = {"protocol": PROTOCOL, "version": VERSION, "build": build(), "installation": installation()}
 
 

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from bide.core import limits
-from bide.core.conversations import Subject
+from bide.core.approvals import Subject
 from bide.core.errors import Refusal, shown
 from bide.core.jobs import Job, Schedule, Secrets
 from bide.core.recurrence import check_cron

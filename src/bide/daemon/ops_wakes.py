@@ -5,8 +5,8 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
+from bide.core.approvals import Subject
 from bide.core.caller import AGENT_PREFIX
-from bide.core.conversations import Subject
 from bide.core.errors import Refusal, only_match, shown
 from bide.core.wakes import Route, RouteSecrets
 from bide.daemon.operations import Request, operation

@@ -3,8 +3,8 @@
 import json
 import os
 
+from bide.core.approvals import Subject
 from bide.core.caller import Place
-from bide.core.conversations import Subject
 from bide.core.errors import BideError, Refusal
 from bide.core.settings import Settings
 from bide.core.settings_file import SettingsFile

@@ -9,9 +9,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from bide.core import codec, limits
+from bide.core.approvals import Approval, Subject
 from bide.core.caller import Caller
 from bide.core.clock import Clock
-from bide.core.conversations import Approval, Subject
 from bide.core.errors import BideError, Refusal, only_match, shown
 from bide.core.settings import Settings
 from bide.core.states import ApprovalState

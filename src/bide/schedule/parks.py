@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable
 
 from bide.core import limits
-from bide.core.conversations import Subject
+from bide.core.approvals import Subject
 from bide.core.crash import crash_point
 from bide.core.errors import BideError, Refusal, only_match
 from bide.core.jobs import Event, Job, Polled, Process, Secrets, Watch

@@ -14,9 +14,9 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from bide.core import limits, matchers
+from bide.core.approvals import Subject
 from bide.core.cleaning import clean
 from bide.core.clock import Clock
-from bide.core.conversations import Subject
 from bide.core.errors import Refusal, shown
 from bide.core.jobs import Command, File, Job, Polled, Port, Secrets, Url, Watch
 from bide.core.matchers import Observation

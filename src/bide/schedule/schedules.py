@@ -3,8 +3,8 @@
 import os
 from typing import NamedTuple, Protocol
 
+from bide.core.approvals import Subject
 from bide.core.caller import Place
-from bide.core.conversations import Subject
 from bide.core.errors import BideError, Refusal
 from bide.core.jobs import Job, Schedule, Secrets
 from bide.core.recurrence import next_cron, next_every

@@ -1,7 +1,7 @@
 """Approvals, and the standing grants that "always" leaves."""
 
 from bide.core import codec
-from bide.core.conversations import Approval
+from bide.core.approvals import Approval
 from bide.store.database import Database, prefix_range
 
 

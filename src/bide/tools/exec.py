@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bide.core.conversations import Subject
+from bide.core.approvals import Subject
 from bide.core.errors import Refusal
 from bide.core.times import span
 from bide.sessions import report

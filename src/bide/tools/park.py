@@ -8,8 +8,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from bide.core import limits
+from bide.core.approvals import Subject
 from bide.core.caller import AGENT_PREFIX
-from bide.core.conversations import Subject
 from bide.core.errors import Refusal, shown
 from bide.core.jobs import Command, Group, Job, Park, Process, Secrets, Timer
 from bide.core.times import local_text, rfc3339, span

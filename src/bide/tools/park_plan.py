@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bide.core import jobs, limits, matchers
-from bide.core.conversations import Subject
+from bide.core.approvals import Subject
 from bide.core.errors import Refusal, shown
 from bide.core.jobs import Group, Request, Watch
 from bide.core.times import caller_zone, load_zone, local_text, parse_duration, parse_when, span

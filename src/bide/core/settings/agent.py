@@ -1,0 +1,10 @@
+"""The settings under `agent`."""
+
+from typing import Annotated
+
+from bide.core.settings.table import Positive, Table, Text, key
+
+
+class AgentSettings(Table, frozen=True):
+    model: Annotated[Text | None, key("A pydantic-ai model name, such as openai-chat:NAME.")] = None
+    max_turns: Annotated[Positive, key("Most model replies in one run.")] = 100

@@ -1,0 +1,42 @@
+"""The settings under `tools`."""
+
+from typing import Annotated, Literal
+
+from bide.core.settings.table import Count, Positive, Seconds, Table, Text, Texts, key
+
+
+class ExecSettings(Table, frozen=True):
+    background_ms: Annotated[
+        Count,
+        key("Wait before a command goes to the background.", variable="BASH_YIELD_MS", clamp=(10, 120_000)),
+    ] = 10_000
+    timeout_sec: Annotated[
+        Seconds, key("Seconds before a command is killed; 0 is no limit.", alias="timeout_seconds")
+    ] = 1800.0
+    cleanup_ms: Annotated[
+        Count,
+        key("How long a result stays once read.", variable="BASH_JOB_TTL_MS", clamp=(60_000, 10_800_000)),
+    ] = 1_800_000
+    max_output_chars: Annotated[
+        Positive, key("Most characters in a result's aggregated output.", variable="BASH_MAX_OUTPUT_CHARS")
+    ] = 200_000
+    pending_max_output_chars: Annotated[
+        Positive, key("Most characters in one result's text.", variable="BASH_PENDING_MAX_OUTPUT_CHARS")
+    ] = 30_000
+    input_wait_idle_ms: Annotated[
+        Count,
+        key("Silence taken as waiting for input, if unsure.", variable="PROCESS_INPUT_WAIT_IDLE_MS"),
+    ] = 15_000
+    max_log_bytes: Annotated[Positive, key("Disk for one session's log: head and tail.")] = 256 << 20
+    max_total_log_bytes: Annotated[Positive, key("Disk for all logs, before old ones are cut.")] = 4 << 30
+    notify_on_exit: Annotated[bool, key("Wake the owner when a background command exits.")] = True
+    notify_on_exit_empty_success: Annotated[bool, key("Wake it even for a success with no output.")] = False
+    shell: Annotated[Text | None, key("The shell that runs commands; by default bash, else sh.")] = None
+    host: Annotated[
+        Literal["gateway", "sandbox", "node", "auto"], key("Where commands run; gateway is this machine.")
+    ] = "gateway"
+
+
+class ToolSettings(Table, frozen=True):
+    deny: Annotated[Texts, key("Tools that are switched off.")] = ()
+    exec: Annotated[ExecSettings, key("How commands run.")] = ExecSettings()
