@@ -1,19 +1,51 @@
 """Shows a person what they are asked to approve: all of it, with nothing hidden by control characters."""
 
 from typing import Any
+from urllib.parse import urlsplit
 
 from bide.core.cleaning import visible
 
 
+def subject_of(view: dict[str, Any]) -> str:
+    """The command, URL, path or typed line."""
+    return str(next(view[name] for name in ("command", "url", "path", "input") if name in view))
+
+
 def approval_text(view: dict[str, Any]) -> str:
     """To follow "asks to"."""
-    if "url" in view:
-        head, lines = f"{view['purpose']}:", [f"{view['method']} {view['url']}"]
-        lines += [f"sending the value of ${name}" for name in view["variables"]]
-        lines += [f"with the body {view['body']}"] if view["body"] else []
-    else:
-        head = f"{view['purpose']}, in {view['cwd']}:"
-        lines = [*(f"export {name}={value!r}" for name, value in view["env"].items()), view["command"]]
+    head, lines = approval_parts(view)
     # Every line is marked, so that a command's text cannot pass for bide's own.
-    body = "".join(f"\n  │ {line}" for line in visible("\n".join(lines)).split("\n"))
-    return visible(head).replace("\n", "\\n") + body
+    return head + "".join(f"\n  │ {line}" for line in lines)
+
+
+def approval_parts(view: dict[str, Any]) -> tuple[str, list[str]]:
+    """A heading and the lines beneath it, both safe to print. A write's lines are a unified diff."""
+    purpose = view["purpose"]
+    if view.get("repeats") and "again" not in purpose and "schedule" not in purpose:
+        purpose += ", again and again"
+    if "url" in view:
+        head, lines = purpose, [f"{view['method']} {view['url']}"]
+        lines += [f"sending the value of ${name} to {_host_of(view['url'])}" for name in view["variables"]]
+        lines += [f"with the body {view['body']}"] if view["body"] else []
+    elif "path" in view:
+        head, lines = f"{purpose} {view['path']}", view["diff"].removesuffix("\n").split("\n") if view["diff"] else []
+    elif "input" in view:
+        head, lines = f"{purpose} session {view['sessionId']}{_where(view)}", [view["input"].removesuffix("\n")]
+    else:
+        head = f"{purpose}{_where(view)}, in {view['cwd']}"
+        lines = [*(f"export {name}={value!r}" for name, value in view["env"].items()), view["command"]]
+    head = visible(head).replace("\n", "\\n")
+    return (f"{head}:", visible("\n".join(lines)).split("\n")) if lines else (head, [])
+
+
+def _where(view: dict[str, Any]) -> str:
+    kind, _, node = view.get("host", "gateway").partition(":")
+    place = {"sandbox": " in the sandbox", "node": f" on the node {node}"}.get(kind, "")
+    return f"{place} OUTSIDE the sandbox" if view.get("elevated") else place
+
+
+def _host_of(url: str) -> str:
+    try:
+        return urlsplit(url).netloc.rpartition("@")[2]
+    except ValueError:
+        return url

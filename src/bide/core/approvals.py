@@ -11,8 +11,8 @@ from bide.core.times import rfc3339
 class Subject(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Something that policy judges, exactly as it would be done."""
 
-    kind: Literal["command", "url"]
-    text: str
+    kind: Literal["command", "url", "file", "input"]
+    text: str  # the command, the URL, the resolved path, or the line typed into a session
     cwd: str = ""
     env: dict[str, str] = {}
     host: str = "gateway"
@@ -20,6 +20,10 @@ class Subject(Struct, frozen=True, kw_only=True, omit_defaults=True):
     variables: tuple[str, ...] = ()  # whose values would be sent to the URL
     body: str | None = None
     repeats: bool = False  # a probe, which runs again and again
+    elevated: bool = False  # it leaves an enabled sandbox
+    write: bool = False  # of a file
+    diff: str = ""  # what the write changes
+    session: str = ""  # that the input goes to
 
 
 class Approval(Struct, kw_only=True):
@@ -31,6 +35,8 @@ class Approval(Struct, kw_only=True):
     purpose: str
     created_at: float
     expires_at: float
+    reason: str = ""  # why policy asks
+    always: str | None = None  # what "always" would cover, in words; None where it is not offered
     state: ApprovalState = "pending"
     used_by: str | None = None  # the key of the one call that the answer applied to
 
@@ -39,13 +45,22 @@ class Approval(Struct, kw_only=True):
         if subject.kind == "url":
             what = {"url": subject.text, "method": subject.method, "body": subject.body}
             what["variables"] = list(subject.variables)
+        elif subject.kind == "file":
+            what = {"path": subject.text, "write": subject.write, "diff": subject.diff, "cwd": subject.cwd}
+        elif subject.kind == "input":
+            what = {"input": subject.text, "sessionId": subject.session, "cwd": subject.cwd}
         return {
             "id": self.id,
             "owner": self.owner,
             "state": self.state,
             "purpose": self.purpose,
+            "kind": subject.kind,
             **what,
             "host": subject.host,
+            "repeats": subject.repeats,
+            "elevated": subject.elevated,
+            "reason": self.reason,
+            "always": self.always,
             "createdAt": rfc3339(self.created_at),
             "expiresAt": rfc3339(self.expires_at),
         }

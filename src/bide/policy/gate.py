@@ -16,6 +16,7 @@ from bide.core.errors import BideError, Refusal, only_match, shown
 from bide.core.settings import Settings
 from bide.core.states import ApprovalState
 from bide.core.tasks import Topics
+from bide.policy.files import judge_file, project_of, runs_code, within
 from bide.policy.rules import Rules, Verdict, judge_command, judge_url
 from bide.policy.sealing import Sealer
 from bide.store.store import Store
@@ -34,12 +35,19 @@ async def judge(subject: Subject, settings: Settings) -> Verdict:
     policy = settings.policy
     if subject.kind == "url":
         return judge_url(subject.text, Rules(policy.urls.allow, policy.urls.ask, policy.urls.deny))
+    if subject.kind == "file":
+        rules = Rules(policy.paths.allow, policy.paths.ask, policy.paths.deny)
+        return judge_file(subject.text, subject.write, project_of(subject.cwd), rules)
     rules = Rules(policy.allow, policy.ask, policy.deny)
-    return await asyncio.to_thread(judge_command, subject.text, subject.env, rules)
+    verdict = await asyncio.to_thread(judge_command, subject.text, subject.env, rules)
+    if subject.elevated and verdict.decision == "allow" and verdict.rule not in policy.allow:
+        return Verdict("ask", None, "It leaves the sandbox, which the read-only list does not cover.")
+    return verdict
 
 
 async def refuse_if_denied(subject: Subject, settings: Settings) -> None:
-    if settings.policy.urls.deny if subject.kind == "url" else settings.policy.deny:
+    policy = settings.policy
+    if {"url": policy.urls.deny, "file": policy.paths.deny}.get(subject.kind, policy.deny):
         _refuse_denial(subject, await judge(subject, settings))
 
 
@@ -102,7 +110,7 @@ class Gate:
         approval.state = state
         with self._store.transaction():
             self._table.put(approval)
-            if always:
+            if always and approval.always:
                 self._table.grant(approval, self._clock.now())
         self._answered(approval)
         return approval
@@ -135,7 +143,7 @@ class Gate:
         # The approval that was answered "always" is used up like any other, or it would outlive its grant.
         known = self._table.about(caller.owner, _fingerprint(subject))
         unused = any(approval.state == "approved" and not approval.used_by for approval in known)
-        return unused or not self._table.granted(_project_fingerprint(subject))
+        return unused or not _always(subject)[1] or not self._table.granted(_project_fingerprint(subject))
 
     def _approval(self, subject: Subject, purpose: str, owner: str, key: str | None) -> Approval:
         fingerprint = _fingerprint(subject)
@@ -151,6 +159,7 @@ class Gate:
             project_fingerprint=_project_fingerprint(subject),
             sealed=self._sealer.seal(subject),
             purpose=purpose,
+            always=_always(subject)[1],
             created_at=now,
             expires_at=now + limits.APPROVAL_SECONDS,
         )
@@ -164,10 +173,17 @@ def _fingerprint(subject: Subject) -> str:
 
 
 def _project_fingerprint(subject: Subject) -> str:
-    """The project is the repository that the directory lies in, or else the directory."""
-    folder = subject.cwd
-    while not os.path.exists(os.path.join(folder, ".git")):
-        if folder == os.path.dirname(folder):
-            return _fingerprint(subject)
-        folder = os.path.dirname(folder)
-    return _fingerprint(replace(subject, cwd=folder))
+    return _fingerprint(_always(subject)[0])
+
+
+def _always(subject: Subject) -> tuple[Subject, str | None]:
+    """What "always" covers, and that in words. There are none where it is not offered."""
+    project = project_of(subject.cwd)
+    wider = replace(subject, cwd=project, diff="")
+    if subject.kind != "file":
+        return wider, f"exactly this, in {project}" if project else "exactly this"
+    if subject.write and runs_code(subject.text):
+        return wider, None
+    if subject.write and within(subject.text, project):
+        return replace(wider, text=project), f"writing files in {project}"
+    return wider, f"{'writing' if subject.write else 'reading'} this file"

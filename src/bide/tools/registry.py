@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from bide.core.approval_text import subject_of
 from bide.core.errors import BideError, Refusal, choose, fold, shown
 from bide.core.park_modes import MAIN_FIELDS
 from bide.core.settings import Settings
@@ -56,13 +57,17 @@ async def call_tool(make_call: Callable[[], ToolCall], name: str, raw: Any, run:
         args = {k: v for k, v in args.items() if fold(k) != "tool" or _NAMES.get(fold(str(v))) != name}
         return await (run or _TOOLS[name])(call, args)
     except ApprovalNeeded as need:
-        what = ", ".join(shown(approval.get("command") or approval["url"]) for approval in need.approvals)
-        commands = " ".join(f"`bide approve {approval['id']}`" for approval in need.approvals)
-        text = f"Nothing was done: {what} needs the user's approval. After {commands}, make the same call again."
-        return Result(text, {"status": "approval-pending", "approvals": need.approvals})
+        return pending(need)
     except BideError as error:
         return refusal(f"{name}: {error}" if name in _TOOLS else str(error))
 
 
 def refusal(message: str) -> Result:
     return Result(message, {"status": "failed", "error": message})
+
+
+def pending(need: ApprovalNeeded) -> Result:
+    what = ", ".join(shown(subject_of(approval)) for approval in need.approvals)
+    commands = " ".join(f"`bide approve {approval['id']}`" for approval in need.approvals)
+    text = f"Nothing was done: {what} needs the user's approval. After {commands}, make the same call again."
+    return Result(text, {"status": "approval-pending", "approvals": need.approvals})
