@@ -28,7 +28,8 @@ from bide.policy.sealing import Sealer
 from bide.schedule.http import Http, HttpFailure, HttpTimeout, Response
 from bide.schedule.masking import named_secrets, public_url, url_secrets
 from bide.sessions import report
-from bide.sessions.manager import Launch, Sessions
+from bide.sessions.launch import Launch
+from bide.sessions.manager import Sessions
 from bide.sessions.output import Output
 from bide.sessions.session import Session
 
@@ -140,7 +141,7 @@ class Prober:
     async def _command(self, job: Job, index: int, watch: Watch, condition: Command) -> Sighting:
         secrets = self._secrets(job)
         env, settings = secrets.requests[index].env, self._settings.last_good(secrets.place.env)
-        await refuse_if_denied(Subject(kind="command", text=condition.command, env=env), settings)
+        await refuse_if_denied(Subject(kind="command", text=condition.command, env=env, repeats=True), settings)
         if not os.path.isdir(condition.cwd):
             raise Refusal(f"its directory {condition.cwd} is gone")
         async with self._new_commands:

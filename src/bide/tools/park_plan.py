@@ -182,7 +182,7 @@ class Planner:
                 call.require_gateway(args.host, args.node)
                 cwd = call.directory(args.workdir)
                 self.requests[len(self.watches)] = Request(env=args.env)
-                self.subjects.append(Subject(kind="command", text=args.command, cwd=cwd, env=args.env))
+                self.subjects.append(Subject(kind="command", text=args.command, cwd=cwd, env=args.env, repeats=True))
                 return jobs.Command(command=args.command, cwd=cwd, **pace, **self._matchers(args, "cmd"))
             case modes.ForPort():
                 if not 1 <= args.port <= 65535:

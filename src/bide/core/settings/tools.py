@@ -35,8 +35,32 @@ class ExecSettings(Table, frozen=True):
     host: Annotated[
         Literal["gateway", "sandbox", "node", "auto"], key("Where commands run; gateway is this machine.")
     ] = "gateway"
+    node: Annotated[Text | None, key("The node for calls that name none.")] = None
+
+
+class SandboxSettings(Table, frozen=True):
+    network: Annotated[bool, key("Let the sandbox use this machine's network.")] = False
+    readable: Annotated[Texts, key("More paths that the sandbox can read.")] = ()
+    writable: Annotated[Texts, key("More paths that the sandbox can write.")] = ()
+    keep_env: Annotated[Texts, key("Secret variables that the sandbox gets all the same.")] = ()
+
+
+class ElevatedSettings(Table, frozen=True):
+    enabled: Annotated[bool, key("Let a call leave the sandbox, with elevated.")] = False
 
 
 class ToolSettings(Table, frozen=True):
     deny: Annotated[Texts, key("Tools that are switched off.")] = ()
     exec: Annotated[ExecSettings, key("How commands run.")] = ExecSettings()
+    sandbox: Annotated[SandboxSettings, key("What a sandboxed command can reach.")] = SandboxSettings()
+    elevated: Annotated[ElevatedSettings, key("Leaving the sandbox.")] = ElevatedSettings()
+
+    @property
+    def sandboxed(self) -> bool:
+        """Whether the sandbox is enabled, so that no call can choose to run outside it."""
+        return self.exec.host == "sandbox"
+
+    @property
+    def local_host(self) -> str:
+        """Where the commands run that cannot name a host: those of `--then`, schedules and routes."""
+        return "sandbox" if self.sandboxed else "gateway"
