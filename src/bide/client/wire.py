@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
     Actor = Literal["person", "program", "agent", "mcp"]
 
-TRIES = 5  # a request that the daemon dies on this often in a row is probably what kills it
+TRIES = 20  # a request that the daemon dies on this often in a row is probably what kills it
 LONG_WAIT = 86400.0
-STEADY_SECONDS = 5.0  # a connection that lasted this long starts the count again
+STEADY_SECONDS = 2.0  # a connection that lasted this long starts the count again
 
 
 def new_key() -> str:

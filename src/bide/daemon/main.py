@@ -10,8 +10,10 @@ import sys
 import time
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from bide.core.clock import Clock
+from bide.core.crash import crash_point
 from bide.core.errors import BideError
 from bide.core.locks import try_lock
 from bide.core.paths import Paths, make_private, short_path
@@ -55,7 +57,7 @@ async def _serve(paths: Paths, lock: int, file_limit: int, take_over: bool) -> N
     await app.start()
     connections = Tasks()
     server = await loop.create_unix_server(
-        lambda: Connection(partial(dispatch, app), connections), sock=_listen(paths.socket), backlog=1024
+        lambda: Connection(partial(_answer, app), connections), sock=_listen(paths.socket), backlog=1024
     )
     log.info("bide %s started, pid %d", VERSION, os.getpid())
     try:
@@ -69,6 +71,13 @@ async def _serve(paths: Paths, lock: int, file_limit: int, take_over: bool) -> N
         server.close()
         await connections.stop()
         await app.stop()
+
+
+async def _answer(app: App, message: Any, connection: Connection) -> dict[str, Any]:
+    reply = await dispatch(app, message, connection)
+    if "key" in message:
+        crash_point("answer")  # whatever was asked is done, and its caller does not know
+    return reply
 
 
 def _listen(path: str) -> socket.socket:
