@@ -23,4 +23,11 @@ def test_an_event_in_mid_turn_does_not_restart_the_budget_but_one_that_ends_idle
 
 def test_any_other_call_breaks_a_run_of_parks():
     park = [reply("park"), Started(), Parked("token", ""), Answered("")]
-    assert parks_in_a_row([Said("go"), *park, reply("exec"), Answered(""), *park, *park]) == 2
+    assert parks_in_a_row([Said("go"), *park, reply("exec"), Answered("", "completed"), *park, *park]) == 2
+
+
+def test_only_a_call_that_really_ran_breaks_a_run_of_parks():
+    held_back = [reply("@park", "exec"), Started(), Parked("token", ""), Answered("woke"), Answered("Not run")]
+    refused = [reply("exec"), Started(), Answered("no such field", "refused")]
+    listed = [reply("Park"), Started(), Answered("no parks", "completed")]
+    assert parks_in_a_row([Said("go"), *held_back, *refused, *held_back, *listed, *held_back]) == 3

@@ -146,7 +146,8 @@ def test_a_command_that_asks_for_input_interrupts_the_park_on_it(home, model):
     model.script(start, park_on_last_session, reply, "Answered.", "Done.")
     home.run("agent", "-p", "go", "--yes", "--detach")
     (home.work / "go").touch()
-    conversation(home, "idle")
+    until(lambda: len(model.requests) == 4, "the reply", timeout=120)
+    conversation(home, "parked")
     assert "waiting for input" in model.requests[2].last
     (home.work / "end").touch()
     until(lambda: len(model.requests) == 5, "the park's wake")

@@ -5,10 +5,10 @@ import json
 import os
 import sys
 import termios
-from typing import IO, Any
+from typing import Any
 
 from bide.agent.conversation import View
-from bide.agent.runner import Answer
+from bide.agent.display import Answer
 from bide.core.approval_text import approval_text
 from bide.core.cleaning import visible
 from bide.core.journal import Call
@@ -17,43 +17,6 @@ from bide.core.style import Style, paint
 ANSWERS: dict[str, Answer] = {"y": "yes", "yes": "yes", "a": "always", "always": "always", "n": "no", "no": "no"}
 QUESTION = "Allow it? [y]es, [a]lways, [n]o: "
 _RESULT_LINES = 8
-
-
-class Events:
-    """Each happening as one JSON line, or as nothing."""
-
-    def __init__(self, stream: IO[str] | None) -> None:
-        self._stream = stream
-
-    def emit(self, kind: str, **fields: Any) -> None:
-        if self._stream:
-            print(json.dumps({"type": kind, **fields}), file=self._stream, flush=True)
-
-    def text(self, piece: str) -> None:
-        pass
-
-    def replied(self, text: str) -> None:
-        if text:
-            self.emit("text", text=text)
-
-    def calling(self, call: Call) -> None:
-        self.emit("call", name=call.name, arguments=_arguments(call))
-
-    def answered(self, text: str, details: View) -> None:
-        self.emit("result", text=text, status=details["status"])
-
-    def parked(self, text: str, token: str) -> None:
-        self.emit("parked", text=text, token=token)
-
-    def woke(self, wake: View) -> None:
-        self.emit("wake", wake=wake)
-
-    def notice(self, text: str) -> None:
-        self.emit("notice", text=text)
-
-    async def ask(self, approval: View) -> Answer | None:
-        self.emit("approval", approval=approval)
-        return None
 
 
 class Console:

@@ -12,7 +12,7 @@ from bide.core.caller import AGENT_PREFIX
 from bide.core.errors import Refusal
 from bide.core.journal import Entry
 from bide.core.locks import try_lock
-from bide.core.states import ConversationState
+from bide.core.states import ConversationState, Mode
 
 View = dict[str, Any]
 
@@ -37,14 +37,15 @@ class Conversation:
         self.id: str = view["id"]
         self.client = AsyncClient(view["owner"], cwd=view["cwd"], actor="agent", yes=view["yes"])
         self._lock = lock
-        self._unattended = unattended
-        self._writing: asyncio.Future[None] | None = None
+        self.unattended = unattended
+        self.told: list[View] = []  # the user's messages that were waiting at the last look
+        self._writing: asyncio.Future[bool] | None = None
 
     @classmethod
-    async def begin(cls, title: str, model: str, *, yes: bool, max_turns: int) -> Self:
+    async def begin(cls, title: str, model: str, *, yes: bool, max_turns: int, mode: Mode | None = None) -> Self:
         conversation_id = os.urandom(4).hex()
         async with AsyncClient(AGENT_PREFIX + conversation_id) as client:
-            fields = {"title": title[:1000], "model": model, "yes": yes, "max_turns": max_turns}
+            fields = {"title": title[:1000], "model": model, "yes": yes, "max_turns": max_turns, "mode": mode}
             view = await client.request("conversation.create", id=conversation_id, **fields)
             return cls(view, [], await _lock(client, conversation_id), unattended=False)
 
@@ -74,15 +75,19 @@ class Conversation:
         *,
         awaiting: str | None = None,
         reason: str = "",
-        taken: Sequence[str] = (),
+        taken: Sequence[View] = (),
+        heard: Sequence[View] = (),
+        unless_told: bool = False,
         answers: str | None = None,
-    ) -> None:
+    ) -> bool:
         """One durable step. An interrupt does not cut it short, so `entries` always matches the store.
 
-        `taken` are the wakes that the entries hold, and `answers` the key of the call whose result they hold.
+        `taken` are the wakes that the entries hold, `heard` the messages, and `answers` the key of the call whose
+        result they hold. Returns False, with nothing written, if a wake has changed since the last look, or if
+        the user has spoken and the step is `unless_told`.
         """
 
-        async def write() -> None:
+        async def write() -> bool:
             self.view = await self.client.request(
                 "conversation.write",
                 id=self.id,
@@ -91,28 +96,43 @@ class Conversation:
                 state=state,
                 awaiting=awaiting,
                 reason=reason,
-                taken=list(taken),
+                taken={wake["id"]: wake["digest"] for wake in taken},
+                heard=[message["id"] for message in heard],
+                unless_told=unless_told,
                 answers=answers,
-                unattended=self._unattended,
+                unattended=self.unattended,
             )
+            if self.view["length"] == len(self.entries):
+                return not entries and not (unless_told and self.view["queued"])
             self.entries += entries
+            return True
 
         await self.settled()
         self._writing = asyncio.ensure_future(write())
-        await asyncio.shield(self._writing)
+        return await asyncio.shield(self._writing)
+
+    async def tell(self, text: str) -> None:
+        """Safe to call at any moment, also while a runner is advancing."""
+        await self.client.request("conversation.tell", id=self.id, text=text)
+
+    async def configure(
+        self, *, mode: Mode | None = None, model: str | None = None, max_turns: int | None = None
+    ) -> None:
+        fields = {"mode": mode, "model": model, "max_turns": max_turns}
+        self.view = await self.client.request("conversation.configure", id=self.id, **fields)
 
     async def settled(self) -> None:
         if self._writing:
             await asyncio.wait([self._writing])
 
     async def set_back(self, reason: str, tries: int) -> None:
-        fields = {"reason": reason, "tries": tries, "unattended": self._unattended}
+        fields = {"reason": reason, "tries": tries, "unattended": self.unattended}
         self.view = await self.client.request("conversation.set_back", id=self.id, **fields)
 
     async def look(self, *, block: bool = False) -> tuple[bool, list[View]]:
         """Whether it has something to do, and the wakes that are due to it."""
         found = await self.client.request("conversation.wait", id=self.id, block=block)
-        self.view = found["conversation"]
+        self.view, self.told = found["conversation"], found["told"]
         return found["ready"], found["wakes"]
 
     def close(self) -> None:

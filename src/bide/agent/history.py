@@ -1,8 +1,10 @@
 """Reads a journal: where the conversation stands, and what it has spent."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from bide.core.journal import Answered, Call, Entry, Parked, Replied, Said, Started, Woke
+from bide.core.errors import fold
+from bide.core.journal import Answered, Call, Compacted, Entry, Parked, Replied, Said, Started, Woke
 
 
 class OpenCall(NamedTuple):
@@ -41,14 +43,32 @@ def turns_used(entries: list[Entry]) -> int:
 
 
 def parks_in_a_row(entries: list[Entry]) -> int:
-    """Parks with no other call, and no word from the user, in between."""
-    parks = 0
-    for entry in reversed(entries):
-        if isinstance(entry, Said) or (isinstance(entry, Replied) and any(c.name != "park" for c in entry.calls)):
+    """Parks since the user spoke, or since a call of another tool really ran."""
+    parks, ran = 0, {seq for seq, call, answer in exchanges(entries) if _ran(call, answer)}
+    for seq, entry in reversed(list(enumerate(entries))):
+        if isinstance(entry, Said) or seq in ran:
             break
         parks += isinstance(entry, Parked)
     return parks
 
 
 def awaits_reply(entries: list[Entry]) -> bool:
-    return bool(entries) and isinstance(entries[-1], Said | Woke | Answered)
+    return bool(entries) and isinstance(entries[-1], Said | Woke | Answered | Compacted)
+
+
+def exchanges(entries: list[Entry]) -> Iterator[tuple[int, Call, Answered]]:
+    """Each answer, with its position and its call."""
+    calls: Iterator[Call] = iter(())
+    for seq, entry in enumerate(entries):
+        if isinstance(entry, Replied):
+            calls = iter(entry.calls)
+        elif isinstance(entry, Answered):
+            yield seq, next(calls), entry
+
+
+def tool_name(call: Call) -> str:
+    return fold(call.name).removeprefix("@")
+
+
+def _ran(call: Call, answer: Answered) -> bool:
+    return answer.status not in ("", "refused") and tool_name(call) != "park"

@@ -17,14 +17,14 @@ from pydantic_ai.models import ModelRequestParameters, infer_model
 from pydantic_ai.tools import ToolDefinition
 
 from bide.agent.failures import ModelFailure
-from bide.core.journal import Answered, Call, Entry, Replied, Said, Woke
+from bide.core.journal import Answered, Call, Entry, Replied, Said, Usage, Woke
 
 pydantic_ai.BANNER_ENABLED = False
 
 
 class Model:
     def __init__(self, name: str) -> None:
-        self._name = name
+        self.name = name
         self._model = self._build()  # now, so that a bad name or a missing key is reported before anything starts
 
     async def reply(
@@ -53,28 +53,28 @@ class Model:
                 response = stream.get()
         except ModelHTTPError as error:
             passing = error.status_code in (408, 409, 429) or error.status_code >= 500
-            message = f"{self._name} answered HTTP {error.status_code}: {_reason(error.body)}"
+            message = f"{self.name} answered HTTP {error.status_code}: {_reason(error.body)}"
             fix = " Check the provider's API key." if error.status_code in (401, 403) else ""
             raise ModelFailure(message + fix, passing=passing) from None
         except UserError as error:
-            raise ModelFailure(f"{self._name}: {error}", passing=False) from None
+            raise ModelFailure(f"{self.name}: {error}", passing=False) from None
         except (AgentRunError, OSError, ValueError) as error:
-            raise ModelFailure(f"{self._name} failed: {getattr(error, 'message', error)}", passing=True) from None
+            raise ModelFailure(f"{self.name} failed: {getattr(error, 'message', error)}", passing=True) from None
         # A stream that ends early raises nothing, and Chat Completions even calls it complete.
-        unfinished = self._name.startswith("openai-chat:") and "finish_reason" not in (response.provider_details or {})
+        unfinished = self.name.startswith("openai-chat:") and "finish_reason" not in (response.provider_details or {})
         if response.state == "incomplete" or (unfinished and not response.usage.input_tokens):
-            raise ModelFailure(f"{self._name} broke off its reply.", passing=True)
+            raise ModelFailure(f"{self.name} broke off its reply.", passing=True)
         return _entry(response)
 
     def _build(self) -> LibraryModel:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                return infer_model(self._name)
+                return infer_model(self.name)
         except (UserError, ValueError, ImportError) as error:
             cause = str(error).partition(" or pass it via")[0].split("\n")[0].rstrip(".")
             raise ModelFailure(
-                f'model "{self._name}" cannot be used: {cause}. Names look like anthropic:claude-sonnet-4-6, '
+                f'model "{self.name}" cannot be used: {cause}. Names look like anthropic:claude-sonnet-4-6, '
                 "openai:gpt-4.1 or openai-chat:NAME.",
                 passing=False,
             ) from None
@@ -87,6 +87,7 @@ def _entry(response: m.ModelResponse) -> Replied:
         calls=tuple(Call(call.tool_call_id, call.tool_name, call.args or {}) for call in response.tool_calls),
         message=m.ModelMessagesTypeAdapter.dump_python([response], mode="json")[0],
         library=pydantic_ai.__version__,
+        usage=Usage(response.usage.input_tokens, response.usage.output_tokens, response.usage.cache_read_tokens),
     )
 
 

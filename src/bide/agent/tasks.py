@@ -7,13 +7,16 @@ from dataclasses import dataclass
 
 import msgspec
 
-from bide.agent.console import Console, Events
+from bide.agent.console import Console
 from bide.agent.conversation import Conversation, HeldElsewhere, View, read
-from bide.agent.runner import Display, Runner, load_model
+from bide.agent.display import Display, OnProgress
+from bide.agent.events import Events
+from bide.agent.runner import Runner, load_model
 from bide.client.aio import AsyncClient
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal
 from bide.core.journal import Answered, Parked, Replied, Said, Woke
+from bide.core.states import Mode
 from bide.core.wakes import unmarked
 
 
@@ -22,6 +25,7 @@ class Options:
     model: str | None
     yes: bool
     max_turns: int | None
+    mode: Mode | None = None
 
 
 async def agent_settings(options: Options) -> View:
@@ -30,14 +34,16 @@ async def agent_settings(options: Options) -> View:
     return settings
 
 
-async def begin(text: str, options: Options, display: Display) -> Runner:
+async def begin(text: str, options: Options, display: Display, progress: OnProgress | None = None) -> Runner:
     settings = await agent_settings(options)
     if not settings["model"]:
         raise Refusal(settings["advice"])
     model = await load_model(settings["model"])
     max_turns = options.max_turns or settings["maxTurns"]
-    conversation = await Conversation.begin(text, settings["model"], yes=options.yes, max_turns=max_turns)
-    return Runner(conversation, display, model)
+    conversation = await Conversation.begin(
+        text, settings["model"], yes=options.yes, max_turns=max_turns, mode=options.mode
+    )
+    return Runner(conversation, display, model, progress)
 
 
 async def one_task(text: str | None, prefix: str | None, options: Options, *, detach: bool, as_json: bool) -> int:
@@ -56,6 +62,8 @@ async def one_task(text: str | None, prefix: str | None, options: Options, *, de
             display.notice("It is parked, so this is a note that it will read on waking.")
         elif text or conversation.state == "stopped":
             await runner.say(text or "Go on.")
+        else:
+            await runner.ask_pending()
         await _follow(runner, display, detach=detach)
     except asyncio.CancelledError:  # Ctrl-C
         await runner.interrupt()

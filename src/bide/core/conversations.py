@@ -3,7 +3,16 @@
 from msgspec import Struct
 
 from bide.core.caller import AGENT_PREFIX
-from bide.core.states import ConversationState
+from bide.core.journal import Usage
+from bide.core.states import ConversationState, Mode
+
+
+class Told(Struct, frozen=True):
+    """A message from the user that no runner has put in the journal yet."""
+
+    id: str
+    sealed: str
+    revives: bool = False  # the conversation had stopped, so a call that it left open is not to be taken up again
 
 
 class Conversation(Struct, kw_only=True):
@@ -15,6 +24,7 @@ class Conversation(Struct, kw_only=True):
     created_at: float
     updated_at: float
     yes: bool = False
+    mode: Mode = "agent"
     max_turns: int = 100
     state: ConversationState = "idle"
     awaiting: str | None = None  # a park's token, or an approval's id
@@ -22,6 +32,12 @@ class Conversation(Struct, kw_only=True):
     attempts: int = 0  # tries since the journal last grew
     retry_at: float = 0.0
     length: int = 0
+    seen: int = 0  # how much of the journal a person has been shown
+    usage: Usage = Usage()
+    context: int = 0  # the tokens of the last request and its reply
+    told: tuple[Told, ...] = ()
+    told_ids: tuple[str, ...] = ()  # the latest, so that a repeated request adds nothing
+    parks: tuple[str, ...] = ()  # the tokens of those whose wakes it may still be owed
 
     @property
     def owner(self) -> str:

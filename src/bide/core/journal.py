@@ -27,6 +27,17 @@ class Call(Struct, frozen=True):
     args: Any  # as the model sent them: an object, or text that may not even be JSON
 
 
+class Usage(Struct, frozen=True, omit_defaults=True):
+    """Tokens, as the provider counts them."""
+
+    input: int = 0
+    output: int = 0
+    cached: int = 0  # the part of `input` that was read from the provider's cache
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(self.input + other.input, self.output + other.output, self.cached + other.cached)
+
+
 class Replied(_Entry, frozen=True, tag="replied", kw_only=True):
     """The model spoke. `text` and `calls` are enough to go on with if `message` can no longer be loaded."""
 
@@ -34,6 +45,7 @@ class Replied(_Entry, frozen=True, tag="replied", kw_only=True):
     calls: tuple[Call, ...] = ()
     message: dict[str, Any] | None = None  # in the library's own form, which keeps thinking and signatures
     library: str = ""  # the version of the library that wrote `message`
+    usage: Usage = Usage()
 
 
 class Started(_Entry, frozen=True, tag="started"):
@@ -41,7 +53,7 @@ class Started(_Entry, frozen=True, tag="started"):
 
 
 class Parked(_Entry, frozen=True, tag="parked"):
-    """That call parked. Its answer will be the wake."""
+    """That call parked, and its answer will be the wake. With no call open, bide itself parked the conversation."""
 
     token: str
     text: str
@@ -51,6 +63,15 @@ class Answered(_Entry, frozen=True, tag="answered"):
     """The answer to the first call that had none."""
 
     text: str
+    status: str = ""  # the result's own, or "refused". A call that was never made, or that parked, has none.
 
 
-Entry = Said | Woke | Replied | Started | Parked | Answered
+class Compacted(_Entry, frozen=True, tag="compacted"):
+    """From here on the model is sent `text` in place of the first `upto` entries."""
+
+    text: str
+    upto: int
+    usage: Usage = Usage()
+
+
+Entry = Said | Woke | Replied | Started | Parked | Answered | Compacted

@@ -1,19 +1,21 @@
 """Keeps the agent's conversations, and knows when each has something to do."""
 
+import hashlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from bide.core.caller import AGENT_PREFIX, Place
-from bide.core.conversations import Conversation
+from bide.core.conversations import Conversation, Told
 from bide.core.errors import Refusal, only_match
-from bide.core.journal import Entry, Replied, Said
+from bide.core.jobs import Job
+from bide.core.journal import Compacted, Entry, Replied, Said
 from bide.core.locks import is_locked
 from bide.core.models import choose_model
 from bide.core.paths import Paths
 from bide.core.settings import Settings
-from bide.core.states import ConversationState
+from bide.core.states import ConversationState, Mode
 from bide.core.tasks import Topics
 from bide.core.times import rfc3339
 from bide.core.wakes import Wake
@@ -21,6 +23,10 @@ from bide.schedule.jobs import Jobs
 from bide.schedule.schedules import RunResult
 
 LONGEST_BACKOFF = 600.0
+
+
+def digest(wake: Wake) -> str:
+    return hashlib.sha256(wake.text.encode(errors="replace")).hexdigest()[:16]
 
 
 class Conversations:
@@ -41,7 +47,14 @@ class Conversations:
         return choose_model(named, place.env, settings.agent.model)
 
     def create(
-        self, conversation_id: str, title: str, place: Place, model: str, yes: bool, max_turns: int
+        self,
+        conversation_id: str,
+        title: str,
+        place: Place,
+        model: str,
+        yes: bool,
+        max_turns: int,
+        mode: Mode | None = None,
     ) -> Conversation:
         now = self._clock.now()
         conversation = Conversation(
@@ -53,6 +66,7 @@ class Conversations:
             created_at=now,
             updated_at=now,
             yes=yes,
+            mode=mode or self._jobs.settings.last_good(place.env).agent.mode,
             max_turns=max_turns,
         )
         self._table.put(conversation)
@@ -70,13 +84,22 @@ class Conversations:
         *,
         awaiting: str | None = None,
         reason: str = "",
-        taken: Sequence[str] = (),
+        taken: Collection[str] = (),
+        heard: Collection[str] = (),
     ) -> None:
         """The entries, the state and the acknowledgement of the wakes that they hold are one step.
 
-        That is what brings each wake into the conversation exactly once.
+        That is what brings each wake, and each of the user's messages (`heard`), into the conversation exactly once.
         """
         with self._store.transaction():
+            self._jobs.inbox.acknowledge(taken, "to the agent")
+            conversation.told = tuple(told for told in conversation.told if told.id not in heard)
+            parks = (*conversation.parks, awaiting) if state == "parked" and awaiting else conversation.parks
+            conversation.parks = tuple(token for token in dict.fromkeys(parks) if self._owed(token))
+            if state == "idle" and conversation.told:
+                state = "running"
+            elif state == "idle" and conversation.parks:  # it was called away from a park, and has dealt with that
+                state, awaiting = "parked", conversation.parks[-1]
             conversation.state, conversation.awaiting, conversation.reason = state, awaiting, reason
             conversation.updated_at = self._clock.now()
             if entries:
@@ -84,18 +107,49 @@ class Conversations:
             for entry in entries:
                 self._table.append(conversation.id, conversation.length, self._jobs.sealer.seal(entry))
                 conversation.length += 1
+                if isinstance(entry, Replied | Compacted):
+                    conversation.usage += entry.usage
+                    conversation.context = entry.usage.output + entry.usage.input * isinstance(entry, Replied)
             self._table.put(conversation)
-            self._jobs.inbox.acknowledge(taken, "to the agent")
             if state in ("idle", "stopped"):
                 # What was approved ahead was for this task, not for whatever the conversation turns to next.
                 self._store.approvals.delete_for(conversation.owner)
                 self._jobs.poke_waiting(f"exit:{conversation.id}")
             self._store.after_commit(lambda: self.poke(conversation.owner))
 
+    def tell(self, conversation: Conversation, text: str, message_id: str) -> None:
+        """Keep the user's message for whichever runner takes the next step."""
+        if message_id in conversation.told_ids:
+            return
+        state = conversation.state
+        conversation.told += (Told(message_id, self._jobs.sealer.seal(text), revives=state == "stopped"),)
+        conversation.told_ids = (*conversation.told_ids[-19:], message_id)
+        conversation.attempts, conversation.retry_at = 0, 0.0
+        self.write(conversation, [], "running" if state == "stopped" else state, awaiting=conversation.awaiting)
+
+    def told(self, conversation: Conversation) -> list[dict[str, Any]]:
+        unseal = self._jobs.sealer.unseal
+        return [{"id": t.id, "text": unseal(t.sealed, str), "revives": t.revives} for t in conversation.told]
+
+    def changed(self, taken: Mapping[str, str]) -> bool:
+        """Whether any of these wakes has gained a note since a runner was given it, with its `digest`."""
+        wakes = (self._store.wakes.get(wake_id) for wake_id in taken)
+        return any(wake and digest(wake) != taken[wake.id] for wake in wakes)
+
+    def _park(self, token: str | None) -> Job | None:
+        return next(iter(self._store.jobs.by_token(token, None)), None) if token else None
+
+    def _owed(self, token: str) -> bool:
+        if not (job := self._park(token)):
+            return False
+        wake = self._store.wakes.get(f"park-{job.id}")
+        return job.pending or bool(wake and wake.state != "delivered")
+
     def set_back(self, conversation: Conversation, reason: str, tries: int) -> None:
         """Try again later, or stop once `tries` in a row have failed."""
         if conversation.state == "stopped":
             return
+        tries += bool(conversation.told)  # a message that came meanwhile gets a try of its own
         conversation.attempts += 1
         conversation.retry_at = self._clock.now() + min(2.0 ** min(conversation.attempts - 1, 10), LONGEST_BACKOFF)
         if conversation.attempts >= tries:
@@ -106,12 +160,14 @@ class Conversations:
     def stop(self, prefix: str, reason: str) -> Conversation:
         """Its runner stops at its next step. A command that is already running is left to finish."""
         conversation = self.find(prefix)
-        parks = self._store.jobs.by_token(conversation.awaiting or "", None) if conversation.state == "parked" else []
+        tokens = dict.fromkeys((*conversation.parks, conversation.awaiting if conversation.state == "parked" else None))
         with self._store.transaction():
-            self.write(conversation, [], "stopped", reason=reason)
-            for job in parks:
+            for job in filter(None, map(self._park, tokens)):
                 if job.pending and self._jobs.end(job, "cancelled"):
                     self._jobs.poke(job.id)  # its tick clears away any probe
+                # One that had just ended must not set the agent going on the old task when the user next writes.
+                self._jobs.inbox.acknowledge([f"park-{job.id}"], "to nobody: the agent was stopped")
+            self.write(conversation, [], "stopped", reason=reason)
         return conversation
 
     def poke(self, owner: str) -> None:
@@ -127,14 +183,14 @@ class Conversations:
         match conversation.state:
             case "running":
                 return at
+            case "approval" | "parked" if conversation.told:
+                return now
             case "approval":
                 found = self._store.approvals.matching(conversation.awaiting or "")
                 return None if found and found[0].state == "pending" else at
             case "idle" | "parked" if self.wakes(conversation):
                 return at
-            case "parked" if not any(
-                job.pending for job in self._store.jobs.by_token(conversation.awaiting or "", None)
-            ):
+            case "parked" if not ((job := self._park(conversation.awaiting)) and job.pending):
                 self.write(conversation, [], "stopped", reason="its park was cancelled")
             case "idle" | "parked":
                 return inbox.next_release(conversation.owner)
@@ -146,17 +202,20 @@ class Conversations:
         if conversation.state != "parked":
             return ready
         own = [wake for wake in ready if wake.token == conversation.awaiting]
-        for job in [] if own else self._store.jobs.by_token(conversation.awaiting or "", None):
-            if wake := self._store.wakes.get(f"park-{job.id}"):
-                own.append(wake)  # somebody emptied its inbox by hand
+        job = None if own else self._park(conversation.awaiting)
+        if job and (wake := self._store.wakes.get(f"park-{job.id}")):
+            own.append(wake)  # somebody emptied its inbox by hand
         return own or [wake for wake in ready if wake.outcome == "input"]
 
     def view(self, conversation: Conversation) -> dict[str, Any]:
+        usage = conversation.usage
+        retry = conversation.state == "running" and conversation.retry_at
         return {
             "id": conversation.id,
             "owner": conversation.owner,
             "title": conversation.title,
             "model": conversation.model,
+            "mode": conversation.mode,
             "cwd": conversation.cwd,
             "yes": conversation.yes,
             "maxTurns": conversation.max_turns,
@@ -164,8 +223,25 @@ class Conversations:
             "awaiting": conversation.awaiting,
             "reason": conversation.reason,
             "length": conversation.length,
+            "seen": conversation.seen,
+            "queued": len(conversation.told),
+            "parks": [token for token in conversation.parks if self._owed(token)],
+            "ready": self._has_work(conversation),
+            "attempts": conversation.attempts,
+            "retryAt": rfc3339(conversation.retry_at) if retry else None,
+            "tokens": {
+                "input": usage.input,
+                "output": usage.output,
+                "cached": usage.cached,
+                "total": usage.input + usage.output,
+                "context": conversation.context,
+            },
             "updatedAt": rfc3339(conversation.updated_at),
         }
+
+    def _has_work(self, conversation: Conversation) -> bool:
+        """Whether it was waiting, and now has a wake or a message that no runner has taken up yet."""
+        return conversation.state in ("idle", "parked") and bool(conversation.told or self.wakes(conversation))
 
     # For schedules
 

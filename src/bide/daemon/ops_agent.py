@@ -3,8 +3,9 @@
 from typing import Any
 
 from bide.core.errors import Refusal
-from bide.core.journal import Entry, Said
-from bide.core.states import ConversationState
+from bide.core.journal import Entry
+from bide.core.states import ConversationState, Mode
+from bide.daemon.conversations import digest
 from bide.daemon.operations import Request, operation
 
 View = dict[str, Any]
@@ -13,7 +14,7 @@ View = dict[str, Any]
 @operation("agent.settings")
 async def agent_settings(request: Request, model: str | None = None) -> View:
     settings = request.settings()
-    view = {"maxTurns": settings.agent.max_turns, "bell": settings.notify.bell}
+    view = {"mode": settings.agent.mode, "maxTurns": settings.agent.max_turns, "bell": settings.notify.bell}
     try:
         return view | {"model": request.app.conversations.choose_model(model, request.caller.place, settings)}
     except Refusal as advice:
@@ -21,11 +22,14 @@ async def agent_settings(request: Request, model: str | None = None) -> View:
 
 
 @operation("conversation.create")
-async def create(request: Request, id: str, title: str, model: str, yes: bool, max_turns: int) -> View:
+async def create(
+    request: Request, id: str, title: str, model: str, yes: bool, max_turns: int, mode: Mode | None = None
+) -> View:
     conversations = request.app.conversations
     request.tool_call().directory(None)
     found = request.app.store.conversations.get(id)
-    return conversations.view(found or conversations.create(id, title, request.caller.place, model, yes, max_turns))
+    found = found or conversations.create(id, title, request.caller.place, model, yes, max_turns, mode)
+    return conversations.view(found)
 
 
 @operation("conversation.list")
@@ -52,6 +56,39 @@ async def adopt(request: Request, id: str, model: str | None, yes: bool) -> View
     return app.conversations.view(found)
 
 
+@operation("conversation.configure")
+async def configure(
+    request: Request, id: str, mode: Mode | None = None, model: str | None = None, max_turns: int | None = None
+) -> View:
+    """These apply from its next request to the model."""
+    app = request.app
+    found = app.conversations.find(id)
+    found.mode, found.model, found.max_turns = mode or found.mode, model or found.model, max_turns or found.max_turns
+    app.store.conversations.put(found)
+    return app.conversations.view(found)
+
+
+@operation("conversation.tell")
+async def tell(request: Request, id: str, text: str) -> View:
+    """The user's words, for a conversation in any state, wherever it is running."""
+    conversations = request.app.conversations
+    if not text.strip():
+        raise Refusal("the message is empty.")
+    found = conversations.find(id)
+    conversations.tell(found, text, request.key)
+    return conversations.view(found)
+
+
+@operation("conversation.seen")
+async def seen(request: Request, id: str, length: int) -> View:
+    """A person has been shown this much of the journal."""
+    app = request.app
+    found = app.conversations.find(id)
+    found.seen = max(found.seen, min(length, found.length))
+    app.store.conversations.put(found)
+    return app.conversations.view(found)
+
+
 @operation("conversation.write")
 async def write(
     request: Request,
@@ -61,21 +98,28 @@ async def write(
     state: ConversationState,
     awaiting: str | None = None,
     reason: str = "",
-    taken: tuple[str, ...] = (),
+    taken: dict[str, str] | None = None,
+    heard: tuple[str, ...] = (),
+    unless_told: bool = False,
     answers: str | None = None,
     unattended: bool = False,
 ) -> View:
+    """Nothing is written if the step rests on news that is out of date. The runner then looks again."""
     app = request.app
     found = app.conversations.find(id)
     if found.length == seq:
-        if found.state == "stopped" and not any(isinstance(entry, Said) for entry in entries):
+        if (unless_told and found.told) or app.conversations.changed(taken or {}):
+            return app.conversations.view(found)
+        if was_stopped := found.state == "stopped":
             # It was stopped under its runner. What was done is recorded, but only the user sets it going again.
-            state, awaiting, reason, unattended = "stopped", None, found.reason, False
-        app.conversations.write(found, entries, state, awaiting=awaiting, reason=reason, taken=taken)
+            state, awaiting, reason = "stopped", None, found.reason
+        if not unattended and found.seen == found.length:
+            found.seen += len(entries)
+        app.conversations.write(found, entries, state, awaiting=awaiting, reason=reason, taken=taken or (), heard=heard)
         # Now, in case the runner dies before it confirms: an unclaimed session would wake the agent with old news.
         if answers and (session := app.sessions.for_key(answers)) and session.row.role == "foreground":
             app.sessions.discard(session)
-        if unattended and state in ("approval", "stopped"):
+        if unattended and not was_stopped and state in ("approval", "stopped"):
             app.runners.call_for_person(found)
     elif found.length != seq + len(entries):
         raise Refusal(f"conversation {found.id} has gone on elsewhere. Open it again.")
@@ -109,6 +153,7 @@ async def wait(request: Request, id: str, block: bool) -> View:
             due = app.conversations.ready_at(found)
             ready = due is not None and due <= app.clock.now()
             if ready or not block or found.state == "stopped":
-                wakes = [wake.public() for wake in app.conversations.wakes(found)]
-                return {"conversation": app.conversations.view(found), "ready": ready, "wakes": wakes}
+                wakes = [wake.public() | {"digest": digest(wake)} for wake in app.conversations.wakes(found)]
+                told = app.conversations.told(found)
+                return {"conversation": app.conversations.view(found), "ready": ready, "wakes": wakes, "told": told}
             await app.clock.wait(changed, due)

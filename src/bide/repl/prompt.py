@@ -13,7 +13,8 @@ from prompt_toolkit.patch_stdout import patch_stdout
 from bide.agent import tasks
 from bide.agent.console import ANSWERS, QUESTION, Console
 from bide.agent.conversation import View
-from bide.agent.runner import Answer, Runner
+from bide.agent.display import Answer
+from bide.agent.runner import Runner
 from bide.client.aio import AsyncClient
 from bide.core.errors import BideError
 from bide.core.style import Style

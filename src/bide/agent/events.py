@@ -1,0 +1,59 @@
+"""Shows a conversation as JSON lines, or not at all."""
+
+import json
+from typing import IO, Any
+
+import msgspec
+
+from bide.agent.conversation import View
+from bide.agent.display import Answer, Compacting, Progress, Retrying, Spent
+from bide.core.journal import Call
+
+
+class Events:
+    """Each happening as one JSON line, or as nothing."""
+
+    def __init__(self, stream: IO[str] | None) -> None:
+        self._stream = stream
+
+    def emit(self, kind: str, **fields: Any) -> None:
+        if self._stream:
+            print(json.dumps({"type": kind, **fields}), file=self._stream, flush=True)
+
+    def progress(self, news: Progress) -> None:
+        if isinstance(news, Spent | Compacting | Retrying):
+            fields = msgspec.to_builtins(news)
+            self.emit(fields.pop("type"), **fields)
+
+    def text(self, piece: str) -> None:
+        pass
+
+    def replied(self, text: str) -> None:
+        if text:
+            self.emit("text", text=text)
+
+    def calling(self, call: Call) -> None:
+        self.emit("call", name=call.name, arguments=arguments(call))
+
+    def answered(self, text: str, details: View) -> None:
+        self.emit("result", text=text, status=details["status"])
+
+    def parked(self, text: str, token: str) -> None:
+        self.emit("parked", text=text, token=token)
+
+    def woke(self, wake: View) -> None:
+        self.emit("wake", wake=wake)
+
+    def notice(self, text: str) -> None:
+        self.emit("notice", text=text)
+
+    async def ask(self, approval: View) -> Answer | None:
+        self.emit("approval", approval=approval)
+        return None
+
+
+def arguments(call: Call) -> Any:
+    try:
+        return json.loads(call.args) if isinstance(call.args, str) else call.args
+    except (ValueError, RecursionError):
+        return call.args
