@@ -32,6 +32,8 @@ class Url(Polled, frozen=True, kw_only=True, tag="url"):
 class Command(Polled, frozen=True, kw_only=True, tag="command"):
     command: str
     cwd: str
+    host: str = ""  # "sandbox" or "node:NAME"; if empty, this machine, in the sandbox whenever that is enabled
+    project: str = ""  # what the sandbox lets it write, if not the directory of the park
     success_when: tuple[str, ...] = ()
     fail_when: tuple[str, ...] = ()
 

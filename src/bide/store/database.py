@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from bide.core import codec
+from bide.core.crash import crash_point
 from bide.core.errors import BideError
 
 T = TypeVar("T")
@@ -42,6 +43,7 @@ class Database:
             self._connection.rollback()
             self._on_commit.clear()
             raise
+        crash_point("commit")
         callbacks, self._on_commit = self._on_commit, []
         for callback in callbacks:
             callback()
