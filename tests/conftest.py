@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -6,6 +7,13 @@ from support.home import Home
 from support.model import ScriptedModel
 from support.virtual import world_fixture  # noqa: F401
 from support.web import web_fixture  # noqa: F401
+
+
+def pytest_configure():
+    # A shell's `&` and `nohup` ignore these, and the programs under test would inherit that.
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.fixture

@@ -1,0 +1,85 @@
+"""What waiting costs in bide: many parks, a restart, a cold call, and the model's requests."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from statistics import median
+
+from peers import Bide, cpu_seconds, timed
+
+from support.model import ScriptedModel, call
+from support.model_wire import tokens
+
+BIDE = str(Path(sys.executable).with_name("bide"))
+
+
+def add_parks(tool, count):
+    for number in range(count):
+        tool.client.park("delay", duration=86400 + number, note="check the deploy")
+
+
+def idle_parks(root):
+    with Bide(root) as tool:
+        add_parks(tool, 10_000)
+        time.sleep(2)
+        before = cpu_seconds(tool.pid)
+        time.sleep(30)
+        return {"MB": tool.megabytes(), "% of a core": (cpu_seconds(tool.pid) - before) / 30 * 100}
+
+
+def restart_to_wake(tool):
+    token = tool.client.park("delay", duration=1)["token"]
+    os.kill(tool.pid, signal.SIGKILL)
+    time.sleep(1.1)
+    began = time.perf_counter()
+    assert tool.client.inbox(60)[0]["token"] == token
+    return time.perf_counter() - began
+
+
+def restart(root):
+    with Bide(root) as few, Bide(root) as many:
+        add_parks(few, 100)
+        add_parks(many, 100_000)
+        small, large = zip(*((restart_to_wake(few), restart_to_wake(many)) for _ in range(7)), strict=True)
+    return {"bide": median(large) / median(small)}
+
+
+def cold_call(root):
+    with Bide(root) as tool:
+        bare, ours = [sys.executable, "-c", "import socket, json"], [BIDE, "tool", "exec", '{"command": "true"}']
+        python, bide = zip(*((timed(tool.call, *bare), timed(tool.call, *ours)) for _ in range(100)), strict=True)
+    return {"bide": median(bide) / median(python)}
+
+
+def model_requests(root, seconds):
+    """The scripted model waits for one command by parking, and then by polling 60 times, as if every 30 s."""
+
+    def session(request):
+        return request.text.partition("as session ")[2].split()[0]
+
+    def park(request):
+        return call("park", mode="for_process", sessionId=session(request))
+
+    def poll(request):
+        return call("process", action="poll", sessionId=session(request))
+
+    def during(*waiting):
+        with Bide(root) as tool, ScriptedModel() as model:
+            model.script(call("exec", command=f"sleep {seconds}", background=True, timeout=0), *waiting, "Done.")
+            argv = [BIDE, "agent", "--yes", "-p", "Run the build, and tell me when it has finished."]
+            subprocess.run(argv, env=tool.env | model.env(), cwd=tool.home, capture_output=True, check=True)
+        assert not model.problems, model.problems
+        # The first starts the command, the second begins the wait, and the last hears that it is over.
+        return model.requests[2:-1]
+
+    parked, polled = during(park), during(*[poll] * 61)
+    return {
+        "requests, parked": len(parked),
+        "requests, polling": len(polled),
+        "input tokens, parked": sum(tokens(json.dumps(request.body)) for request in parked),
+        "input tokens, polling": sum(tokens(json.dumps(request.body)) for request in polled),
+    }
