@@ -3,7 +3,9 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property, lru_cache
+from itertools import islice
 from typing import Any, TypeVar, cast
 from urllib.parse import quote, unquote
 
@@ -11,6 +13,8 @@ T = TypeVar("T")
 
 MASK = "***"
 SHORTEST = 6  # masking a shorter value would blot out ordinary words and numbers
+_SCANNED_CHARS, _MOST_WRITTEN = 1 << 16, 100
+_PIECE = 10  # on a screen, this much of a value counts as the value
 
 _SECRET_PARTS = re.compile(
     r"token(?!iz)|secret|passw|passphrase|credential|authoriz|cookie|(?:api|access|private|license|signing).?key"
@@ -23,7 +27,8 @@ _HARMLESS = re.compile(
 )
 _URL_PASSWORD = re.compile(r"://[^\s/:@]{0,256}:([^\s/@]{1,1024})@")
 _VALUE = r"""(?:"([^"\n]{1,4096})"|'([^'\n]{1,4096})'|([^\s"'`;&|<>()]{1,4096}))"""
-_ASSIGNED = re.compile(rf"(?<![\w-])([\w-]{{2,80}})=(?={_VALUE})")
+_ASSIGNED = re.compile(r"(?<![\w-])([\w-]{2,80})=")
+_ASSIGNED_VALUE = re.compile(_VALUE)
 _OPTION = re.compile(rf"(?<![\w-])(--(?:[a-z]+-){{0,3}}(?:token|password|secret|api-?key)) +{_VALUE}")
 _HEADER = re.compile(r"""(?:-H|--header)[ =]{0,8}["']([\w-]{2,80}): *([^"'\n]{1,8192})""")
 _BEARER = re.compile(r"\bBearer +([\w.~+/=-]{8,8192})(?![\w$])")
@@ -57,13 +62,19 @@ def secrets_among(pairs: Iterable[tuple[str, str]]) -> Iterator[str]:
 
 def secrets_written(command: str) -> Iterator[str]:
     """Those that a command spells out: `API_KEY=…`, `--token …`, a credential header or a URL's password."""
-    pairs = [(found[1], found[2] or found[3] or found[4]) for found in _ASSIGNED.finditer(command)]
+    command = command[:_SCANNED_CHARS]
     # `key=len` is code, so a bare word counts only as a variable's name.
-    pairs = [(name, value) for name, value in pairs if name.isupper() or _SECRET_PARTS.search(name.lower())]
+    names = (name for name in _ASSIGNED.finditer(command) if name[1].isupper() or _SECRET_PARTS.search(name[1].lower()))
+    pairs = [
+        (name[1], value[1] or value[2] or value[3])
+        for name in islice((name for name in names if names_secret(name[1])), _MOST_WRITTEN)
+        if (value := _ASSIGNED_VALUE.match(command, name.end()))
+    ]
     pairs += [(found[1], found[2] or found[3] or found[4]) for found in _OPTION.finditer(command)]
     pairs += _HEADER.findall(command)
     values = [*secrets_among(pairs), *_BEARER.findall(command), *_LOGIN.findall(command)]
-    return (value for value in (*values, *_URL_PASSWORD.findall(command)) if not re.search(r"\$[\w{(]|^\$|`", value))
+    values += _URL_PASSWORD.findall(command)
+    return islice((value for value in values if not re.search(r"\$[\w{(]|^\$|`", value)), _MOST_WRITTEN)
 
 
 class Masker:
@@ -90,6 +101,27 @@ class Masker:
         """Each value as it is, in JSON and in a URL."""
         spelt = ((v, json.dumps(v)[1:-1], quote(v, safe="", errors="replace")) for v in self.values)
         return tuple({form for forms in spelt for form in forms})
+
+    @cached_property
+    def raw_forms(self) -> tuple[bytes, ...]:
+        found = []
+        for form in self.forms:
+            with suppress(UnicodeEncodeError):
+                found.append(form.encode(errors="surrogateescape"))
+        return tuple(found)
+
+    def screen(self, text: str) -> str:
+        """Star for character, so that nothing moves. A value may wrap, or be partly out of sight."""
+        if not self.values:
+            return text
+        pieces = {form[at : at + _PIECE] for form in self.forms for at in range(max(len(form) - _PIECE, 0) + 1)}
+        chars = list(text)
+        places = [at for at, char in enumerate(chars) if char != "\n"]
+        flat = text.replace("\n", "")
+        for start, end in spans(flat, pieces):
+            for at in places[start:end]:
+                chars[at] = "*"
+        return "".join(chars)
 
     def text(self, text: str) -> str:
         pieces, at = [], 0
