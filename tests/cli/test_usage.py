@@ -1,6 +1,5 @@
 import json
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -8,14 +7,11 @@ import bide
 from bide.cli.commands import COMMANDS, parser_for
 from bide.cli.main import main
 
-DOCS = Path(__file__).parents[2] / "docs"
-
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_every_command_has_help_the_common_options_and_a_row_in_the_manual(name):
+def test_every_command_has_help_and_the_common_options(name):
     text = parser_for(name).format_help()
     assert "--json" in text and "--owner" in text
-    assert f"| `bide {name}" in (DOCS / "cli.md").read_text()
 
 
 def test_help_and_version_start_nothing(home):

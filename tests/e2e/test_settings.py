@@ -1,6 +1,5 @@
 """Settings take effect through the real daemon, from the file and from each caller's own variables."""
 
-import json
 import sqlite3
 import time
 from contextlib import closing
@@ -8,28 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from bide.core.settings import Settings
-from bide.core.settings_file import _all_keys
 from support.model import ScriptedModel
 from support.waiting import until
-
-PAGE = Path(__file__).parents[2] / "docs" / "settings.md"
-
-
-def table():
-    rows = ["| Key | Default | Variable | Meaning |", "|---|---|---|---|"]
-    for path, key in _all_keys(Settings):
-        if not key.table:
-            name, default = ".".join((*path, key.name)), "" if key.default is None else f"`{json.dumps(key.default)}`"
-            meaning = key.annotation.__metadata__[-1].description
-            meaning += " Clamped to {} to {}.".format(*key.clamp) if key.clamp else ""
-            variable = f"`{key.variables[0]}`" if key.variables else ""
-            rows.append(f"| `{name}` | {default} | {variable} | {meaning} |")
-    return "\n".join(rows) + "\n"
-
-
-def test_the_manuals_table_is_current():
-    assert f"\n\n{table()}\n" in PAGE.read_text(), f"put this in {PAGE}:\n{table()}"
 
 
 @pytest.fixture(params=["file", "BIDE_", "OPENCLAW_"])

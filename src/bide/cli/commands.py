@@ -70,10 +70,14 @@ def dispatch(argv: list[str]) -> int:
         return int(_part("agent", "run", "prompt")(given))
     if name not in COMMANDS:
         raise Refusal(f"there is no command {shown(name)}. {suggestion(name, list(COMMANDS))} See `bide --help`.")
-    parser = parser_for(name)
-    rest = argv[: len(argv) - len(given.words)] + rest
-    args = parser.get_default("parse")(parser, rest) if parser.get_default("parse") else _parse(parser, rest)
+    args = parsed(name, argv[: len(argv) - len(given.words)] + rest)
     return int(_part(COMMANDS[name][0], "run", name)(args) or 0)
+
+
+def parsed(name: str, argv: list[str]) -> argparse.Namespace:
+    parser = parser_for(name)
+    args: argparse.Namespace = (parser.get_default("parse") or _parse)(parser, argv)
+    return args
 
 
 def parser_for(name: str) -> Parser:

@@ -1,0 +1,87 @@
+"""The manual's pages and examples, and the tables in it that come from the code. scripts/reference rewrites those."""
+
+import argparse
+import json
+import re
+from pathlib import Path
+
+from bide.cli.commands import COMMANDS, parser_for
+from bide.core.settings import Settings
+from bide.core.settings_file import _all_keys
+from bide.tools.registry import definitions
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+_GENERATED = re.compile(r"(<!-- (\w+): made by scripts/reference -->\n).*?(<!-- end -->)", re.S)
+
+
+def blocks(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.S | re.M)
+
+
+def section(page, heading):
+    return (ROOT / "docs" / page).read_text().split(f"\n## {heading}\n")[1].partition("\n## ")[0]
+
+
+def refreshed(page):
+    makers = {"settings": _settings, "commands": _commands, "tools": _tools}
+    return _GENERATED.sub(lambda found: f"{found[1]}\n{makers[found[2]]()}\n{found[3]}", page.read_text())
+
+
+def _table(headings, rows):
+    lines = [headings, *([cell.replace("|", "\\|").replace("<", "&lt;") for cell in row] for row in rows)]
+    head, *body = ("| " + " | ".join(line) + " |\n" for line in lines)
+    return head + "|---" * len(headings) + "|\n" + "".join(body)
+
+
+def _settings():
+    rows = []
+    for path, key in _all_keys(Settings):
+        if not key.table:
+            default = "" if key.default is None else f"`{json.dumps(key.default)}`"
+            meaning = key.annotation.__metadata__[-1].description
+            meaning += " Clamped to {} to {}.".format(*key.clamp) if key.clamp else ""
+            variable = f"`{key.variables[0]}`" if key.variables else ""
+            rows.append([f"`{'.'.join((*path, key.name))}`", default, variable, meaning])
+    return _table(["Key", "Default", "Variable", "Meaning"], rows)
+
+
+def _commands():
+    parts = []
+    for name, (_, description) in COMMANDS.items():
+        actions = [action for action in parser_for(name)._actions if action.dest not in ("help", "json", "owner")]
+        rows = [[f"`{_spelling(action)}`", action.help or ""] for action in actions if action.help != argparse.SUPPRESS]
+        parts.append(
+            f"### bide {name}\n\n{description}\n" + ("\n" + _table(["Argument", "Meaning"], rows) if rows else "")
+        )
+    return "\n".join(parts)
+
+
+def _spelling(action):
+    value = action.metavar or ("|".join(map(str, action.choices)) if action.choices else action.dest.upper())
+    value = {0: "", "?": f"[{value}]", "*": f"[{value} …]", "+": f"{value} …", "...": f"{value} …"}.get(
+        action.nargs, value
+    )
+    return f"{', '.join(action.option_strings)} {value}".strip()
+
+
+def _tools():
+    parts = []
+    for tool in definitions(Settings(), for_agent=True):
+        rows = [
+            [
+                f"`{name}`",
+                ", ".join(map("`{}`".format, shape.get("enum", []))) or shape["type"],
+                shape.get("description", ""),
+            ]
+            for name, shape in tool["parameters"]["properties"].items()
+        ]
+        parts.append(
+            f"### {tool['name']}\n\n> {tool['description']}\n\n" + _table(["Field", "Type", "Description"], rows)
+        )
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        page.write_text(refreshed(page))
