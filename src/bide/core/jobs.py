@@ -71,6 +71,7 @@ class Watch(Struct, kw_only=True, omit_defaults=True):
     condition: Condition
     deadline: float
     due_at: float
+    local: bool = False  # in a cluster, only the job's own machine can check it
     not_before: float = 0.0  # as a server asked
     verdict: Outcome | None = None
     probes: int = 0
@@ -179,6 +180,10 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     outcome: Outcome | None = None
     ended_at: float | None = None
     sealed: str | None = None  # its Secrets
+    # The rest is for clusters.
+    machine: str | None = None  # where it was made
+    untidy: bool = False  # it was ended elsewhere, and its own machine has yet to clear up after it
+    revision: int = 0
 
     @property
     def park(self) -> Park:
@@ -202,8 +207,20 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     def owes_command(self) -> bool:
         return isinstance(self.plan, Park) and self.plan.then_owed
 
+    @property
+    def needs(self) -> str | None:
+        """The machine that its next step may need. None if any will do."""
+        if not self.pending:
+            return self.machine if self.owes_command or self.untidy else None
+        if isinstance(self.plan, Park) and not self.plan.then and not any(w.local for w in self.plan.watches):
+            return None
+        return self.machine
+
     def topics(self) -> set[str]:
-        """The events that it still waits for."""
+        """The events that it still waits for. One is its machine's return."""
+        return self._events() | ({f"machine:{self.machine}"} if self.needs else set())
+
+    def _events(self) -> set[str]:
         if not self.pending:
             return {"then"} if self.owes_command else set()
         if isinstance(self.plan, Schedule):

@@ -154,7 +154,7 @@ async def schedule(
     text, cwd = run or agent or "", call.directory(None)
     check_command(text, "--run" if agent is None else "--agent")
     if run:
-        subject = Subject(kind="command", text=run, cwd=cwd)
+        subject = Subject(kind="command", text=run, cwd=cwd, host=call.settings.tools.local_host)
         await app.gate.clear([subject], "run on a schedule", caller, call.settings, request.key, "off")
     if job := app.store.jobs.for_key(request.key):
         return _view(request, job) | {"advice": park_tool.reboot_advice(call)}

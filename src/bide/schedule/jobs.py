@@ -16,6 +16,8 @@ from bide.sessions.manager import Sessions
 from bide.store.store import Store
 from bide.wakes.inbox import Inbox
 
+_TRY_MACHINE, _LOOK_FOR_MACHINE = 1.0, 600.0
+
 
 def new_job_id() -> str:
     return os.urandom(8).hex()
@@ -43,10 +45,22 @@ class Jobs:
     def add(self, job: Job, summary: str, due: float) -> None:
         if self.store.jobs.pending_count() >= limits.PENDING_JOBS:
             raise Refusal(f"{limits.PENDING_JOBS:,} jobs are pending, which is the limit. Cancel some first.")
+        self.store.peers.place(job)
         with self.store.transaction():
             self.store.jobs.add(job)
             self.record(job, "armed", summary)
             self.driver.arm(job.id, due)
+
+    def here(self, job: Job) -> bool:
+        """Whether this is the machine that has the job's sessions and files."""
+        return self.store.peers.here(job.machine)
+
+    def await_machine(self, job: Job, deadline: float) -> float:
+        """When to look again at a job that is waiting for its own machine. That pokes it when it comes back."""
+        now = self.clock.now()
+        if deadline > now and self.store.peers.absence(job.machine):
+            return min(deadline, now + _LOOK_FOR_MACHINE)
+        return now + _TRY_MACHINE
 
     def poke(self, job_id: str) -> None:
         self.driver.poke(job_id)
@@ -63,17 +77,21 @@ class Jobs:
         """Returns False if it had ended already."""
         job.status, job.ended_at = status, job.ended_at or self.clock.now()
         job.sealed = job.sealed if job.owes_command else None
+        job.untidy = not self.here(job) and (not job.is_park or any(watch.local for watch in job.park.watches))
         with self.store.transaction():
             if moved := self.store.jobs.move(job):
                 self.record(job, "outcome" if job.outcome else status, job.outcome or "")
+                if job.untidy or (job.machine and job.outcome in (None, "manual")):
+                    self.driver.poke(job.id)  # which also lets Temporal forget it
         self.changes.notify(job.id)
         return moved
 
     def set_paused(self, job: Job, paused: bool) -> None:
-        if not job.pending:
-            raise Refusal(f"job {job.id} is {job.status}, so it cannot be {'paused' if paused else 'resumed'}.")
-        job.status = "paused" if paused else "waiting"
         with self.store.transaction():
+            self.store.jobs.refresh(job)
+            if not job.pending:
+                raise Refusal(f"job {job.id} is {job.status}, so it cannot be {'paused' if paused else 'resumed'}.")
+            job.status = "paused" if paused else "waiting"
             if self.store.jobs.move(job):
                 self.record(job, "paused" if paused else "resumed")
                 self.poke(job.id)

@@ -16,7 +16,7 @@ from bide.policy.gate import refuse_if_denied
 from bide.schedule.checks import Checks
 from bide.schedule.jobs import Jobs
 from bide.schedule.verdicts import wake_text
-from bide.sessions.manager import Launch
+from bide.sessions.launch import Launch
 from bide.store.database import StoreError
 
 _WAKE_CHARS = 30_000  # at four bytes each, within what Linux allows one variable
@@ -59,19 +59,25 @@ class Parks:
             try:
                 while (job := self._store.jobs.get(job_id)) and job.status == "waiting":
                     if outcome := job.park.verdict():
+                        if not self._can_finish(job, outcome):
+                            return self._jobs.await_machine(job, job.park.resume_at)
                         job = await self.finish(job, outcome)
                         break
                     watches = job.park.open_watches()
+                    afar = {} if self._jobs.here(job) else {i: watch for i, watch in watches.items() if watch.local}
+                    if afar and self._give_up_on(job, afar.values()):
+                        continue
                     for index in checking.keys() - watches.keys():
                         checking[index].cancel()
                         self._checks.stop(job, [index])
-                    idle = {index: watch for index, watch in watches.items() if index not in checking}
+                    idle = {index: watch for index, watch in watches.items() if index not in (*checking, *afar)}
                     self._keep_pace(job, idle.values())
                     for index, watch in list(idle.items()):
                         if self._checks.wanted(watch, stirred=index not in checked):
                             checked.add(index)
                             checking[index] = asyncio.create_task(self._check(job, index, idle.pop(index), alone))
-                    due = min((watch.due_at for watch in idle.values()), default=None)
+                    times = [watch.due_at for watch in idle.values()]
+                    due = min(times + [self._jobs.await_machine(job, w.deadline) for w in afar.values()], default=None)
                     if not checking:
                         return due
                     if await self._poked_before(checking.values(), poked, due):
@@ -83,11 +89,55 @@ class Parks:
                 for task in checking.values():
                     task.cancel()
                 await asyncio.gather(*checking.values(), return_exceptions=True)
-        if job:
+        return await self._clear_up(job) if job else None
+
+    async def _clear_up(self, job: Job) -> float | None:
+        """For a park that is paused or over."""
+        if self._jobs.here(job):
             self._checks.stop(job)
+            if job.untidy:
+                with self._store.transaction():
+                    self._store.jobs.refresh(job)
+                    self._give_back_exits(job)
+                    job.untidy = False
+                    self._store.jobs.update(job)
             if job.owes_command:
-                self.start_command(job.id)
+                self.start_command(job.id, await self._obstacle(job) if job.machine else "")
+        elif job.needs and not job.pending:
+            if not (absence := self._store.peers.absence(job.machine)):
+                return self._jobs.await_machine(job, 0)
+            self._write_off_command(job, absence)
         return None
+
+    # A park whose own machine is another
+
+    def _can_finish(self, job: Job, outcome: Outcome) -> bool:
+        """A success that runs a command waits for the command's machine, as long as the deadline allows."""
+        if self._jobs.here(job) or not job.park.then or outcome not in SUCCESSES:
+            return True
+        return self._clock.now() >= job.park.resume_at and bool(self._store.peers.absence(job.machine))
+
+    def _give_up_on(self, job: Job, watches: Iterable[Watch]) -> bool:
+        """Fail the conditions whose deadlines have come while their machine is gone. Returns whether any had."""
+        late = [watch for watch in watches if watch.deadline <= self._clock.now()]
+        if not late or not (absence := self._store.peers.absence(job.machine)):
+            return False
+        for watch in late:
+            watch.verdict, watch.last_at = "error", self._clock.now()
+            watch.last = f"only its own machine can check this, and {absence}"
+        self._store.jobs.update(job)
+        return True
+
+    def _write_off_command(self, job: Job, absence: str) -> None:
+        with self._store.transaction():
+            self._store.jobs.refresh(job)
+            if job.owes_command:
+                job.park.cause = f"its command may never have started: {absence}"
+                job.park.then_owed, job.sealed = False, None
+                self._jobs.record(job, "command", job.park.cause)
+                self._save(job)
+
+    # Checking and ending
 
     async def _poked_before(
         self, checks: Iterable["asyncio.Task[None]"], poked: asyncio.Event, due: float | None
@@ -130,13 +180,9 @@ class Parks:
     async def finish(self, job: Job, outcome: Outcome, cause: str = "") -> Job:
         """Write the outcome and its wake together, unless it has ended already, and then start its command."""
         if job.pending and job.park.then and outcome in SUCCESSES:
-            try:
-                launch = self._launch(job, "")
-                await refuse_if_denied(Subject(kind="command", text=launch.command), launch.settings)
-            except StoreError:
-                raise
-            except BideError as error:
-                outcome, cause = "error", f"it was {outcome}, but its command cannot run: {error}"
+            here = self._jobs.here(job)
+            if obstacle := await self._obstacle(job) if here else self._store.peers.absence(job.machine):
+                outcome, cause = "error", f"it was {outcome}, but its command cannot run: {obstacle}"
         crash_point("before-outcome")
         with self._store.transaction():
             current = self._store.jobs.get(job.id)
@@ -154,19 +200,33 @@ class Parks:
                 self._jobs.poke(job.id)  # in case the store fails in the next step
         crash_point("after-outcome")
         self._checks.stop(job)
-        return self.start_command(job.id) or job
+        return (self.start_command(job.id) if job.owes_command else None) or job
 
-    def start_command(self, job_id: str) -> Job | None:
+    async def _obstacle(self, job: Job) -> str:
+        """Why its command cannot run now, if it cannot."""
+        try:
+            launch = self._launch(job, "")
+            subject = Subject(kind="command", text=launch.command, host=launch.settings.tools.local_host)
+            await refuse_if_denied(subject, launch.settings)
+        except StoreError:
+            raise
+        except BideError as error:
+            return str(error)
+        return ""
+
+    def start_command(self, job_id: str, obstacle: str = "") -> Job | None:
         """Start the command that an ended park owes, if it does.
 
         This is a step of its own because a session that is on record but was never seen to start is not run.
         """
-        job = self._store.jobs.get(job_id)
-        if not job or not job.owes_command:
-            return None
-        park = job.park
-        with self._store.transaction():
+        with self._store.transaction(launches=True):
+            job = self._store.jobs.get(job_id)
+            if not job or not job.owes_command or not self._jobs.here(job):
+                return None
+            park = job.park
             try:
+                if obstacle:
+                    raise Refusal(obstacle)
                 park.then_session = self._jobs.sessions.start(self._launch(job, wake_text(job))).id
             except StoreError:
                 raise
@@ -204,6 +264,7 @@ class Parks:
 
     def cancel(self, job: Job) -> Job:
         with self._store.transaction():
+            self._store.jobs.refresh(job)
             if job.pending and self._jobs.end(job, "cancelled"):
                 self._give_back_exits(job)
                 self.on_cancel(job)
@@ -213,12 +274,18 @@ class Parks:
     def _give_back_exits(self, job: Job) -> None:
         """The park took the place of its sessions' exit wakes, and now it will not report those that have ended."""
         for watch in job.park.watches:
-            if isinstance(watch.condition, Process) and watch.condition.own:
+            told = job.outcome and watch.verdict in ("matched", "failed")
+            if isinstance(watch.condition, Process) and watch.condition.own and not told:
                 session = self._jobs.sessions.get(watch.condition.session_id)
                 if session and session.row.ending:
                     self._jobs.sessions.save(session, announce=True)
 
     def add_note(self, job: Job, text: str, key: str) -> None:
+        with self._store.transaction():
+            self._store.jobs.refresh(job)
+            self._add_note(job, text, key)
+
+    def _add_note(self, job: Job, text: str, key: str) -> None:
         park, wake = job.park, self._store.wakes.get(f"park-{job.id}")
         if key == park.note_key:
             return
@@ -232,15 +299,14 @@ class Parks:
             raise Refusal(f"park {park.token[:8]} has {limits.NOTES} notes, which is the limit. Resume it instead.")
         park.notes.append(text)
         park.note_key = key
-        with self._store.transaction():
-            self._jobs.record(job, "note", text[:200])
-            self._save(job)
+        self._jobs.record(job, "note", text[:200])
+        self._save(job)
 
     def signal(self, name: str, text: str, owner: str | None) -> list[Job]:
         """Returns the parks that were waiting for it."""
-        found = (self._store.jobs.get(job_id) for job_id in self._store.jobs.waiting_for(f"event:{name}"))
-        jobs = [job for job in found if job and owner in (None, job.owner)]
         with self._store.transaction():
+            found = map(self._store.jobs.get, self._store.jobs.waiting_for(f"event:{name}"))
+            jobs = [job for job in found if job and job.pending and owner in (None, job.owner)]
             for job in jobs:
                 for watch in job.park.open_watches().values():
                     if isinstance(watch.condition, Event) and watch.condition.name == name:

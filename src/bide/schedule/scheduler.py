@@ -27,16 +27,20 @@ class Scheduler:
         jobs.sessions.on_exit = lambda session: jobs.poke_waiting(f"exit:{session.id}")
 
     async def run(self) -> None:
+        if not self._store.peers.machine:  # in a cluster, a machine that comes back pokes all that is its own
+            self._recover()
+        try:
+            await self.jobs.driver.run(self.tick)
+        finally:
+            await self._checks.tasks.stop()
+
+    def _recover(self) -> None:
         for job_id in self._store.jobs.waiting_for("then"):
             with suppress(StoreError):  # its tick tries again
                 self.parks.start_command(job_id)
         # Only a running daemon listens to output, so parks on processes must look again.
         for job_id in self._store.jobs.waiting_for_any("exit:"):
             self.jobs.poke(job_id)
-        try:
-            await self.jobs.driver.run(self.tick)
-        finally:
-            await self._checks.tasks.stop()
 
     async def tick(self, job_id: str) -> float | None:
         """Do whatever the job needs now, and return when it next needs anything. Safe to repeat at any time."""
@@ -78,7 +82,7 @@ class Scheduler:
         async for job in self.each(owner):
             wake = self._store.wakes.get(f"park-{job.id}")
             over = job.ended_at is not None and (not age or job.ended_at <= self.jobs.clock.now() - age)
-            if over and (job.is_park or not parks_only) and (not wake or wake.state == "delivered"):
+            if over and not job.needs and (job.is_park or not parks_only) and (not wake or wake.state == "delivered"):
                 self._store.jobs.delete(job.id)
                 if not job.is_park:
                     self.schedules.forget(job)

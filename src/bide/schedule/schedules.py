@@ -14,7 +14,7 @@ from bide.core.wakes import Wake
 from bide.policy.gate import refuse_if_denied
 from bide.schedule.jobs import Jobs
 from bide.sessions import report
-from bide.sessions.manager import Launch
+from bide.sessions.launch import Launch
 from bide.store.database import StoreError
 
 KEPT_RUNS = 10
@@ -64,6 +64,14 @@ class Schedules:
 
     async def tick(self, job: Job) -> float | None:
         plan = job.schedule
+        if not self._jobs.here(job):
+            return self._tick_elsewhere(job)
+        if job.untidy:
+            with self._store.transaction():
+                self._store.jobs.refresh(job)
+                self._cut_short(job)
+                job.untidy = False
+                self._store.jobs.update(job)
         if job.pending and plan.current and (result := self._result(plan)):
             self._settle(job, result)
         if job.status != "waiting" or plan.current or plan.next_at is None:
@@ -76,24 +84,48 @@ class Schedules:
             raise
         except BideError as error:
             return self._skip(job.id, f"could not start: {error}")
-        if started:
-            self._forget_runs(started, keep=KEPT_RUNS)
-        return None
+        if not started:
+            return None
+        self._forget_runs(started, keep=KEPT_RUNS)
+        # In a cluster the key may have found a run that a crash kept off the job's record, and that has ended since.
+        return self._jobs.clock.now() if job.machine and self._result(started.schedule) else None
+
+    def _tick_elsewhere(self, job: Job) -> float | None:
+        """Only its own machine can run it. Any other can say that this one is gone."""
+        plan, now = job.schedule, self._jobs.clock.now()
+        if not (absence := self._store.peers.absence(job.machine)):
+            return self._jobs.await_machine(job, 0) if job.needs else None
+        if job.status != "waiting":
+            return None
+        if plan.current:
+            text = f"Job {plan.name} ({job.id}), run {plan.runs}, is out of sight: {absence}. It waits for the machine."
+            wake_id = f"job-{job.id}-{plan.runs}-gone"
+            wake = Wake(id=wake_id, owner=job.owner, kind="job", outcome="error", text=text, at=now, job=job.id)
+            self._jobs.inbox.post(wake)
+            return None
+        if plan.next_at is None or plan.next_at > now:
+            return plan.next_at
+        return self._skip(job.id, f"could not start: {absence}")
 
     def cancel(self, job: Job) -> None:
         """A run in progress is ended, since nobody would hear how it went."""
-        plan = job.schedule
         with self._store.transaction():
-            if not (job.pending and self._jobs.end(job, "cancelled") and plan.current):
-                return
-            result = self._result(plan)  # it may have ended a moment ago
-            self._jobs.record(job, "result", f"run {plan.runs} {result.line if result else 'was cut short'}")
-            if result:
-                return
-            if plan.action == "agent":
-                self._agents.stop_task(plan.current)
-            elif session := self._jobs.sessions.get(plan.current):
-                self._jobs.sessions.discard(session)
+            self._store.jobs.refresh(job)
+            if job.pending and self._jobs.end(job, "cancelled") and self._jobs.here(job):
+                self._cut_short(job)
+
+    def _cut_short(self, job: Job) -> None:
+        plan = job.schedule
+        if not plan.current:
+            return
+        result = self._result(plan)  # it may have ended a moment ago
+        self._jobs.record(job, "result", f"run {plan.runs} {result.line if result else 'was cut short'}")
+        if result:
+            return
+        if plan.action == "agent":
+            self._agents.stop_task(plan.current)
+        elif session := self._jobs.sessions.get(plan.current):
+            self._jobs.sessions.discard(session)
 
     def fail(self, job: Job, cause: str) -> None:
         if (fresh := self._store.jobs.get(job.id)) and fresh.pending:
@@ -110,14 +142,15 @@ class Schedules:
         assert job.sealed
         place = self._jobs.sealer.unseal(job.sealed, Secrets).place
         if job.schedule.action == "run":
-            subject = Subject(kind="command", text=job.schedule.text, cwd=place.cwd)
-            await refuse_if_denied(subject, self._jobs.settings.last_good(place.env))
+            settings = self._jobs.settings.last_good(place.env)
+            subject = Subject(kind="command", text=job.schedule.text, cwd=place.cwd, host=settings.tools.local_host)
+            await refuse_if_denied(subject, settings)
         return place
 
     def _take_turn(self, job_id: str) -> tuple[Job, float] | None:
         """The job with one more run counted, and how late that is. None if it was stopped while policy was asked."""
         job, now = self._store.jobs.get(job_id), self._jobs.clock.now()
-        if not job or job.status != "waiting":
+        if not job or job.status != "waiting" or job.schedule.current or job.schedule.next_at is None:
             return None
         plan = job.schedule
         assert plan.next_at is not None
@@ -128,11 +161,11 @@ class Schedules:
         return job, late
 
     def _start(self, job_id: str, place: Place) -> Job | None:
-        if not (turn := self._take_turn(job_id)):
-            return None
-        job, late = turn
-        plan = job.schedule
-        with self._store.transaction():
+        with self._store.transaction(launches=True):
+            if not (turn := self._take_turn(job_id)):
+                return None
+            job, late = turn
+            plan = job.schedule
             plan.current = plan.latest = self._launch(job, place)
             plan.recent.append(plan.current)
             self._store.jobs.update(job)
@@ -140,14 +173,15 @@ class Schedules:
         return job
 
     def _skip(self, job_id: str, why: str) -> float | None:
-        if not (turn := self._take_turn(job_id)):
-            return None
-        self._settle(turn[0], RunResult("error", why))
+        with self._store.transaction():
+            if not (turn := self._take_turn(job_id)):
+                return None
+            self._settle(turn[0], RunResult("error", why))
         return turn[0].schedule.next_at
 
     def _forget_runs(self, job: Job, *, keep: int) -> None:
         sessions, plan = self._jobs.sessions, job.schedule
-        if len(plan.recent) <= keep:
+        if len(plan.recent) <= keep or not self._jobs.here(job):
             return
         with self._store.transaction(durable=False):
             while len(plan.recent) > keep:

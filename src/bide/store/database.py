@@ -3,20 +3,30 @@
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
-from bide.core import codec
 from bide.core.crash import crash_point
 from bide.core.errors import BideError
-
-T = TypeVar("T")
+from bide.store.sql import Sql
 
 
 class StoreError(BideError):
     pass
 
 
-class Database:
+class Passing(StoreError):
+    """Only a shared store raises these. The same request may well succeed if it is made again."""
+
+
+class Conflict(Passing):
+    """Another machine changed something first, and nothing was saved."""
+
+
+class Unreachable(Passing):
+    """If it struck during a commit, that may or may not have been made."""
+
+
+class Database(Sql):
     def __init__(self, connection: sqlite3.Connection, path: str) -> None:
         self._connection = connection
         self._path = path
@@ -25,10 +35,6 @@ class Database:
 
     @contextmanager
     def transaction(self, *, durable: bool = True) -> Iterator[None]:
-        """All or nothing. One inside another joins it. Never await inside.
-
-        Every commit survives `kill -9`. A durable one also survives a power cut, at the price of a sync.
-        """
         if self._connection.in_transaction:
             yield
             return
@@ -55,25 +61,12 @@ class Database:
             callback()
 
     def write(self, sql: str, *values: object, durable: bool = True) -> int:
-        """Returns the number of rows changed."""
         with self.transaction(durable=durable):
             return self._execute(sql, values).rowcount
 
     def rows(self, sql: str, *values: object) -> list[Any]:
         with self._explained():  # damage may show only at a later row
             return self._execute(sql, values).fetchall()
-
-    def column(self, sql: str, *values: object) -> list[Any]:
-        return [row[0] for row in self.rows(sql, *values)]
-
-    def value(self, sql: str, *values: object) -> Any:
-        return next(iter(self.column(sql, *values)), None)
-
-    def docs(self, kind: type[T], sql: str, *values: object) -> list[T]:
-        return [codec.decode(doc, kind) for doc in self.column(sql, *values)]
-
-    def doc(self, kind: type[T], sql: str, *values: object) -> T | None:
-        return next(iter(self.docs(kind, sql, *values)), None)
 
     def close(self) -> None:
         self._connection.close()

@@ -1,15 +1,18 @@
 """Jobs, their due times, the events that they wait for, and their audit trails."""
 
+import msgspec
+
 from bide.core import codec
-from bide.core.jobs import Happening, Job, Park
+from bide.core.jobs import Group, Happening, Job, Park, Timer, Watch
 from bide.core.states import JOB_MOVES, sources
-from bide.store.database import Database, prefix_range
+from bide.store.database import prefix_range
+from bide.store.sql import Sql
 
 TRAIL_HEAD, TRAIL_TAIL = 10, 90
 
 
 class JobTable:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Sql) -> None:
         self._db = db
 
     def add(self, job: Job) -> None:
@@ -19,12 +22,13 @@ class JobTable:
                 "INSERT INTO jobs (id, key, token, name, owner, status, created_at, doc) VALUES (?,?,?,?,?,?,?,?)",
                 *(job.id, job.key, token, name, job.owner, job.status, job.created_at, codec.encode(job)),
             )
-            self._db.write("UPDATE counts SET value = value + 1 WHERE name = 'pending jobs'")
+            self._count(1)
             self._put_topics(job)
 
     def update(self, job: Job, *, durable: bool = False) -> None:
         """Save a change that leaves the status as it is."""
         with self._db.transaction(durable=durable):
+            self._db.revise("jobs", job)
             sql = "UPDATE jobs SET doc = ? WHERE id = ? AND status = ?"
             if self._db.write(sql, codec.encode(job), job.id, job.status):
                 self._put_topics(job)
@@ -33,13 +37,14 @@ class JobTable:
         """Save a new status. Returns False if the stored one cannot lead to it: somebody else came first."""
         allowed = sources(JOB_MOVES, job.status)
         with self._db.transaction():
+            self._db.revise("jobs", job)
             moved = self._db.write(
                 "UPDATE jobs SET status = ?, ended_at = ?, doc = ?, due_at = NULL "
                 f"WHERE id = ? AND status IN ({','.join('?' * len(allowed))})",
                 *(job.status, job.ended_at, codec.encode(job), job.id, *allowed),
             )
             if moved and not job.pending:
-                self._db.write("UPDATE counts SET value = value - 1 WHERE name = 'pending jobs'")
+                self._count(-1)
                 self._put_topics(job)
         return bool(moved)
 
@@ -47,37 +52,73 @@ class JobTable:
         self._db.write("DELETE FROM jobs WHERE id = ? AND ended_at IS NOT NULL", job_id, durable=False)
 
     def get(self, job_id: str) -> Job | None:
-        return self._db.doc(Job, "SELECT doc FROM jobs WHERE id = ?", job_id)
+        return next(iter(self._jobs("SELECT id, doc FROM jobs WHERE id = ?", job_id)), None)
+
+    def refresh(self, job: Job) -> None:
+        """Bring a copy up to date. Inside a transaction it then stays so."""
+        if stored := self.get(job.id):
+            for name in job.__struct_fields__:
+                setattr(job, name, getattr(stored, name))
 
     def for_key(self, key: str) -> Job | None:
-        return self._db.doc(Job, "SELECT doc FROM jobs WHERE key = ?", key)
+        return next(iter(self._jobs("SELECT id, doc FROM jobs WHERE key = ?", key)), None)
 
     def by_token(self, prefix: str, owner: str | None) -> list[Job]:
-        sql = "SELECT doc FROM jobs WHERE token BETWEEN ? AND ? AND owner = coalesce(?, +owner) LIMIT 5"
-        return self._db.docs(Job, sql, *prefix_range(prefix), owner)
+        sql = "SELECT id, doc FROM jobs WHERE token BETWEEN ? AND ? AND owner = coalesce(?, +owner) LIMIT 5"
+        return self._jobs(sql, *prefix_range(prefix), owner)
 
     def by_id(self, prefix: str, owner: str | None) -> list[Job]:
-        sql = "SELECT doc FROM jobs WHERE id BETWEEN ? AND ? AND owner = coalesce(?, +owner) LIMIT 5"
-        return self._db.docs(Job, sql, *prefix_range(prefix), owner)
+        sql = "SELECT id, doc FROM jobs WHERE id BETWEEN ? AND ? AND owner = coalesce(?, +owner) LIMIT 5"
+        return self._jobs(sql, *prefix_range(prefix), owner)
 
     def by_name(self, name: str, owner: str | None) -> list[Job]:
         """Newest first."""
-        sql = "SELECT doc FROM jobs WHERE name = ? AND owner = coalesce(?, +owner) ORDER BY created_at DESC"
-        return self._db.docs(Job, sql, name, owner)
+        sql = "SELECT id, doc FROM jobs WHERE name = ? AND owner = coalesce(?, +owner) ORDER BY created_at DESC"
+        return self._jobs(sql, name, owner)
 
     def page(self, owner: str | None, after: int = 0, limit: int = 200) -> tuple[list[Job], int]:
         """Jobs in the order that they were made, and the `after` for the next page."""
-        sql = "SELECT rowid, doc FROM jobs WHERE rowid > ? AND owner = coalesce(?, +owner) ORDER BY rowid LIMIT ?"
+        sql = "SELECT rowid, id, doc FROM jobs WHERE rowid > ? AND owner = coalesce(?, +owner) ORDER BY rowid LIMIT ?"
         rows = self._db.rows(sql, after, owner, limit)
-        return [codec.decode(doc, Job) for _, doc in rows], rows[-1][0] if rows else after
+        return [self._decode(job_id, doc) for _, job_id, doc in rows], rows[-1][0] if rows else after
 
     def ended_before(self, time: float) -> list[Job]:
-        sql = """SELECT doc FROM jobs WHERE ended_at <= ? AND NOT EXISTS
+        sql = """SELECT id, doc FROM jobs WHERE ended_at <= ? AND NOT EXISTS
                  (SELECT 1 FROM wakes WHERE wakes.id = 'park-' || jobs.id AND delivered_at IS NULL) LIMIT 500"""
-        return self._db.docs(Job, sql, time)
+        return self._jobs(sql, time)
 
     def pending_count(self) -> int:
-        return int(self._db.value("SELECT value FROM counts WHERE name = 'pending jobs'"))
+        sql = "SELECT coalesce(sum(value), 0) FROM counts WHERE name BETWEEN ? AND ?"
+        return int(self._db.value(sql, *prefix_range("pending jobs")))
+
+    def _count(self, change: int) -> None:
+        """Each machine has a row of its own, or all of them would queue for one."""
+        sql = "INSERT INTO counts VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = counts.value + excluded.value"
+        self._db.write(sql, f"pending jobs {self._db.writer}".strip(), change)
+
+    def _jobs(self, sql: str, *values: object) -> list[Job]:
+        return [self._decode(*row) for row in self._db.rows(self._db.locking(sql), *values)]
+
+    def _decode(self, job_id: str, doc: str) -> Job:
+        """A damaged record reads as a park that has gone wrong, so that its owner is told and listings still work."""
+        try:
+            return codec.decode(doc, Job)
+        except (ValueError, TypeError, msgspec.MsgspecError):
+            sql = "SELECT key, token, name, owner, status, created_at, ended_at FROM jobs WHERE id = ?"
+            key, token, name, owner, status, at, ended_at = self._db.rows(sql, job_id)[0]
+        last = "its record is damaged, so what it was waiting for is not known"
+        park = Park(
+            token=token or job_id,
+            mode="delay",
+            summary=f"the schedule {name}" if name else "something",
+            announcement="",
+            group=Group("any", (0,)),
+            watches=[Watch(condition=Timer(at=at), deadline=at, due_at=at, verdict="error", last=last)],
+            resume_at=at,
+        )
+        job = Job(id=job_id, key=key, owner=owner, plan=park, created_at=at, status=status, ended_at=ended_at)
+        job.outcome = "error" if status == "done" else None
+        return job
 
     # Events
 
@@ -97,8 +138,8 @@ class JobTable:
 
     def arm(self, job_id: str, due: float) -> None:
         """Make the job due no later than this."""
-        sql = "UPDATE jobs SET due_at = min(coalesce(due_at, ?1), ?1) WHERE id = ?2"
-        self._db.write(sql, due, job_id, durable=False)
+        sql = "UPDATE jobs SET due_at = ? WHERE id = ? AND (due_at IS NULL OR due_at > ?)"
+        self._db.write(sql, due, job_id, due, durable=False)
 
     def arm_all(self) -> None:
         self._db.write("UPDATE jobs SET due_at = 0 WHERE due_at IS NOT NULL", durable=False)
@@ -117,18 +158,18 @@ class JobTable:
         sql = "SELECT id FROM jobs WHERE due_at <= ? AND NOT ticking ORDER BY due_at LIMIT ?"
         ids = self._db.column(sql, now, limit)
         if ids:
-            sql = f"UPDATE jobs SET due_at = NULL, ticking = 1 WHERE id IN ({','.join('?' * len(ids))})"
+            sql = f"UPDATE jobs SET due_at = NULL, ticking = TRUE WHERE id IN ({','.join('?' * len(ids))})"
             self._db.write(sql, *ids, durable=False)
         return ids
 
     def release(self, job_id: str, due: float | None) -> None:
         with self._db.transaction(durable=False):
-            self._db.write("UPDATE jobs SET ticking = 0 WHERE id = ?", job_id)
+            self._db.write("UPDATE jobs SET ticking = FALSE WHERE id = ?", job_id)
             if due is not None:
                 self.arm(job_id, due)
 
     def release_all(self) -> None:
-        self._db.write("UPDATE jobs SET ticking = 0, due_at = 0 WHERE ticking", durable=False)
+        self._db.write("UPDATE jobs SET ticking = FALSE, due_at = 0 WHERE ticking", durable=False)
 
     # The audit trail
 
@@ -140,16 +181,15 @@ class JobTable:
                 self._db.write("UPDATE job_trail SET last_at = ?, count = count + 1 WHERE seq = ?", at, lines[-1][0])
                 return
             self._db.write(
-                "INSERT INTO job_trail SELECT NULL, id, ?, ?, ?, ?, 1 FROM jobs WHERE id = ?",
+                """INSERT INTO job_trail (job, what, detail, first_at, last_at, count)
+                   SELECT id, ?, ?, ?, ?, 1 FROM jobs WHERE id = ?""",
                 *(what, detail, at, at, job_id),
             )
             if len(lines) > TRAIL_HEAD + TRAIL_TAIL:
                 summary, oldest = lines[TRAIL_HEAD][0], lines[TRAIL_HEAD + 1][0]
-                last_at, count = self._db.rows("SELECT last_at, count FROM job_trail WHERE seq = ?", oldest)[0]
-                self._db.write(
-                    "UPDATE job_trail SET what = 'omitted', detail = '', last_at = ?, count = count + ? WHERE seq = ?",
-                    *(last_at, count, summary),
-                )
+                for last_at, count in self._db.rows("SELECT last_at, count FROM job_trail WHERE seq = ?", oldest):
+                    sql = "UPDATE job_trail SET what = ?, detail = '', last_at = ?, count = count + ? WHERE seq = ?"
+                    self._db.write(sql, "omitted", last_at, count, summary)
                 self._db.write("DELETE FROM job_trail WHERE seq = ?", oldest)
 
     def latest_time(self) -> float:

@@ -1,21 +1,42 @@
 """Everything that the daemon remembers, behind one transaction."""
 
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager
+from typing import TypeVar
+
 from bide.store.approvals import ApprovalTable
 from bide.store.conversations import ConversationTable
 from bide.store.jobs import JobTable
+from bide.store.meta import MetaTable
 from bide.store.migrate import open_database
+from bide.store.peers import Peers
 from bide.store.sessions import SessionTable
 from bide.store.wakes import WakeTable
+
+T = TypeVar("T")
 
 
 class Store:
     def __init__(self, path: str, *, take_over: bool = False) -> None:
-        db = open_database(path, take_over=take_over)
-        self.transaction = db.transaction
-        self.after_commit = db.after_commit
-        self.close = db.close
+        self._db = db = open_database(path, take_over=take_over)
+        self.meta = MetaTable(db)
+        self.peers = Peers()
         self.sessions = SessionTable(db)
         self.jobs = JobTable(db)
         self.wakes = WakeTable(db)
         self.approvals = ApprovalTable(db)
         self.conversations = ConversationTable(db)
+
+    def transaction(self, *, durable: bool = True, launches: bool = False) -> AbstractContextManager[None]:
+        """See `Sql.transaction`. `launches` says that it starts a session on a job's behalf."""
+        return self._db.transaction(durable=durable)
+
+    def after_commit(self, callback: Callable[[], object]) -> None:
+        self._db.after_commit(callback)
+
+    def patiently(self, work: Callable[[], Awaitable[T]]) -> Awaitable[T]:
+        """Do some work that is safe to repeat, again if need be while the store's trouble is `Passing`."""
+        return work()
+
+    def close(self) -> None:
+        self._db.close()

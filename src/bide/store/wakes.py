@@ -2,16 +2,17 @@
 
 from bide.core import codec
 from bide.core.wakes import Route, Wake
-from bide.store.database import Database, prefix_range
+from bide.store.database import prefix_range
+from bide.store.sql import Sql
 
 
 class WakeTable:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Sql) -> None:
         self._db = db
 
     def add(self, wake: Wake) -> None:
         """A wake that is already there stays as it is."""
-        sql = "INSERT OR IGNORE INTO wakes (id, owner, session, doc) VALUES (?, ?, ?, ?)"
+        sql = "INSERT INTO wakes (id, owner, session, doc) VALUES (?, ?, ?, ?) ON CONFLICT (id) DO NOTHING"
         session = wake.session_id if wake.kind == "exec" else None
         self._db.write(sql, wake.id, wake.owner, session, codec.encode(wake))
 
@@ -36,8 +37,9 @@ class WakeTable:
 
     def failing(self, owner: str | None, limit: int = 1000) -> list[Wake]:
         """Those that their routes have failed to carry, oldest first."""
+        # Inside a JSON string a quote is escaped, so only the field itself can match.
         sql = """SELECT doc FROM wakes WHERE delivered_at IS NULL AND owner = coalesce(?, +owner)
-                 AND json_extract(doc, '$.error') IS NOT NULL ORDER BY +seq LIMIT ?"""
+                 AND doc LIKE '%"error":"%' ORDER BY +seq LIMIT ?"""
         return self._db.docs(Wake, sql, owner, limit)
 
     def of_runs(self, job_id: str) -> list[Wake]:
@@ -67,6 +69,7 @@ class WakeTable:
 
     def set_route(self, owner: str, route: Route | None) -> None:
         if route:
-            self._db.write("REPLACE INTO routes VALUES (?, ?)", owner, codec.encode(route))
+            sql = "INSERT INTO routes (owner, doc) VALUES (?, ?) ON CONFLICT (owner) DO UPDATE SET doc = excluded.doc"
+            self._db.write(sql, owner, codec.encode(route))
         else:
             self._db.write("DELETE FROM routes WHERE owner = ?", owner)

@@ -1,0 +1,58 @@
+"""What a table needs of a database. A table that takes this may be on PostgreSQL, so its SQL must suit both."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, TypeVar
+
+from bide.core import codec
+
+T = TypeVar("T")
+
+
+class Revised(Protocol):
+    id: str
+    revision: int
+
+
+class Sql(ABC):
+    """Values are marked `?`. A `+` before a column keeps SQLite off that column's index, and is otherwise dropped."""
+
+    writer = ""  # tells this machine from others that write to the same database
+
+    @abstractmethod
+    def transaction(self, *, durable: bool = True) -> AbstractContextManager[None]:
+        """All or nothing. One inside another joins it. Never await inside.
+
+        Every commit survives `kill -9`. A durable one also survives a power cut, at the price of a sync.
+        Nobody else can change a document that was read inside it, until it ends.
+        """
+
+    @abstractmethod
+    def after_commit(self, callback: Callable[[], object]) -> None: ...
+
+    @abstractmethod
+    def write(self, sql: str, *values: object, durable: bool = True) -> int:
+        """Returns the number of rows changed."""
+
+    @abstractmethod
+    def rows(self, sql: str, *values: object) -> list[Any]: ...
+
+    def locking(self, sql: str) -> str:
+        """The query, made to lock its rows if a transaction is open and there are other writers."""
+        return sql
+
+    def revise(self, table: str, document: Revised) -> None:  # noqa: B027
+        """Call this in the transaction that saves it. Raises Conflict if another writer has saved it since."""
+
+    def column(self, sql: str, *values: object) -> list[Any]:
+        return [row[0] for row in self.rows(sql, *values)]
+
+    def value(self, sql: str, *values: object) -> Any:
+        return next(iter(self.column(sql, *values)), None)
+
+    def docs(self, kind: type[T], sql: str, *values: object) -> list[T]:
+        return [codec.decode(doc, kind) for doc in self.column(self.locking(sql), *values)]
+
+    def doc(self, kind: type[T], sql: str, *values: object) -> T | None:
+        return next(iter(self.docs(kind, sql, *values)), None)
