@@ -120,6 +120,9 @@ class JobTable:
         job.outcome = "error" if status == "done" else None
         return job
 
+    def newest_pending(self, limit: int) -> list[Job]:
+        return self._jobs("SELECT id, doc FROM jobs WHERE ended_at IS NULL ORDER BY rowid DESC LIMIT ?", limit)
+
     # Events
 
     def waiting_for(self, topic: str) -> list[str]:
