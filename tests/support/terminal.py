@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
 
 import pyghostty
 from pyghostty import ffi, lib
@@ -88,6 +88,26 @@ class Terminal:
         """The scrollback and the screen, with soft wraps joined and without trailing spaces."""
         with self._changed:
             return self._emulator.contents()
+
+    def line(self) -> str:
+        """The row that the cursor is on, without trailing spaces."""
+        with self._changed:
+            rows, row = self._emulator.text().split("\n"), self._emulator.cursor[1]
+            return rows[row] if row < len(rows) else ""
+
+    def styles(self) -> list[list[dict[str, Any]]]:
+        """The style of each cell on the screen, row by row."""
+        with self._changed:
+            cols, rows = self._emulator.size
+            return [[self._emulator.style(x, y) for x in range(cols)] for y in range(rows)]
+
+    def wait_for_line(self, ending: str, timeout: float = 60) -> None:
+        """Wait until the cursor's row ends in this."""
+        __tracebackhide__ = True
+        with self._changed:
+            self._changed.wait_for(lambda: self.line().endswith(ending) or self._ended, timeout)
+            if not self.line().endswith(ending):
+                raise self._failure(f"the line is {self.line()!r}, and does not end in {ending!r}")
 
     def type(self, text: str) -> None:
         assert not self._hung_up, "the terminal was hung up"
