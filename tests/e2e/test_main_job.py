@@ -31,7 +31,7 @@ def test_a_build_wakes_the_agent_and_leaves_a_half_typed_line_alone(home, model,
 
         (home.work / "go").touch()
         terminal.wait_for("The suite is over.")
-        until(lambda: terminal.screen().rstrip().endswith("\nbide> half a li"), "the half line to be back")
+        until(lambda: terminal.line() == "bide> half a li", "the half line to be back")
         assert "🔔" in terminal.contents()
         wake = model.requests[2].last
         assert f"exited with code {code}" in wake

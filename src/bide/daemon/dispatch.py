@@ -14,7 +14,7 @@ from bide.daemon.operations import OPERATIONS, Request, arguments, operation
 from bide.daemon.server import Connection
 from bide.tools.call import Result
 
-_AREAS = ("agent", "cluster", "hosts", "jobs", "nodes", "policy", "sessions", "transfer", "wakes")
+_AREAS = ("agent", "cluster", "hosts", "jobs", "nodes", "policy", "prompt", "sessions", "transfer", "wakes")
 _REGISTERED = [import_module(f"bide.daemon.ops_{area}") for area in _AREAS]
 _IDENTITY = {"protocol": PROTOCOL, "version": VERSION, "build": build(), "installation": installation()}
 
