@@ -38,6 +38,8 @@ class Conversation(Struct, kw_only=True):
     told: tuple[Told, ...] = ()
     told_ids: tuple[str, ...] = ()  # the latest, so that a repeated request adds nothing
     parks: tuple[str, ...] = ()  # the tokens of those whose wakes it may still be owed
+    machine: str | None = None  # in a cluster, the only one on which it may take a step
+    revision: int = 0
 
     @property
     def owner(self) -> str:

@@ -43,6 +43,13 @@ class Conversations:
         prefix = prefix.removeprefix(AGENT_PREFIX)
         return only_match(self._table.matching(prefix), "conversation", prefix, "`bide agent --list` shows them.")
 
+    def find_here(self, prefix: str) -> Conversation:
+        """For its runner. A lock keeps out other runners on this machine, and this keeps out other machines."""
+        found = self.find(prefix)
+        if not self._store.peers.here(found.machine):
+            raise Refusal(f"conversation {found.id} has gone on elsewhere, on machine {found.machine}. Open it again.")
+        return found
+
     def choose_model(self, named: str | None, place: Place, settings: Settings) -> str:
         return choose_model(named, place.env, settings.agent.model)
 
@@ -68,6 +75,7 @@ class Conversations:
             yes=yes,
             mode=mode or self._jobs.settings.last_good(place.env).agent.mode,
             max_turns=max_turns,
+            machine=self._store.peers.machine,
         )
         self._table.put(conversation)
         return conversation
@@ -191,6 +199,8 @@ class Conversations:
             case "idle" | "parked" if self.wakes(conversation):
                 return at
             case "parked" if not ((job := self._park(conversation.awaiting)) and job.pending):
+                if self.wakes(conversation):
+                    return at  # another machine ended the park between the two looks
                 self.write(conversation, [], "stopped", reason="its park was cancelled")
             case "idle" | "parked":
                 return inbox.next_release(conversation.owner)
@@ -217,6 +227,7 @@ class Conversations:
             "model": conversation.model,
             "mode": conversation.mode,
             "cwd": conversation.cwd,
+            "machine": conversation.machine,
             "yes": conversation.yes,
             "maxTurns": conversation.max_turns,
             "state": conversation.state,

@@ -49,6 +49,9 @@ async def adopt(request: Request, id: str, model: str | None, yes: bool) -> View
     """A person has taken it up again, so later headless runs use their environment, with its key."""
     app = request.app
     found = app.conversations.find(id)
+    if app.store.peers.adopt(found) and found.state == "running":
+        # A call that its old machine had begun cannot be found from here, and must not be made again.
+        found.state, found.reason = "stopped", "its machine went away in mid-step"
     found.sealed = app.sealer.seal(request.caller.place)
     found.model, found.yes = model or found.model, yes or found.yes
     found.attempts, found.retry_at = 0, 0.0
@@ -106,7 +109,7 @@ async def write(
 ) -> View:
     """Nothing is written if the step rests on news that is out of date. The runner then looks again."""
     app = request.app
-    found = app.conversations.find(id)
+    found = app.conversations.find_here(id)
     if found.length == seq:
         if (unless_told and found.told) or app.conversations.changed(taken or {}):
             return app.conversations.view(found)
@@ -135,7 +138,7 @@ async def stop(request: Request, id: str) -> View:
 @operation("conversation.set_back")
 async def set_back(request: Request, id: str, reason: str, tries: int, unattended: bool = False) -> View:
     app = request.app
-    found = app.conversations.find(id)
+    found = app.conversations.find_here(id)
     app.conversations.set_back(found, reason, tries)
     if unattended and found.state == "stopped":
         app.runners.call_for_person(found)

@@ -4,6 +4,7 @@ import asyncio
 import os
 import subprocess
 import sys
+from contextlib import suppress
 
 from bide.core.caller import Place
 from bide.core.conversations import Conversation
@@ -14,7 +15,7 @@ from bide.core.tasks import Tasks
 from bide.core.wakes import Wake
 from bide.daemon.conversations import Conversations
 from bide.schedule.jobs import Jobs
-from bide.store.database import StoreError
+from bide.store.database import Passing, StoreError
 from bide.wakes import desktop
 
 _LOOK_AGAIN = 0.5  # nothing announces that a lock has been freed
@@ -60,10 +61,11 @@ class Runners:
             pass  # the inbox and `bide approvals` still show it
 
     async def _tend(self, conversation_id: str) -> None:
-        clock, table = self._jobs.clock, self._jobs.store.conversations
+        """This ends if a shared store is lost. When that is back, every conversation with work is poked."""
+        clock, table, here = self._jobs.clock, self._jobs.store.conversations, self._jobs.store.peers.here
         try:
-            with self._conversations.changes.listen(conversation_id) as changed:
-                while conversation := table.get(conversation_id):
+            with self._conversations.changes.listen(conversation_id) as changed, suppress(Passing):
+                while (conversation := table.get(conversation_id)) and here(conversation.machine):
                     try:
                         if (due := self._conversations.ready_at(conversation)) is None:
                             return
@@ -97,6 +99,8 @@ class Runners:
                 return
             failure = f"its runner died (status {runner.returncode}); see {self._paths.log}"
         conversation = self._conversations.find(conversation.id)
+        if not self._jobs.store.peers.here(conversation.machine):
+            return
         self._conversations.set_back(conversation, failure, _CRASHES)
         if conversation.state == "stopped":
             self.call_for_person(conversation)

@@ -2,19 +2,22 @@
 
 from bide.core import codec
 from bide.core.conversations import Conversation
-from bide.store.database import Database, prefix_range
+from bide.store.database import prefix_range
+from bide.store.sql import Sql
 
 
 class ConversationTable:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Sql) -> None:
         self._db = db
 
     def put(self, c: Conversation) -> None:
-        self._db.write(
-            """INSERT INTO conversations VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
-               state = excluded.state, updated_at = excluded.updated_at, doc = excluded.doc""",
-            *(c.id, c.state, c.updated_at, codec.encode(c)),
-        )
+        with self._db.transaction():
+            self._db.revise("conversations", c)
+            self._db.write(
+                """INSERT INTO conversations VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
+                   state = excluded.state, updated_at = excluded.updated_at, doc = excluded.doc""",
+                *(c.id, c.state, c.updated_at, codec.encode(c)),
+            )
 
     def delete(self, conversation_id: str) -> None:
         self._db.write("DELETE FROM conversations WHERE id = ?", conversation_id, durable=False)
