@@ -41,16 +41,16 @@ def test_the_model_is_checked_for_its_key_and_never_called(home, model):
     assert "problem: anthropic:x needs ANTHROPIC_API_KEY" in examine(home, {"BIDE_MODEL": "anthropic:x"})["model"]
 
 
-def test_a_damaged_database_is_named_though_the_daemon_cannot_start(home):
+def test_a_damaged_database_is_named_and_left_for_repair(home):
     home.json("daemon", "start")
     home.json("daemon", "stop")
     Path(home.paths.database).write_text("not a database" * 100)
     found = examine(home)
     assert "is damaged" in found["database"]
-    assert found["daemon"].startswith("problem")
-    assert found["command"].startswith("skipped")
-    for path in Path(home.paths.state).glob("bide.db*"):
-        path.unlink()
+    assert found["daemon"].startswith("skipped") and not home.daemon_pid()
+    assert home.json("daemon", "repair")["rebuilt"]
+    assert "warning: bide's database was damaged" in examine(home)["database"]
+    shutil.rmtree(*Path(home.paths.state).glob("damaged-*"))
     assert examine(home).keys() == {"service", "model"}
 
 

@@ -75,7 +75,7 @@ def test_a_crash_while_the_first_store_is_made_is_not_noticed(home):
 
 
 def test_a_store_whose_installation_has_gone_is_upgraded_without_asking(store, later, tmp_path):
-    query(store, f"UPDATE meta SET value = '{tmp_path / 'other'}'")
+    query(store, f"UPDATE meta SET value = '{tmp_path / 'other'}' WHERE name = 'installation'")
     (tmp_path / "other").mkdir()
     with pytest.raises(StoreError, match="--take-over"):
         open_database(store, migrations=later)
@@ -83,31 +83,19 @@ def test_a_store_whose_installation_has_gone_is_upgraded_without_asking(store, l
     open_database(store, migrations=later).close()
 
 
-def overwrite(path, start):
-    data = path.read_bytes()
-    path.write_bytes(data[:start].ljust(len(data), b"\xa5"))
-
-
-@pytest.mark.parametrize(
-    ("spoil", "cause"),
-    [
-        (lambda path: query(path, "PRAGMA user_version = 999"), "Upgrade bide"),
-        (lambda path: query(path, "PRAGMA user_version = 0"), "is damaged"),
-        (lambda path: overwrite(path, 0), "is damaged"),
-        (lambda path: overwrite(path, path.stat().st_size - 4096), "is damaged"),
-        (lambda path: path.write_bytes(path.read_bytes()[:10_000]), "is damaged"),
-    ],
-    ids=["newer", "foreign", "not-sqlite", "one-bad-page", "cut-short"],
-)
-def test_a_store_that_cannot_be_used_gives_one_line_and_is_left_untouched(home, spoil, cause):
+def test_a_store_from_a_newer_bide_gives_one_line_and_is_left_untouched(home):
     session = home.start("echo precious")
     home.ended(session)
     home.run("daemon", "stop")
     path = Path(home.paths.database)
-    spoil(path)
-    before = path.read_bytes()
-    done = home.run("process", "list")
-    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
-    assert str(path) in done.stderr and cause in done.stderr
-    assert path.read_bytes() == before
+    # It dies with the change still in its log, which closing a connection would fold into the file.
+    newer = "import os, sqlite3, sys; (c := sqlite3.connect(sys.argv[1])).execute(sys.argv[2]); os._exit(0)"
+    subprocess.run([sys.executable, "-c", newer, path, "PRAGMA user_version = 999"], check=True)
+    files = [path, Path(f"{path}-wal")]
+    before = [file.read_bytes() for file in files]
+    for command in (("process", "list"), ("daemon", "repair"), ("daemon", "start", "--take-over")):
+        done = home.run(*command)
+        assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+        assert str(path) in done.stderr and "Upgrade bide" in done.stderr
+    assert [file.read_bytes() for file in files] == before
     assert Path(home.paths.session(session)).exists()

@@ -14,7 +14,7 @@ from bide.client.launch import daemon_command, daemon_env, start_daemon, stop_da
 from bide.client.sync import Client
 from bide.core.cleaning import visible
 from bide.core.errors import BideError, Refusal
-from bide.core.locks import is_locked
+from bide.core.locks import is_locked, try_lock
 from bide.core.paths import Paths, make_private
 from bide.core.times import parse_duration
 from bide.core.version import PROTOCOL, VERSION, installation
@@ -28,6 +28,7 @@ actions:
   start      any other command would start it too
   stop       commands keep running, and parks fire when it next starts
   drain      wait until no command is running
+  repair     read the whole database, and rebuild it if it is damaged
   install    have systemd or launchd run it, so that parks fire after a reboot
   uninstall  go back to starting it on demand
   run        stay in the foreground, for a service manager"""
@@ -36,12 +37,12 @@ _START_SECONDS = 60.0
 
 def define_daemon(parser: ArgumentParser) -> None:
     parser.epilog = _ACTIONS_HELP
-    actions = ("status", "start", "stop", "drain", "install", "uninstall", "run")
+    actions = ("status", "start", "stop", "drain", "repair", "install", "uninstall", "run")
     parser.add_argument("action", metavar="ACTION", nargs="?", choices=actions, default="status")
     parser.add_argument(
         "--take-over",
         action="store_true",
-        help="start, install: replace another installation's daemon and upgrade its state",
+        help="start, install, repair: replace another installation's daemon and upgrade its state",
     )
     parser.add_argument("--timeout", metavar="DURATION", help="drain: give up after this long, and exit 124")
 
@@ -55,6 +56,10 @@ def run_daemon(args: Namespace) -> int:
     if args.action in ("install", "uninstall"):
         view, text = _install(client, args.take_over) if args.action == "install" else _uninstall(client.paths)
         emit(args, view, visible(text))
+        return 0
+    if args.action == "repair":
+        notice = _repair(client.paths, args.take_over)
+        emit(args, {"rebuilt": bool(notice), "notice": notice}, visible(notice or "The database is sound."))
         return 0
     if args.action == "stop":
         stopped = _stop(client.paths)
@@ -105,6 +110,23 @@ def _stop(paths: Paths) -> bool:
 
         service.stop(paths)  # a daemon that had just crashed, or had to be killed, is about to be restarted
     return stopped
+
+
+def _repair(paths: Paths, take_over: bool) -> str | None:
+    from bide.daemon import checkup
+
+    if not checkup.database_fault(paths):
+        return None
+    with _no_other_starts(paths):
+        _stop(paths)
+        if (lock := try_lock(paths.daemon_lock)) is None:
+            raise BideError("a daemon is still running. Stop whatever restarts it, and try again.")
+        try:
+            notice = checkup.repair(paths, take_over=take_over)
+        finally:
+            os.close(lock)
+    start_daemon(paths)[0].close()
+    return notice
 
 
 def _install(client: Client, take_over: bool) -> tuple[View, str]:

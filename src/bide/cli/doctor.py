@@ -18,6 +18,7 @@ from bide.cli.show import client_for, emit, seconds_until
 from bide.client.connect import connect
 from bide.client.sync import Client
 from bide.core.cleaning import visible
+from bide.core.damage import kept_aside
 from bide.core.errors import BideError, shown
 from bide.core.limits import DAY, MIB
 from bide.core.style import Style, paint
@@ -147,6 +148,8 @@ def _database(client: Client) -> Findings:
         yield Finding("problem", *fault)
     else:
         yield Finding("ok", "It is sound." if os.path.exists(client.paths.database) else "None has been made yet.")
+    for folder, notice in kept_aside(client.paths).items():
+        yield Finding("warning", notice, f"When you no longer need it, run: rm -r {shlex.quote(folder)}")
 
 
 def _daemon(client: Client) -> Findings:
@@ -267,7 +270,8 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-# In order, each with the checks that must pass first. The key comes before the daemon, which would make a new one.
+# In order, each with the checks that must pass first. The key comes before the daemon, which would make a new one,
+# and so does the database, which it would rebuild.
 _CHECKS: list[tuple[str, Callable[[Client], Findings], tuple[str, ...]]] = [
     ("python", _python, ()),
     ("libraries", _libraries, ()),
@@ -276,9 +280,9 @@ _CHECKS: list[tuple[str, Callable[[Client], Findings], tuple[str, ...]]] = [
     ("settings", _settings, ()),
     ("key", _key, ()),
     ("database", _database, ()),
-    ("daemon", _daemon, ()),
+    ("daemon", _daemon, ("database",)),
     ("command", _command, ("daemon", "settings")),
-    ("service", _service, ()),
+    ("service", _service, ("database",)),
     ("wakes", _wakes, ("daemon",)),
     ("jobs", _jobs, ("daemon",)),
     ("approvals", _approvals, ("daemon",)),

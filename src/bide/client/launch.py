@@ -12,12 +12,13 @@ from contextlib import suppress
 from typing import Any
 
 from bide.client.connect import greet, outdated, read_line
+from bide.core.damage import kept_aside
 from bide.core.errors import DaemonError
 from bide.core.locks import is_locked
 from bide.core.paths import Paths, make_private, short_path
 
 _START_SECONDS, _STOP_SECONDS = 60.0, 10.0
-_STARTING = "starting the daemon"
+_STARTING, _CANNOT_START = "starting the daemon", "cannot start: "
 # All that the daemon needs. The rest of this caller's environment, secrets and all, is none of its business.
 _KEPT = ("HOME", "PATH", "LANG", "TMPDIR", "USER", "LOGNAME", "LD_LIBRARY_PATH")
 _KEPT_PREFIXES = ("XDG_", "LC_", "PYTHON", "BIDE_TEST_")
@@ -37,7 +38,13 @@ def start_daemon(paths: Paths, *, take_over: bool = False) -> tuple[socket.socke
                         return found
                     found[0].close()
                     stop_daemon(paths)
-                return _launch(paths, take_over)
+                known = kept_aside(paths)
+                found = _launch(paths, take_over)
+                if notices := [notice for folder, notice in kept_aside(paths).items() if folder not in known]:
+                    import logging
+
+                    logging.getLogger("bide").warning("%s", notices[-1])  # to stderr, unless the program says otherwise
+                return found
             finally:
                 fcntl.flock(lock, fcntl.LOCK_UN)  # closing is not enough, if another thread has forked meanwhile
     except OSError as error:
@@ -111,8 +118,12 @@ def _complaint(paths: Paths) -> str:
     """What a daemon that exited had to say. One that was killed, or found another running, has no complaint."""
     with open(paths.log, "rb") as log:
         log.seek(max(os.fstat(log.fileno()).st_size - 4096, 0))
-        last = log.read().decode(errors="replace").rstrip().rpartition("\n")[2]
-    return "" if last == _STARTING or last[:4].isdigit() else last
+        since = log.read().decode(errors="replace").rpartition(f"{_STARTING}\n")[2]
+    # Headless runners write here too, so any other last line may be theirs.
+    if _CANNOT_START in since:
+        return since.rpartition(_CANNOT_START)[2].partition("\n")[0]
+    last = since.rstrip().rpartition("\n")[2]
+    return last if "Traceback" in since or last.startswith((sys.executable, "sh:", "bide:", "Fatal Python")) else ""
 
 
 def _start_service(paths: Paths) -> bool:

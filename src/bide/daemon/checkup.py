@@ -4,13 +4,24 @@ import os
 
 from bide.core.paths import Paths
 from bide.policy.sealing import Sealer, SealError
-from bide.store import health
+from bide.store import health, salvage
+from bide.store.migrate import Damaged, finish_rebuild
 
 Fault = tuple[str, str]  # what is wrong, and how to mend it
 
 
 def database_fault(paths: Paths) -> Fault | None:
-    return health.fault(paths.database) if os.path.exists(paths.database) else None
+    return health.fault(paths.database)
+
+
+def repair(paths: Paths, *, take_over: bool = False) -> str | None:
+    """Rebuild the database if it is damaged, and say what came of it. The caller holds the daemon's lock."""
+    finish_rebuild(paths.database)
+    try:
+        health.examine(paths.database)
+    except Damaged as damage:
+        return salvage.rebuild(paths.database, damage.cause, take_over=take_over)
+    return None
 
 
 def key_fault(paths: Paths) -> Fault | None:

@@ -43,18 +43,24 @@ def run(paths: Paths, *, take_over: bool) -> int:
     try:
         asyncio.run(_serve(paths, lock, _raise_file_limit(), take_over))
     except (BideError, OSError) as error:
-        print(error, file=sys.stderr)  # the client that started this shows the log's last line
+        print(f"cannot start: {error}", file=sys.stderr)  # the client that started this shows it
         return 1
     return 0
 
 
 async def _serve(paths: Paths, lock: int, file_limit: int, take_over: bool) -> None:
-    app = App(paths, Clock(), file_limit=file_limit, take_over=take_over)
-    loop = asyncio.get_running_loop()
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, app.stopping.set)
-    await app.start()
+    try:
+        app = await _start(paths, file_limit, take_over)
+    except Exception:
+        # Damage may show as any error. If there is none, the error stands.
+        from bide.daemon.checkup import repair
+
+        if not (notice := repair(paths, take_over=take_over)):
+            raise
+        log.warning("%s", notice)
+        app = await _start(paths, file_limit, take_over)
+    loop = asyncio.get_running_loop()
     connections = Tasks()
     server = await loop.create_unix_server(
         lambda: Connection(partial(_answer, app), connections), sock=_listen(paths.socket), backlog=1024
@@ -71,6 +77,18 @@ async def _serve(paths: Paths, lock: int, file_limit: int, take_over: bool) -> N
         server.close()
         await connections.stop()
         await app.stop()
+
+
+async def _start(paths: Paths, file_limit: int, take_over: bool) -> App:
+    app = App(paths, Clock(), file_limit=file_limit, take_over=take_over)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, app.stopping.set)
+    try:
+        await app.start()
+    except Exception:
+        await app.stop()
+        raise
+    return app
 
 
 async def _answer(app: App, message: Any, connection: Connection) -> dict[str, Any]:
