@@ -47,7 +47,7 @@ def test_git_rebase_reorders_commits(home):
     need("git")
     subprocess.run(["sh", "-ec", script], cwd=home.work, env=home.env, check=True)
     home.env["EDITOR"] = f"{need('vim')} -u NONE -i NONE"
-    session = home.start("git rebase -i HEAD~2", pty=True)
+    session = home.start("git rebase -i HEAD~2", pty=True, cols=300)  # vim stops for Enter if the path does not fit
     assert on_screen(home, session, "# Rebase").startswith("pick ")
     keys(home, session, "Enter", literal="ddp:wq")
     assert home.ended(session)["exitCode"] == 0

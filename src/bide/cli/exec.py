@@ -41,6 +41,9 @@ def define_exec(parser: ArgumentParser) -> None:
     parser.add_argument("--rows", metavar="N", help="the terminal's height")
     parser.add_argument("-i", "--stdin", action="store_true", default=None, help="pass this input on to it")
     parser.add_argument("--title", help="a label for listings")
+    parser.add_argument("--host", help="gateway (this machine), sandbox or node")
+    parser.add_argument("--node", metavar="NAME", help="run it on this node")
+    parser.add_argument("--elevated", action="store_true", help="leave the sandbox, if the settings allow that")
     parser.set_defaults(parse=_parse)
 
 
@@ -68,7 +71,9 @@ def _parse(parser: ArgumentParser, argv: list[str]) -> Namespace:
 def run_exec(args: Namespace) -> int:
     client = client_for(args)
     names = ("command", "yield_ms", "timeout", "workdir", "pty", "cols", "rows", "stdin", "title", "background")
-    fields = {name: getattr(args, name) for name in names} | {"env": pairs(args.env, "=", "--env")}
+    fields = {name: getattr(args, name) for name in (*names, "host", "node", "elevated")} | {
+        "env": pairs(args.env, "=", "--env")
+    }
     if args.background:
         return _start(client, args, "tool", {"name": "exec", "args": fields})
     window = None

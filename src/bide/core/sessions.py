@@ -32,9 +32,12 @@ class SessionRow(Struct, kw_only=True, omit_defaults=True):
     cap: int
     keep_seconds: float
     notify: Literal["always", "unless-silent", "never"]
+    host: str = "gateway"  # or "sandbox", or "node:NAME"
     title: str | None = None
     cols: int = 0  # the width that its terminal started with; 0 on pipes
     desktop: dict[str, str] | None = None  # what a desktop notification needs of the caller's environment
+    secrets: str = ""  # sealed: the values to mask in its output
+    typed: str = ""  # sealed: the part of a shell command that has been written to it so far
     held: bool = True  # a holder may be alive
     removed: bool = False
     cursor: int = 0  # polls have shown the output before this offset

@@ -122,6 +122,7 @@ class HostWakes:
             key=_key(wake),
             owner=wake.owner,
             role="internal",
+            host="gateway",  # the agent host has its own sandbox, and needs its home and the network
             command=command,
             place=Place(route.place.cwd, env, route.place.umask),
             settings=self._settings.last_good(env),

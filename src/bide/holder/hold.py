@@ -14,6 +14,7 @@ from contextlib import suppress
 
 from . import record as records
 from . import spawn, tree_posix
+from .enclosure import Enclosure
 from .feeder import Feeder, Unsendable
 from .log import LogWriter
 from .peer import Message, Peer
@@ -42,6 +43,7 @@ class Hold:
         self._signals = signals
         self._peers = [home]
         self._tree = Tree(child.pid)
+        self._enclosure = child.enclosure
         self._log = LogWriter(spec["folder"], spec["cap"], record, self._save)
         self._feeder = Feeder(child.input, child.terminal)
         self._streams = [fd for fd in (child.output, child.errors) if fd >= 0]
@@ -72,7 +74,10 @@ class Hold:
         self._announce()
         while not self.record["exit"] or self.record["leftovers"]:
             self._peers = [peer for peer in self._peers if not peer.closed]
-            readers: list[int | Peer | socket.socket] = [self._signals, listener, *self._streams, *self._peers]
+            readers: list[int | Peer | socket.socket | Enclosure] = [self._signals, listener, *self._streams]
+            readers += self._peers
+            if self._enclosure and self._enclosure.open:
+                readers.append(self._enclosure)
             writers: list[int | Peer] = [peer for peer in self._peers if peer.unsent]
             if self._feeder.pending:
                 writers.append(self._feeder.fd)
@@ -86,6 +91,8 @@ class Hold:
                     source.receive()
                 elif isinstance(source, socket.socket):
                     self._peers.append(Peer(source.accept()[0]))
+                elif isinstance(source, Enclosure):
+                    self._reap()
                 elif source in self._streams:
                     self._read(source)
             if self._signals in readable:
@@ -103,12 +110,18 @@ class Hold:
     def close(self) -> list[Peer]:
         self._log.close()
         self._feeder.close()
+        if self._enclosure:
+            self._enclosure.close()
         for fd in {self._child.output, self._child.errors, self._child.terminal} - {-1}:
             os.close(fd)
         return self._peers
 
     def _after(self, seconds: float, action: Callable[[], None]) -> None:
         self._timers[action] = time.monotonic() + seconds
+
+    def _pids(self, *, thorough: bool = True) -> list[int]:
+        pids = self._tree.pids(thorough=thorough)
+        return [pid for pid in pids if pid not in self._enclosure.frame] if self._enclosure else pids
 
     def _save(self) -> None:
         with suppress(OSError):  # a copy-on-write disk can be too full even for this; the daemon is still told
@@ -173,7 +186,7 @@ class Hold:
     def _sample(self) -> str:
         if self._feeder.pending:
             return "busy"
-        return self._tree.reading(self._tree.pids(thorough=False), self._feeder.source)
+        return self._tree.reading(self._pids(thorough=False), self._feeder.source)
 
     def _check_input(self) -> None:
         if not self.record["stdin"]:
@@ -214,7 +227,7 @@ class Hold:
     # Ending
 
     def _signal_tree(self, number: int) -> None:
-        pids = self._tree.pids()
+        pids = self._tree.pids() if number == signal.SIGKILL else self._pids()
         groups = {}
         for pid in pids:
             with suppress(OSError):
@@ -256,13 +269,21 @@ class Hold:
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
                 if reaped[0] == self._child.pid and not self._ended:
                     self._ended = (reaped[1], time.time())
+        if self._enclosure:
+            self._enclosure.listen()
+            if self._enclosure.status is not None and not self._ended:
+                self._ended = (self._enclosure.status, time.time())
         if not self._ended:
             return
         alive = self._tree.alive()
         if alive and self._may_linger():
             self._after(_SETTLE, self._reap)
             return
-        leftovers = max(len(self._tree.pids()), 1) if alive else 0
+        leftovers = len(self._pids()) if alive else 0
+        if alive and self._enclosure and not leftovers:
+            self._after(_SETTLE, self._reap)  # the empty sandbox is being taken down
+            return
+        leftovers = max(leftovers, alive)
         if alive and not self._tree.exits_are_signalled:
             self._after(1.0, self._reap)
         if self.record["exit"] and leftovers == self.record["leftovers"]:
@@ -288,40 +309,38 @@ class Hold:
 
     def _answer(self, peer: Peer, request: Message) -> None:
         reply: Message = {"id": request.get("id"), "state": self.record}
+        op = request.get("op")
         try:
-            match request.get("op"):
-                case "status":
-                    if self.record["stdin"] and not self._suspect:
-                        self._check_input()
-                case "watch":
-                    self._watchers.append((peer, request))
-                    return
-                case "write":
-                    self._write(request)
-                case "reply" if request["upTo"] > self.record["answered"]:
+            if op == "status":
+                if self.record["stdin"] and not self._suspect:
+                    self._check_input()
+            elif op == "watch":
+                self._watchers.append((peer, request))
+                return
+            elif op == "write":
+                self._write(request)
+            elif op == "reply":
+                if request["upTo"] > self.record["answered"]:
                     self.record["answered"] = request["upTo"]
                     self._feeder.send(binascii.a2b_base64(request["data"]), checked=False)
                     self._touch()
-                case "reply":
-                    pass
-                case "resize":
-                    spawn.set_size(self._child.terminal, request["cols"], request["rows"])
-                    size = [self.record["size"], request["cols"], request["rows"]]
-                    self.record["sizes"] = [*self.record["sizes"][-15:], size]
-                    self._save()
-                case "signal" if not self._ended:
+            elif op == "resize":
+                spawn.set_size(self._child.terminal, request["cols"], request["rows"])
+                size = [self.record["size"], request["cols"], request["rows"]]
+                self.record["sizes"] = [*self.record["sizes"][-15:], size]
+                self._save()
+            elif op == "signal":
+                if not self._ended:
                     os.killpg(self._child.pid, request["signal"])
-                case "signal":
-                    pass
-                case "kill":
-                    self._kill(request["signal"], "kill")
-                    self._reap()
-                case "launch":
-                    with self._tree.letting_go():
-                        argv = request["argv"]
-                        os.waitpid(os.posix_spawn(argv[0], argv, request["env"], setsid=True), 0)
-                case unknown:
-                    reply["error"] = f"its holder is from an older bide, which has no {unknown}"
+            elif op == "kill":
+                self._kill(request["signal"], "kill")
+                self._reap()
+            elif op == "launch":
+                with self._tree.letting_go():
+                    argv = request["argv"]
+                    os.waitpid(os.posix_spawn(argv[0], argv, request["env"], setsid=True), 0)
+            else:
+                reply["error"] = f"its holder is from an older bide, which has no {op}"
         except (Unsendable, OSError) as error:
             reply["error"] = str(error)
         self.record["unsent"] = len(self._feeder.pending)

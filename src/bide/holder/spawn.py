@@ -7,6 +7,8 @@ import struct
 import termios
 from typing import NamedTuple, NotRequired, TypedDict
 
+from .enclosure import Enclosure, Sandbox
+
 _SIGNALS = [int(s) for s in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}]
 # The only signals that a holder ignores or handles, once `reset_signals` has run.
 _CHANGED = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGCHLD, signal.SIGTERM)
@@ -24,6 +26,7 @@ class Spec(TypedDict):
     pty: NotRequired[list[int]]  # [cols, rows]
     feed: NotRequired[str]  # the whole of its input
     splitStderr: NotRequired[bool]
+    sandbox: NotRequired[Sandbox]
 
 
 class Child(NamedTuple):
@@ -34,6 +37,7 @@ class Child(NamedTuple):
     errors: int
     input: int
     terminal: int
+    enclosure: "Enclosure | None" = None
 
 
 def reset_signals() -> None:
@@ -68,6 +72,9 @@ def _on_pipes(spec: Spec) -> Child:
     stdin, input_ = os.pipe() if spec["stdin"] else (0, -1)  # the holder's own input is the null device
     actions = [(os.POSIX_SPAWN_DUP2, fd, n) for n, fd in enumerate((stdin, stdout, stderr)) if fd]
     try:
+        if "sandbox" in spec:
+            enclosure = Enclosure(spec["sandbox"], spec, (stdin, stdout, stderr), -1)
+            return Child(enclosure.pid, output, errors, input_, -1, enclosure)
         pid = os.posix_spawn(
             spec["argv"][0], spec["argv"], spec["env"], file_actions=actions, setsid=True, setsigdef=_CHANGED
         )
@@ -87,6 +94,16 @@ def _in_terminal(spec: Spec) -> Child:
     attributes = termios.tcgetattr(terminal)
     attributes[0] |= 0x4000  # IUTF8 on Linux and macOS: backspace erases a whole character
     termios.tcsetattr(terminal, termios.TCSANOW, attributes)
+    if "sandbox" in spec:
+        try:
+            enclosure = Enclosure(
+                spec["sandbox"], spec, (terminal if spec["stdin"] else 0, terminal, terminal), terminal
+            )
+        except OSError:
+            os.close(master)
+            os.close(terminal)
+            raise
+        return Child(enclosure.pid, master, -1, os.dup(master), terminal, enclosure)
     started, starting = os.pipe()
     pid = os.fork()
     if not pid:
@@ -94,7 +111,10 @@ def _in_terminal(spec: Spec) -> Child:
             signal.set_wakeup_fd(-1)
             for number in _CHANGED:
                 signal.signal(number, signal.SIG_DFL)
-            os.login_tty(terminal)
+            os.setsid()
+            fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)  # os.login_tty is too new for some nodes
+            for fd in range(3):
+                os.dup2(terminal, fd)
             if not spec["stdin"]:
                 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             os.execve(spec["argv"][0], spec["argv"], spec["env"])

@@ -15,11 +15,13 @@ from msgspec.structs import replace
 
 from bide.core import limits, matchers
 from bide.core.approvals import Subject
+from bide.core.caller import Place
 from bide.core.cleaning import clean
 from bide.core.clock import Clock
 from bide.core.errors import Refusal, shown
-from bide.core.jobs import Command, File, Job, Polled, Port, Secrets, Url, Watch
+from bide.core.jobs import Command, File, Job, Polled, Port, Request, Secrets, Url, Watch
 from bide.core.matchers import Observation
+from bide.core.sandbox import View, require_network
 from bide.core.settings import Settings
 from bide.core.settings_file import SettingsFile
 from bide.core.times import span
@@ -75,7 +77,7 @@ class Prober:
             case Port():
                 return await self._port(watch, condition)
             case File():
-                return await self._file(watch, condition)
+                return await self._file(job, index, watch, condition)
         raise TypeError(condition)
 
     def stop(self, job: Job, indexes: Iterable[int]) -> None:
@@ -105,14 +107,16 @@ class Prober:
         return self._sealer.unseal(job.sealed, Secrets)
 
     async def _url(self, job: Job, index: int, watch: Watch, condition: Url) -> Sighting:
-        request = self._secrets(job).requests[index]
+        sealed = self._secrets(job)
+        request, cwd = sealed.requests[index], sealed.place.cwd
         settings = self._settings.last_good({})
-        await _refuse_denied_url(request.url, settings)
+        require_network(settings, "for_url")
+        await _refuse_denied_url(request.url, cwd, settings)
         secrets = {*url_secrets(request.url), *named_secrets(request.headers), *request.filled}
         terms = matchers.status_terms([*condition.success_when, *condition.fail_when])
 
         async def may_follow(status: int, target: str) -> bool:
-            await _refuse_denied_url(target, settings)
+            await _refuse_denied_url(target, cwd, settings)
             return not any(term.holds(Observation("", status=status)) for term in terms)
 
         async with self._http.turn(request.url):
@@ -141,7 +145,11 @@ class Prober:
     async def _command(self, job: Job, index: int, watch: Watch, condition: Command) -> Sighting:
         secrets = self._secrets(job)
         env, settings = secrets.requests[index].env, self._settings.last_good(secrets.place.env)
-        await refuse_if_denied(Subject(kind="command", text=condition.command, env=env, repeats=True), settings)
+        host = condition.host or settings.tools.local_host
+        subject = Subject(kind="command", text=condition.command, cwd=condition.cwd, env=env, host=host, repeats=True)
+        await refuse_if_denied(subject, settings)
+        if settings.tools.sandboxed and host != "sandbox":
+            raise Refusal(f"it runs on {host}, outside the sandbox, which has since been enabled")
         if not os.path.isdir(condition.cwd):
             raise Refusal(f"its directory {condition.cwd} is gone")
         async with self._new_commands:
@@ -153,6 +161,8 @@ class Prober:
                     role="internal",
                     command=condition.command,
                     place=replace(secrets.place, cwd=condition.cwd),
+                    host=host,
+                    project=condition.project or secrets.place.cwd or "/",
                     env=env,
                     settings=settings,
                     timeout=self._time_allowed(watch),
@@ -169,6 +179,8 @@ class Prober:
             await self._sessions.kill(session)
         self._sessions.discard(session)
         started, hidden = session.row.started_at, named_secrets(secrets.place.env | env)
+        if ending.failure == "spawn" and host == "sandbox":
+            raise Refusal(ending.detail)  # no later probe would fare better
         if ending.code is None or ending.failure == "timeout" or ending.status == "killed":
             return Sighting(f"the command {report.verdict(session)}", started, hung=ending.failure == "timeout")
         line = f"exit {ending.code}" + (" (output cut at the first 1 MiB)" if cut else "")
@@ -177,6 +189,7 @@ class Prober:
         return Sighting(line, started, observation, remark=errors and f"stderr: {errors}", secrets=hidden)
 
     async def _port(self, watch: Watch, condition: Port) -> Sighting:
+        require_network(self._settings.last_good({}), "for_port")
         started, address = self._clock.now(), f"{condition.host}:{condition.port}"
         server = f"tcp://{quote(condition.host, safe='')}:{condition.port}"
         try:
@@ -191,11 +204,15 @@ class Prober:
         transport.close()
         return Sighting(f"{address} is open", started, Observation("", exit=0))
 
-    async def _file(self, watch: Watch, condition: File) -> Sighting:
-        started = self._clock.now()
+    async def _file(self, job: Job, index: int, watch: Watch, condition: File) -> Sighting:
+        started, settings, view = self._clock.now(), self._settings.last_good({}), None
+        if settings.tools.sandboxed:
+            secrets = self._secrets(job) if job.sealed else Secrets(Place("", {}, 0))
+            env = secrets.requests.get(index, Request()).env
+            view = View(self._sessions.paths, settings, secrets.place.cwd, env)
         try:
             async with asyncio.timeout(self._time_allowed(watch)):
-                return await asyncio.to_thread(_read_file, condition, started)
+                return await asyncio.to_thread(_read_file, condition, started, view)
         except TimeoutError:
             return Sighting(f"{condition.path}: its file system does not answer", started, hung=True)
 
@@ -204,9 +221,9 @@ async def _ended(session: Session, seconds: float | None) -> None:
     await session.until(lambda: session.row.ending, seconds)
 
 
-async def _refuse_denied_url(url: str, settings: Settings) -> None:
+async def _refuse_denied_url(url: str, cwd: str, settings: Settings) -> None:
     try:
-        await refuse_if_denied(Subject(kind="url", text=url), settings)
+        await refuse_if_denied(Subject(kind="url", text=url, cwd=cwd), settings)
     except Refusal as error:
         raise Refusal(str(error).replace(shown(url), shown(public_url(url)))) from None
 
@@ -219,12 +236,16 @@ def _first_mebibyte(output: Output) -> tuple[str, bool]:
     return clean(output.log.read(0, limits.PROBE_BODY_BYTES)), output.log.size > limits.PROBE_BODY_BYTES
 
 
-def _read_file(condition: File, now: float) -> Sighting:
+def _read_file(condition: File, now: float, view: View | None) -> Sighting:
+    if view:
+        view.require(condition.path, "path")
     try:
         status = os.stat(condition.path)
         body = b""
         if stat.S_ISREG(status.st_mode) and (condition.success_when or condition.fail_when):
             with open(condition.path, "rb") as file:
+                if view:  # a sandboxed command may have put a link in its place just now
+                    view.require(f"/proc/self/fd/{file.fileno()}", "path")
                 body = file.read(limits.PROBE_BODY_BYTES)
     except OSError as error:
         return Sighting(f"{condition.path}: {error.strerror}", now)

@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from bide.core.caller import Place
+from bide.core.paths import Paths
+from bide.core.sandbox import View
 from bide.core.sessions import Role, SessionRow
 from bide.core.settings import Settings
 from bide.holder.spawn import Spec
-from bide.sessions import shell
+from bide.sessions import sandbox, shell
 from bide.wakes import desktop
 
 _SMALLEST_CAP = 4096
@@ -31,6 +33,8 @@ class Launch:
     feed: str | None = None
     split_stderr: bool = False
     cap: int | None = None
+    host: str = ""  # as in a row; by default this machine, in the sandbox if that is enabled
+    project: str = ""  # what the sandbox lets it write, if not its own directory
 
     def row(self, now: float) -> SessionRow:
         config = self.settings.tools.exec
@@ -46,6 +50,7 @@ class Launch:
             cap=max(self.cap or config.max_log_bytes, _SMALLEST_CAP),
             keep_seconds=config.cleanup_ms / 1000,
             notify="always" if config.notify_on_exit_empty_success else "unless-silent",
+            host=self.host or self.settings.tools.local_host,
             title=self.title,
             cols=self.pty[0] if self.pty else 0,
         )
@@ -55,9 +60,18 @@ class Launch:
             row.desktop = desktop.desktop_env(self.place.env)
         return row
 
-    def spec(self, row: SessionRow, folder: str) -> Spec:
-        env = shell.environment(self.place.env, self.env, row.cwd, pty=bool(self.pty))
-        program = shell.find_shell(self.settings.tools.exec.shell, self.place.env)
+    def spec(self, row: SessionRow, paths: Paths) -> Spec:
+        folder, inherited = paths.session(row.id), self.place.env
+        if row.host != "sandbox":
+            return self._spec(row, folder, inherited)
+        view = View(paths, self.settings, self.project or row.cwd, inherited)
+        spec = self._spec(row, folder, sandbox.environment(view, self.settings, inherited))
+        spec["sandbox"] = sandbox.describe(view, self.settings, row.cwd, inherited)
+        return spec
+
+    def _spec(self, row: SessionRow, folder: str, inherited: Mapping[str, str]) -> Spec:
+        env = shell.environment(inherited, self.env, row.cwd, pty=bool(self.pty))
+        program = shell.find_shell(self.settings.tools.exec.shell, inherited)
         spec = Spec(
             folder=folder,
             argv=shell.invocation(program, self.command, env),

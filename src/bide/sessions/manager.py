@@ -11,12 +11,14 @@ from bide.core import limits
 from bide.core.clock import Clock
 from bide.core.crash import crash_point
 from bide.core.errors import Refusal, only_match
+from bide.core.masking import Masker
 from bide.core.paths import Paths
 from bide.core.tasks import Tasks, Topics
 from bide.holder import record as records
 from bide.holder.record import Record
 from bide.holder.spawn import Spec
-from bide.sessions import holders, report
+from bide.policy.sealing import Sealer
+from bide.sessions import holders, labels, report, secrets
 from bide.sessions.launch import Launch
 from bide.sessions.link import Gone, Link
 from bide.sessions.mirror import Mirror
@@ -38,10 +40,11 @@ _EXIT_HOLD, _INPUT_HOLD = 3.0, 1.0
 
 class Sessions:
     def __init__(self, paths: Paths, store: Store, inbox: Inbox, clock: Clock, file_limit: int) -> None:
-        self._paths = paths
+        self.paths = paths
         self._store = store
         self._inbox = inbox
         self._clock = clock
+        self._sealer = Sealer(paths.key)
         self._pool = holders.HolderPool(file_limit)
         self._known: WeakValueDictionary[str, Session] = WeakValueDictionary()
         self._mirrors: dict[str, Mirror] = {}
@@ -56,10 +59,10 @@ class Sessions:
     def get(self, session_id: str) -> Session | None:
         session = self._known.get(session_id)
         if not session and (row := self._store.sessions.get(session_id)):
-            folder = self._paths.session(row.id)
+            folder = self.paths.session(row.id)
             record = records.load(folder) or records.blank(row.started_at)
             record["size"] = max(record["size"], row.ending_size)
-            session = self._known[row.id] = Session(row, folder, record)
+            session = self._known[row.id] = Session(row, folder, record, self._sealer)
         return session
 
     def for_key(self, key: str) -> Session | None:
@@ -89,7 +92,7 @@ class Sessions:
         if not session.row.cols or session.row.ending:
             return None
         async with self.mirror(session).screen() as screen:
-            return screen.text() if screen.alternate else None
+            return session.masker.screen(screen.text()) if screen.alternate else None
 
     def busy(self) -> int:
         return sum(not session.row.ending for session in self.active.values())
@@ -108,9 +111,10 @@ class Sessions:
             if live >= limits.LIVE_SESSIONS:
                 raise Refusal(f"{limits.LIVE_SESSIONS:,} sessions are live, which is the limit. Kill some first.")
         row = launch.row(self._clock.now())
-        spec = launch.spec(row, self._paths.session(row.id))
+        spec = launch.spec(row, self.paths)
+        secrets.keep(row, Masker.of(launch.place.env, launch.env, command=launch.command), self._sealer)
         self._store.sessions.put(row)
-        session = Session(row, spec["folder"], records.blank(row.started_at))
+        session = Session(row, spec["folder"], records.blank(row.started_at), self._sealer)
 
         def hand_over() -> None:
             self._known[row.id] = self.active[row.id] = session
@@ -135,7 +139,7 @@ class Sessions:
             elif tries:  # a spare holder had died unnoticed
                 self.tasks.spawn(self._hand_over(session, spec, tries - 1))
             else:
-                self._not_started(session, f"no holder would start; see {self._paths.log}")
+                self._not_started(session, f"no holder would start; see {self.paths.log}")
 
         link.on_lost = lost
         link.tell("start", spec=spec)
@@ -265,6 +269,7 @@ class Sessions:
         session.row.role = "background"
         if told and session.blocked:
             session.row.asked = session.record["inputs"]
+        labels.write(session.folder, session.row)
         self.save(session, announce=not told and bool(session.row.ending or session.blocked))
 
     def confirm(self, session: Session, *, cursor: int | None, exit_seen: bool, asked: int | None) -> None:
@@ -303,6 +308,7 @@ class Sessions:
         row = session.row
         row.removed, row.expires_at = True, 0
         self.unsaved.add(session)  # until the store has it
+        labels.remove(session.folder)
         if row.held:
             row.role = "internal"
             self.tasks.spawn(self._discard_when_dead(session))

@@ -1,14 +1,16 @@
 """A session's output as clean text: excerpts, what is new, pages and searches. Each reads a bounded amount."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 from bide.core.cleaning import clean, settle
 from bide.core.errors import Refusal, shown
+from bide.core.masking import Masker
 from bide.sessions.rawlog import BLOCK, RawLog
+from bide.sessions.secrets import masked
 
 _REACH = 1 << 16  # how far back the start of an unfinished line is looked for
 _GREP_LINE_CHARS = 2000
@@ -40,6 +42,7 @@ class Output:
     log: RawLog
     final: bool  # no more will be written
     cols: int = 0
+    masker: Masker = field(default_factory=Masker)  # for all text from here; `log` itself stays raw
 
     def everything(self, limit: int) -> Excerpt:
         """As a person would have been left seeing it: a display of several lines leaves only its last frame."""
@@ -49,22 +52,23 @@ class Output:
         spans = self.log.spans(max(self.log.size - 4 * limit, 0), self.log.size)
         if not spans:
             return self.gap_notice().strip()
-        raw = self.log.read(*spans[-1])
+        raw = self._read(*spans[-1])
         if spans[-1][0] and b"\n" in raw.rstrip():
             raw = raw.partition(b"\n")[2]
-        text = settle(raw, final=self.final, cols=self.cols).rstrip("\n")
+        text = self._clean(raw, settle, self.final).rstrip("\n")
         return "\n".join(text.split("\n")[-lines:])[-limit:]
 
     def since(self, cursor: int, limit: int, *, flushed: bool = False) -> Excerpt:
         """What is new after `cursor`. `flushed` says that the text before it was cleaned as final."""
         start = self.log.line_start(cursor, _REACH)
-        before = clean(self.log.read(start, cursor), final=flushed, cols=self.cols)
+        seen = masked(self.log, start, self.log.read(start, cursor), self.masker, None if flushed else cursor)
+        before = self._clean(seen, clean, flushed)
         if start == cursor:
             return self._excerpt(start, self.log.size, limit, clean)
         # The rest of a line means nothing by itself: it may finish a character, or overwrite what was shown.
         spans = self.log.spans(start, cursor + _REACH)
-        line = self.log.read(*spans[0])
-        now = clean(line[: line.find(b"\n") + 1 or None], final=self.final, cols=self.cols)
+        line = self._read(*spans[0])
+        now = self._clean(line[: line.find(b"\n") + 1 or None], clean, self.final)
         if now.startswith(before):
             return self._excerpt(start, self.log.size, limit, clean, skip=len(before))
         return self._excerpt(start, self.log.size, limit, clean)._replace(replaces_line=True)
@@ -116,8 +120,8 @@ class Output:
         for start, end in log.spans(log.offset_of(first), until):
             number = log.line_at(start)
             carry = b""  # the end of a line too long for a block, so that a match across the cut is found
-            for _, raw in log.blocks(start, end):
-                text = carry + clean(raw, cols=self.cols).encode()
+            for offset, raw in log.blocks(start, end):
+                text = carry + self._clean(self._masked(offset, raw), clean, True).encode()
                 carry = text[-1000:].rpartition(b"\n")[2]
                 position = 0
                 while position < len(text) and (found := regex.search(text, position)):
@@ -137,13 +141,13 @@ class Output:
     def _excerpt(self, start: int, end: int, limit: int, cleaner: Callable[..., str], skip: int = 0) -> Excerpt:
         """The range in at most `limit` characters: its head and tail, if it is longer."""
         log = self.log
-        tidy = partial(cleaner, final=self.final, cols=self.cols)
+        tidy = partial(self._clean, cleaner=cleaner, final=self.final)
         spans = log.spans(start, end)
         dropped = log.gap is not None and start < log.gap["end"] and end > log.gap["start"]
         notice = self.gap_notice() if dropped else ""
         window = max(2 * limit, BLOCK) + skip
         if sum(last - first for first, last in spans) <= 2 * window:
-            texts = [tidy(log.read(*span)) for span in spans]
+            texts = [tidy(self._read(*span)) for span in spans]
             if dropped and len(texts) < 2:
                 texts.insert(len(texts) if spans and spans[0][0] == start else 0, "")
                 texts += [""] * (2 - len(texts))
@@ -155,11 +159,11 @@ class Output:
             total, unit = sum(map(len, texts)), "characters"
         else:
             (first, head_end), (tail_start, last) = spans[0], spans[-1]
-            raw = log.read(first, min(first + window, head_end))
+            raw = self._read(first, min(first + window, head_end))
             if b"\r" in raw[raw.rfind(b"\n") + 1 : -1]:
                 raw = raw[: raw.rfind(b"\n") + 1]  # a progress line, cut off before its last frame
-            head = cleaner(raw, final=False, cols=self.cols)[skip:]
-            tail = tidy(log.read(max(last - window, tail_start), last).lstrip(_CONTINUATION))
+            head = self._clean(raw, cleaner, False)[skip:]
+            tail = tidy(self._read(max(last - window, tail_start), last).lstrip(_CONTINUATION))
             total, unit = sum(last - first for first, last in spans), "bytes"
         limit = max(limit - _NOTICE_CHARS - len(notice), limit // 2)
         head = _whole_lines(head[: limit // 3], keep_start=True)
@@ -167,6 +171,16 @@ class Output:
         left_out = f"[… {total - len(head) - len(tail):,} {unit} left out …]"
         head = head and head.removesuffix("\n") + "\n"
         return Excerpt(head + left_out + (notice or "\n") + tail, True)
+
+    def _read(self, start: int, end: int) -> bytes:
+        return self._masked(start, self.log.read(start, end))
+
+    def _masked(self, start: int, raw: bytes) -> bytes:
+        return masked(self.log, start, raw, self.masker, None if self.final else self.log.size)
+
+    def _clean(self, raw: bytes, cleaner: Callable[..., str], final: bool) -> str:
+        """Masked once more, for a value that had colours or cursor moves inside it."""
+        return self.masker.text(cleaner(raw, final=final, cols=self.cols))
 
     def gap_notice(self) -> str:
         gap = self.log.gap

@@ -40,7 +40,9 @@ def runtime(session: Session, now: float) -> float:
 
 def running_fields(session: Session) -> dict[str, Any]:
     row = session.row
-    return {"status": "running", "pid": session.record["pid"], "cwd": row.cwd, "startedAt": rfc3339(row.started_at)}
+    fields = {"status": "running", "pid": session.record["pid"], "cwd": row.cwd, "startedAt": rfc3339(row.started_at)}
+    host, _, node = row.host.partition(":")
+    return fields | {"host": host} | ({"node": node} if node else {})
 
 
 def status_fields(session: Session, now: float) -> dict[str, Any]:

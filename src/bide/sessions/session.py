@@ -5,13 +5,17 @@ import base64
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import Any, TypeVar
 
 from bide.core.errors import Refusal
+from bide.core.masking import Masker
 from bide.core.sessions import Ending, SessionRow
 from bide.core.states import SessionStatus
 from bide.core.tasks import Topics
 from bide.holder.record import Record
+from bide.policy.sealing import Sealer
+from bide.sessions import secrets
 from bide.sessions.link import Gone, Link
 from bide.sessions.output import Output
 from bide.sessions.rawlog import LineIndex, RawLog
@@ -23,19 +27,25 @@ _HOLDER_PATIENCE = 5.0
 
 
 class Session:
-    def __init__(self, row: SessionRow, folder: str, record: Record) -> None:
+    def __init__(self, row: SessionRow, folder: str, record: Record, sealer: Sealer) -> None:
         self.row = row
+        self.sealer = sealer
         self.id = row.id
         self.folder = folder
         self.record = record
         self.link: Link | None = None
         self.waiters = 0
+        self.labelled = False
         self.attendant: Reader | None = None  # the connection of a foreground session's caller
         self.attended_at = 0.0
         self._changes = Topics()
         self._index: LineIndex = [(0, 0)]
         self._index_lock = asyncio.Lock()
         self._watching: int | None = None
+
+    @cached_property
+    def masker(self) -> Masker:
+        return secrets.recall(self.row, self.sealer)
 
     @property
     def status(self) -> SessionStatus:
@@ -132,7 +142,7 @@ class Session:
     def read_now(self, reader: Callable[[Output], T]) -> T:
         """For readers that take little, however large the log is."""
         with RawLog(self.folder) as log:
-            return reader(Output(log, not self.row.held, self.row.cols))
+            return reader(Output(log, not self.row.held, self.row.cols, self.masker))
 
     async def read(self, reader: Callable[[Output], T]) -> T:
         if not self.row.held and self.record["size"] <= _QUICK_BYTES:
@@ -145,7 +155,7 @@ class Session:
 
         def work() -> T:
             with RawLog(self.folder, index) as log:
-                return reader(Output(log, final, self.row.cols))
+                return reader(Output(log, final, self.row.cols, self.masker))
 
         async with self._index_lock:  # one scan at a time, so that one session cannot take every thread
             result = await asyncio.to_thread(work)

@@ -2,12 +2,10 @@
 
 import asyncio
 import os
-import shutil
 from contextlib import suppress
 
-from bide.core.locks import is_locked
 from bide.core.paths import Paths
-from bide.holder.record import STATUS
+from bide.sessions import labels
 from bide.sessions.manager import Sessions
 from bide.sessions.rawlog import trim
 from bide.store.store import Store
@@ -20,6 +18,9 @@ def adopt_abandoned(sessions: Sessions, now: float) -> None:
     for session in list(sessions.unsaved):
         sessions.save(session)
     for session in list(sessions.active.values()):
+        if not session.labelled and session.record["pid"]:
+            session.labelled = True
+            labels.ensure(session.folder, session.row)
         if session.row.role != "foreground" or session.row.removed:
             continue
         if (session.attendant and session.attendant.open) or not session.attended_at:
@@ -50,10 +51,7 @@ async def trim_logs(sessions: Sessions, store: Store, most_bytes: int) -> None:
 
 
 def sweep_folders(paths: Paths, store: Store) -> None:
-    """Delete folders that a crash left after their rows had gone."""
-    for name in set(os.listdir(paths.sessions)) - store.sessions.ids():
-        if not is_locked(os.path.join(paths.session(name), STATUS)):
-            shutil.rmtree(paths.session(name), ignore_errors=True)
+    labels.reconcile(paths, store)
 
 
 def _disk_use(folder: str) -> int:

@@ -64,12 +64,6 @@ class ToolCall:
         path = os.path.join(place.cwd or "/", name)
         return os.path.realpath(path) if ".." in path.split("/") else os.path.normpath(path)
 
-    def require_gateway(self, host: str | None, node: str | None) -> None:
-        configured = self.settings.tools.exec.host
-        chosen = "node" if node else configured if host in (None, "auto") or configured == "sandbox" else host
-        if chosen not in ("gateway", "auto"):
-            raise Refusal(f'host "{chosen}" is not available in this version. Use host "gateway", this machine.')
-
 
 class Receipt(Struct, frozen=True, omit_defaults=True):
     """What a result showed of a session. The caller hands it back once the result is safely with it."""

@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bide.core.approvals import Subject
 from bide.core.errors import Refusal
 from bide.core.times import span
 from bide.sessions import report
 from bide.sessions.launch import Launch
 from bide.sessions.output import Excerpt, Output
 from bide.sessions.session import Session
+from bide.tools import sites
 from bide.tools.arguments import about, check_env, parse
 from bide.tools.call import Receipt, Result, ToolCall, check_command, check_size, paragraphs
 
@@ -28,6 +28,9 @@ _WANTS_TERMINAL = re.compile(
     r"not (a|to a|from a) (tty|terminal)|/dev/tty|terminal (is required|prompts disabled)|no tty present|"
     r"inappropriate ioctl for device",
     re.IGNORECASE,
+)
+_HIT_A_WALL = re.compile(
+    r"read-only file system|network is unreachable|could not resolve|name resolution", re.IGNORECASE
 )
 
 
@@ -45,9 +48,11 @@ class ExecArgs(Struct, kw_only=True, rename="camel"):
     rows: Annotated[int, about()] = 30
     stdin: Annotated[bool | None, about("Keep input open. Default: only with background, yieldMs or pty.")] = None
     title: Annotated[str | None, about("A label.")] = None
-    host: Annotated[Literal["auto", "gateway", "sandbox", "node"] | None, about()] = None
-    node: Annotated[str | None, about()] = None
-    elevated: Annotated[bool, about()] = False
+    host: Annotated[Literal["auto", "gateway", "sandbox", "node"] | None, about("Where. gateway is this machine.")] = (
+        None
+    )
+    node: Annotated[str | None, about("A remote machine, by name.")] = None
+    elevated: Annotated[bool, about("Leave the sandbox, if allowed. Not sudo.")] = False
     ask: Annotated[Literal["off", "on-miss", "always"], about()] = "off"
 
 
@@ -91,12 +96,11 @@ async def _launch(call: ToolCall, args: ExecArgs) -> Launch:
     check_command(args.command)
     check_env(args.env)
     check_size(args.cols, args.rows)
-    call.require_gateway(args.host, args.node)
     timeout = call.settings.tools.exec.timeout_sec if args.timeout is None else args.timeout
     if timeout < 0:
         raise Refusal(f"timeout is {timeout:g}. Give a number of seconds, or 0 for no limit.")
-    cwd = call.directory(args.workdir)
-    subject = Subject(kind="command", text=args.command, cwd=cwd, env=args.env)
+    site = sites.choose(call, args.host, args.node, args.workdir, elevated=args.elevated)
+    subject = site.subject(args.command, args.env)
     await call.services.gate.clear([subject], "run", call.caller, call.settings, call.key, args.ask)
     implied = args.background or args.yield_ms is not None or args.pty
     return Launch(
@@ -104,7 +108,9 @@ async def _launch(call: ToolCall, args: ExecArgs) -> Launch:
         owner=call.caller.owner,
         role="foreground",
         command=args.command,
-        place=replace(call.caller.place, cwd=cwd),
+        place=replace(call.caller.place, cwd=site.cwd),
+        host=site.host,
+        project=site.project,
         env=args.env,
         settings=call.settings,
         timeout=timeout,
@@ -145,6 +151,7 @@ async def finished(call: ToolCall, session: Session, *, streamed: bool = False) 
         managed and brief.truncated and f"Read the rest with process log, sessionId {session.id} (offset or grep).",
         managed and report.leftover_advice(session),
         not success and terminal_hint(session, brief.text),
+        not success and sandbox_hint(session, brief.text),
     )
     receipt = Receipt(session.id, cursor=size, exit_seen=True, discard=row.role == "foreground")
     return Result(text, details, receipt if row.owner == call.caller.owner else None)
@@ -153,6 +160,13 @@ async def finished(call: ToolCall, session: Session, *, streamed: bool = False) 
 def terminal_hint(session: Session, output: str) -> str:
     wants = not session.row.cols and _WANTS_TERMINAL.search(output[-2000:])
     return "It seems to need a terminal: run it again with pty: true." if wants else ""
+
+
+def sandbox_hint(session: Session, output: str) -> str:
+    missing = session.row.ending and session.row.ending.failure == "not-found"
+    if session.row.host != "sandbox" or not (missing or _HIT_A_WALL.search(output[-2000:])):
+        return ""
+    return "It ran in the sandbox, which hides the home and limits writes and the network. See tools.sandbox."
 
 
 def _backgrounded(call: ToolCall, session: Session) -> Result:

@@ -8,7 +8,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from bide.core import limits
-from bide.core.approvals import Subject
 from bide.core.caller import AGENT_PREFIX
 from bide.core.errors import Refusal, shown
 from bide.core.jobs import Command, Group, Job, Park, Process, Secrets, Timer
@@ -18,6 +17,7 @@ from bide.schedule.jobs import new_job_id
 from bide.schedule.verdicts import describe
 from bide.schedule.views import job_view
 from bide.tools import park_args as modes
+from bide.tools import sites
 from bide.tools.arguments import parse
 from bide.tools.call import Result, ToolCall, check_command, paragraphs
 from bide.tools.park_plan import Planner
@@ -45,7 +45,7 @@ async def run(call: ToolCall, raw: dict[str, Any], *, then: str | None = None, a
     for command in ahead:
         check_command(command, "approve_ahead")
     services, caller = call.services, call.caller
-    steps = [Subject(kind="command", text=command, cwd=caller.place.cwd) for command in ahead]
+    steps = [sites.choose(call, None, None, None).subject(command, {}) for command in ahead]
     for step in steps:
         await refuse_if_denied(step, call.settings)
     job = services.store.jobs.for_key(call.key) or await _arm(call, mode, fields, then)
@@ -68,7 +68,7 @@ async def _arm(call: ToolCall, mode: str, fields: dict[str, Any], then: str | No
             planner.bind(watch, services.sessions.find(watch.condition.session_id, caller.scope))
     if then is not None:
         check_command(then, "--then")
-        planner.subjects.append(Subject(kind="command", text=then, cwd=call.directory(None)))
+        planner.subjects.append(sites.local(call).subject(then, {}))
     await services.gate.clear(planner.subjects, "check again and again", caller, call.settings, call.key, "off")
     conditions = [watch.condition for watch in planner.watches]
     resume_at, token = planner.ends_at(root), os.urandom(16).hex()

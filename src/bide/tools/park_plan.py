@@ -9,12 +9,14 @@ from bide.core import jobs, limits, matchers
 from bide.core.approvals import Subject
 from bide.core.errors import Refusal, shown
 from bide.core.jobs import Group, Request, Watch
+from bide.core.sandbox import View, require_network
 from bide.core.times import caller_zone, load_zone, local_text, parse_duration, parse_when, span
 from bide.schedule.http import check_url, network_env
 from bide.schedule.masking import public_url
 from bide.schedule.verdicts import describe
 from bide.sessions.session import Session
 from bide.tools import park_args as modes
+from bide.tools import sites
 from bide.tools.arguments import check_env, check_text, parse
 from bide.tools.call import ToolCall, check_command
 
@@ -175,16 +177,25 @@ class Planner:
         call = self._call
         match args:
             case modes.ForUrl():
+                require_network(call.settings, "for_url")
                 return self._url(args, pace)
             case modes.ForCmd():
                 check_command(args.command, "cmd")
                 check_env(args.env)
-                call.require_gateway(args.host, args.node)
-                cwd = call.directory(args.workdir)
+                site = sites.choose(call, args.host, args.node, args.workdir)
                 self.requests[len(self.watches)] = Request(env=args.env)
-                self.subjects.append(Subject(kind="command", text=args.command, cwd=cwd, env=args.env, repeats=True))
-                return jobs.Command(command=args.command, cwd=cwd, **pace, **self._matchers(args, "cmd"))
+                self.subjects.append(site.subject(args.command, args.env, repeats=True))
+                host = "" if site.host == "gateway" else site.host
+                return jobs.Command(
+                    command=args.command,
+                    cwd=site.cwd,
+                    host=host,
+                    project=site.project,
+                    **pace,
+                    **self._matchers(args, "cmd"),
+                )
             case modes.ForPort():
+                require_network(call.settings, "for_port")
                 if not 1 <= args.port <= 65535:
                     raise Refusal(f"port is {args.port}. Give a number from 1 to 65535.")
                 host = args.host.strip("[]")
@@ -197,7 +208,11 @@ class Planner:
         check_text(args.path, "path")
         if not args.path:
             raise Refusal("path is empty. Give the file to wait for.")
-        return jobs.File(path=call.path(args.path), **pace, **self._matchers(args, "for_file"))
+        path, place = call.path(args.path), call.caller.place
+        if call.settings.tools.sandboxed:
+            View(call.services.paths, call.settings, place.cwd, place.env).require(path, "path")
+            self.requests[len(self.watches)] = Request(env={"HOME": place.env.get("HOME", "")})
+        return jobs.File(path=path, **pace, **self._matchers(args, "for_file"))
 
     def _url(self, args: modes.ForUrl, pace: dict[str, Any]) -> jobs.Url:
         url, method, env = args.url.strip(), args.method.strip().upper(), self._call.caller.place.env

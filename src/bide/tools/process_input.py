@@ -55,7 +55,7 @@ async def screen(call: ToolCall, args: ProcessArgs, session: Session) -> Result:
     await session.refresh()
     fields, line, seen = state_fields(call, session), state_line(call, session), receipt(call, session)
     async with call.services.sessions.mirror(session).screen() as shown_now:
-        text, (row, col), (cols, rows) = shown_now.text(), shown_now.cursor, shown_now.size
+        text, (row, col), (cols, rows) = session.masker.screen(shown_now.text()), shown_now.cursor, shown_now.size
     fields |= {"screen": text, "cursor": {"row": row, "col": col}, "cols": cols, "rows": rows}
     where = f"[{cols}x{rows}; cursor at row {row}, column {col}, from 0]"
     return Result(paragraphs(text or "(blank screen)", where, line), fields, seen)

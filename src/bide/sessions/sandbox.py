@@ -1,0 +1,115 @@
+"""Turns what the sandbox should show into bubblewrap's arguments and a command's environment."""
+
+import os
+import re
+import shutil
+import stat
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+
+from bide.core.errors import Refusal
+from bide.core.masking import names_secret, secrets_among
+from bide.core.sandbox import View, interpreter, within
+from bide.core.settings import Settings
+from bide.core.version import installation
+from bide.holder.enclosure import Sandbox
+
+# They point at things that are not there, or belong to a numbered set that may hold credentials.
+_DROPPED = re.compile(
+    r"SSH_AUTH_SOCK|SSH_AGENT_PID|GPG_AGENT_INFO|DBUS_\w+|DISPLAY|WAYLAND_DISPLAY|XAUTHORITY|XDG_RUNTIME_DIR|TMUX|"
+    r"DOCKER_HOST|KRB5CCNAME|TMPDIR|TMP|TEMP|GIT_CONFIG_(?:COUNT|PARAMETERS|KEY_\d+|VALUE_\d+)|\w*(?:_DSN|WEBHOOK\w*)"
+)
+# Values that give themselves away under any name: a private key, a JWT and the tokens of well-known services.
+_SECRET_VALUE = re.compile(
+    r"PRIVATE KEY-----|(?i:password|pwd)=|\beyJ[\w-]{8,}\.|"
+    r"(?<![\w/.-])(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|[sr]k[-_]|AKIA|AIza)[\w-]{12,}"
+)
+
+
+def find_bubblewrap(view: View, env: Mapping[str, str]) -> str:
+    """On the caller's PATH, but not where a sandboxed command could have put one."""
+    folders = [f for f in env.get("PATH", os.defpath).split(":") if os.path.isabs(f) and not view.writes(f)]
+    if sys.platform == "linux" and (found := shutil.which("bwrap", path=":".join(folders))) and not view.writes(found):
+        return found
+    fix = "Install it (the package is called bubblewrap)" if sys.platform == "linux" else "It runs only on Linux"
+    raise Refusal(f'host "sandbox" needs bubblewrap, and there is no bwrap on PATH. {fix}. Nothing runs outside it.')
+
+
+def check_directory(view: View, cwd: str) -> None:
+    if os.path.realpath(cwd) != "/":
+        view.require(cwd, "workdir")
+
+
+def environment(view: View, settings: Settings, inherited: Mapping[str, str]) -> dict[str, str]:
+    def secret(name: str, value: str) -> bool:
+        named = names_secret(name) or _DROPPED.fullmatch(name)
+        return bool(named or _SECRET_VALUE.search(value) or any(secrets_among([(name, value)])))
+
+    kept = settings.tools.sandbox.keep_env
+    env = {name: value for name, value in inherited.items() if name in kept or not secret(name, value)}
+    if "PATH" in env:
+        env["PATH"] = ":".join(f for f in env["PATH"].split(":") if not os.path.isabs(f) or view.reads(f))
+    return env | {"BIDE_SANDBOX": "1"}
+
+
+def describe(view: View, settings: Settings, cwd: str, inherited: Mapping[str, str]) -> Sandbox:
+    check_directory(view, cwd)
+    argv = [find_bubblewrap(view, inherited), "--unshare-all", "--cap-drop", "ALL", "--as-pid-1"]
+    argv += ["--share-net"] * settings.tools.sandbox.network
+    granted = [path for path, kind in view.mounts.items() if kind != "hidden" and _is_socket(path)]
+    for path in _sockets(view, inherited):
+        if os.path.realpath(path) not in granted:
+            view.hide(path)
+    argv += _mounts(view)
+    if libraries := os.environ.get("LD_LIBRARY_PATH"):
+        argv += ["--setenv", "LD_LIBRARY_PATH", libraries]  # this Python may need it to start
+    argv += ["--chdir", os.path.realpath(cwd), "--", interpreter()]
+    return Sandbox(argv=argv, init=_init_source(), sockets=granted)
+
+
+def _mounts(view: View) -> list[str]:
+    argv, last = [], []
+    own = {"/dev": "--dev", "/proc": "--proc"}
+    for path in sorted({*view.mounts, *own}, key=lambda path: (path.rstrip("/").count("/"), path)):
+        kind = view.mounts.get(path)
+        if path in own:
+            argv += [own[path], path]
+        elif kind in ("read", "write"):
+            argv += ["--bind" if kind == "write" else "--ro-bind", path, path]
+        elif kind == "scratch" or os.path.isdir(path):
+            argv += ["--tmpfs", path]
+            last += ["--remount-ro", path] * (kind == "hidden")
+        else:
+            argv += ["--ro-bind", os.devnull, path]
+    for link, target in view.links.items():
+        # One in a folder that is shown is there already, and so is one that another link leads to.
+        taken = any(within(path, link) for path in view.mounts) or any(link.startswith(f"{o}/") for o in view.links)
+        if view.access(link) in (None, "scratch") and not taken:
+            argv += ["--symlink", target, link]
+    return argv + last + ["--remount-ro", "/"] * ("/" not in view.mounts)
+
+
+def _sockets(view: View, env: Mapping[str, str]) -> Iterator[str]:
+    """Those that the sandbox would show. A read-only mount does not keep a process from connecting."""
+    names = {env.get("SSH_AUTH_SOCK", ""), env.get("DOCKER_HOST", "").removeprefix("unix://")}
+    with suppress(OSError), open("/proc/net/unix", "rb") as table:
+        names |= {os.fsdecode(fields[7]) for line in table if len(fields := line.rstrip(b"\n").split(None, 7)) == 8}
+    for name in names:
+        path = os.path.join(view.project, name)  # a relative name's folder is not recorded
+        if name and not name.startswith("@") and view.reads(path) and _is_socket(path):
+            yield path
+
+
+def _is_socket(path: str) -> bool:
+    try:
+        return stat.S_ISSOCK(os.stat(path).st_mode)
+    except OSError:
+        return False
+
+
+@cache
+def _init_source() -> str:
+    with open(os.path.join(installation(), "holder", "sandbox_init.py"), encoding="utf-8") as file:
+        return file.read()
