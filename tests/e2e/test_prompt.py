@@ -1,32 +1,12 @@
 """The prompt, in a real terminal."""
 
-from contextlib import contextmanager
-
 import pytest
 
 from support import processes
 from support.model import Fail, call
+from support.prompts import ASKED, answer, prompt
 from support.scenes import GATE, conversation, pending_approval
 from support.waiting import until
-
-ASKED = "[n]o:"
-
-
-@contextmanager
-def prompt(home, *arguments):
-    with home.terminal(*arguments) as terminal:
-        terminal.wait_for("bide>")
-        yield terminal
-    assert b"Traceback" not in terminal.raw
-
-
-def on_last_line(terminal, text):
-    until(lambda: terminal.screen().rstrip().rpartition("\n")[2].endswith(text), f"the line to end in {text!r}")
-
-
-def answer(terminal, word):
-    on_last_line(terminal, ASKED)
-    terminal.enter(word)
 
 
 def test_with_no_model_slash_commands_work_and_it_says_how_to_add_one(home):
@@ -34,18 +14,18 @@ def test_with_no_model_slash_commands_work_and_it_says_how_to_add_one(home):
         terminal.wait_for("BIDE_MODEL=")
         terminal.enter("/exec echo $((6 * 7)) | sed 's/^/got /'")
         terminal.wait_for("got 42")
-        on_last_line(terminal, "bide>")
+        terminal.wait_for_line("bide>")
         terminal.enter("/park for_event ready --note 'the note'")
         terminal.wait_for("Parked on")
-        on_last_line(terminal, "bide>")
+        terminal.wait_for_line("bide>")
         terminal.type("half")
         home.run("signal", "ready")
         terminal.wait_for("ended: matched")
         terminal.wait_for("Note: the note")
-        on_last_line(terminal, "bide> half")
+        terminal.wait_for_line("bide> half")
         terminal.enter(" a message")
         terminal.wait_for("no model is configured", count=2)
-        on_last_line(terminal, "bide> half a message")
+        terminal.wait_for_line("bide> half a message")
         terminal.enter("\x15/parkd")
         terminal.wait_for('Did you mean "park')
         terminal.enter("/quit")
@@ -58,7 +38,7 @@ def test_ctrl_c_ends_a_slash_command_and_not_the_prompt(home):
         terminal.wait_for("begun")
         terminal.type("\x03")
         until(lambda: not processes.alive(int((home.work / "pid").read_text())), "the command to die")
-        on_last_line(terminal, "bide>")
+        terminal.wait_for_line("bide>")
         terminal.type("\x04")
         assert terminal.wait() == 0
 
@@ -101,32 +81,17 @@ def test_one_approval_covers_every_probe(home, model):
     assert "2 probes" in model.requests[1].last
 
 
-def test_words_typed_as_a_question_arrives_approve_nothing_and_are_kept(home, model):
-    model.script(call("park", mode="for_event", name="now"), call("exec", command="touch ran"), "Left it.")
-    with prompt(home) as terminal:
-        terminal.enter("go")
-        terminal.wait_for("[parked] bide>")
-        terminal.type("I was saying that ")
-        on_last_line(terminal, "saying that")
-        home.run("signal", "now")
-        answer(terminal, "you should wait")
-        answer(terminal, "n")
-        terminal.wait_for("Left it.")
-        on_last_line(terminal, "bide> I was saying that you should wait")
-    assert not (home.work / "ran").exists()
-
-
 @pytest.mark.parametrize("bell", [True, False])
 def test_a_question_rings_the_bell_and_can_be_answered_from_another_terminal(home, model, bell):
     home.configure(f"[notify]\nbell = {str(bell).lower()}")
     model.script(call("exec", command="touch ran"), "Ran it.")
     with prompt(home) as terminal:
         terminal.enter("go")
-        on_last_line(terminal, ASKED)
+        terminal.wait_for_line(ASKED)
         assert (b"\a" in terminal.raw) == bell
         home.json("approve", pending_approval(home)["id"])
         terminal.wait_for("Ran it.")
-        on_last_line(terminal, "bide>")
+        terminal.wait_for_line("bide>")
     assert (home.work / "ran").exists()
 
 
@@ -137,14 +102,14 @@ def test_a_message_to_a_parked_agent_becomes_a_note_or_cancels_the_park(home, mo
         terminal.enter("go")
         terminal.wait_for("[parked] bide>")
         terminal.enter("don't deploy")
-        on_last_line(terminal, "[t]ask?")
+        terminal.wait_for_line("[t]ask?")
         terminal.enter("n")
         terminal.wait_for("when it wakes")
         home.run("signal", "now")
         terminal.wait_for("⏸", count=2)
         assert "don't deploy" in model.requests[1].last
         terminal.enter("never mind")
-        on_last_line(terminal, "[t]ask?")
+        terminal.wait_for_line("[t]ask?")
         terminal.enter("c")
         terminal.wait_for("Stopped waiting.")
     assert "cancelled" in model.requests[2].results[0] and model.requests[2].last.endswith("never mind")

@@ -1,22 +1,35 @@
-"""Shows a conversation as it happens: for a person, as JSON lines, or not at all."""
+"""Shows a conversation to a person, as it happens or from its journal."""
 
 import asyncio
 import json
 import os
+import re
 import sys
 import termios
+from collections.abc import Sequence
 from typing import Any
 
 from bide.agent.conversation import View
 from bide.agent.display import Answer
-from bide.core.approval_text import approval_text
+from bide.core.approval_text import approval_parts
 from bide.core.cleaning import visible
-from bide.core.journal import Call
+from bide.core.journal import Answered, Call, Compacted, Entry, Parked, Replied, Said, Woke
 from bide.core.style import Style, paint
+from bide.core.wakes import unmarked
 
-ANSWERS: dict[str, Answer] = {"y": "yes", "yes": "yes", "a": "always", "always": "always", "n": "no", "no": "no"}
-QUESTION = "Allow it? [y]es, [a]lways, [n]o: "
 _RESULT_LINES = 8
+_TOKEN = re.compile(r"\b(Token|Park) ([0-9a-f]{8})[0-9a-f]{24}\b")
+_DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red", "@": "cyan"}
+# The fields that say what a call is about, in the order that they are shown.
+_SUBJECTS = ("action", "mode", "sessionId", "url", "cmd", "command", "duration", "when", "name", "pattern", "path")
+
+
+def question(approval: View) -> tuple[str, dict[str, Answer]]:
+    """What to ask, and the words that answer it."""
+    answers: dict[str, Answer] = {"y": "yes", "yes": "yes", "n": "no", "no": "no"}
+    if not approval["always"]:
+        return "Allow it? [y]es, [n]o: ", answers
+    return "Allow it? [y]es, [a]lways, [n]o: ", answers | {"a": "always", "always": "always"}
 
 
 class Console:
@@ -26,14 +39,22 @@ class Console:
         self._bell = bell
         self._one_stream = everything_to_stdout
         self._unfinished = ""
+        self._tool = ""
 
     def put(self, text: str, style: Style | None = None, *, aside: bool = True) -> None:
         stream = sys.stderr if aside and not self._one_stream else sys.stdout
         print(paint(text, style, stream), file=stream, flush=True)
 
+    def prose(self, text: str, style: Style) -> None:
+        """bide's own sentences, which may be wrapped between words."""
+        self.put(text, style)
+
     def ring(self) -> None:
         if self._bell and os.isatty(2):
             os.write(2, b"\a")
+
+    def said(self, text: str) -> None:
+        self.put("\n".join(f"> {line}" for line in visible(text).split("\n")), "bold")
 
     def text(self, piece: str) -> None:
         lines, newline, self._unfinished = (self._unfinished + piece).rpartition("\n")
@@ -45,33 +66,41 @@ class Console:
             self.text("\n")
 
     def calling(self, call: Call) -> None:
-        fields = _arguments(call)
-        if call.name == "exec" and isinstance(fields, dict) and isinstance(fields.get("command"), str):
-            line = f"$ {fields['command']}" + " &" * (fields.get("background") is True)
-        else:
-            line = f"{call.name} {json.dumps(fields, ensure_ascii=False)}"
-        self.put(visible(line if len(line) <= 500 else line[:500] + "…"), "cyan")
+        self._tool, line = call.name, _call_line(call)
+        self.put(visible(line if len(line) <= 500 else line[:500] + "…").replace("\n", "\n  "), "cyan")
 
     def answered(self, text: str, details: View) -> None:
-        if details["status"] == "running" and "output" not in details and "tail" in details:
+        failed = "error" in details or details["status"] in ("failed", "refused")
+        if details["status"] == "running" and self._tool == "exec":
             text = text.partition("\n")[0]  # the rest is advice to the model
-        self.put(_brief(text), "red" if "error" in details else "dim")
+        elif self._tool == "read" and not failed:
+            text = f"{(count := len(text.splitlines()))} line{'s' * (count != 1)}"
+        self.put(brief(text), "red" if failed else "dim")
 
     def parked(self, text: str, token: str) -> None:
-        self.put(f"⏸ {visible(text)}", "yellow")
+        head, found, rest = _short_tokens(visible(text)).partition(" The deadline is ")
+        self.prose(f"⏸ {head}".replace("\n", "\n  "), "yellow")
+        if found:
+            self.prose(brief(f"Deadline {rest}"), "dim")
 
     def woke(self, wake: View) -> None:
         head, _, rest = wake["text"].partition("\n")
-        self.put(f"🔔 {visible(head)}", "bold")
+        self.prose(f"🔔 {_short_tokens(visible(head))}", "bold")
         if rest:
-            self.put(_brief(rest), "dim")
+            self.prose(brief(rest), "dim")
 
     def notice(self, text: str) -> None:
         self.replied("")
         self.put(visible(text), "yellow")
 
     def show_approval(self, approval: View) -> None:
-        self.put(f"The agent asks to {approval_text(approval)}", "bold")
+        head, lines = approval_parts(approval)
+        self.put(f"The agent asks to {head}", "bold")
+        for line in lines:
+            # Every line is marked, so that a command's text cannot pass for bide's own.
+            self.put(f"  │ {line}", _DIFF_STYLES.get(line[:1]) if approval.get("diff") else "bold")
+        if approval["always"] and not approval["always"].startswith("exactly this"):
+            self.prose(f"  Always would allow {visible(approval['always'])}.", "dim")
 
     async def ask(self, approval: View) -> Answer | None:
         self.show_approval(approval)
@@ -79,13 +108,58 @@ class Console:
             self.put(f"Answer from any terminal: `bide approve {approval['id']}` or `bide deny {approval['id']}`.")
             return None
         self.ring()
+        text, answers = question(approval)
         termios.tcflush(0, termios.TCIFLUSH)  # what was typed before the question is no answer to it
         while True:
-            print(QUESTION, end="", file=sys.stderr, flush=True)
+            print(text, end="", file=sys.stderr, flush=True)
             if not (line := await _read_line()):
                 return "no"
-            if answer := ANSWERS.get(line.strip().lower()):
+            if answer := answers.get(line.strip().lower()):
                 return answer
+
+
+def replay(entries: Sequence[Entry], console: Console, start: int = 0) -> None:
+    """Show a journal from `start` on, as it would have looked at the time."""
+    calls: list[Call] = []  # those that have no answer yet
+    announced = False  # whether the first of them has been shown
+    for number, entry in enumerate(entries):
+        shown = number >= start
+        if isinstance(entry, Replied):
+            calls, announced = list(entry.calls), False
+        elif isinstance(entry, Parked | Answered) and calls:
+            if shown and not announced:
+                console.calling(calls[0])
+            announced = isinstance(entry, Parked)
+            calls = calls if announced else calls[1:]
+        if shown:
+            _show(entry, console)
+    if calls and not announced and start < len(entries):
+        console.calling(calls[0])
+
+
+def _show(entry: Entry, console: Console) -> None:
+    match entry:
+        case Said():
+            console.said(entry.text)
+        case Replied():
+            console.text(entry.text)
+            console.replied(entry.text)
+        case Parked():
+            console.parked(entry.text, entry.token)
+        case Answered(status="") | Woke() if (text := unmarked(entry.text)) != entry.text:
+            console.woke({"text": text})
+        case Answered():
+            console.answered(entry.text, {"status": entry.status})
+        case Compacted():
+            console.put("(From here on, the model has a summary in place of the older messages.)", "dim")
+
+
+def brief(text: str) -> str:
+    """Indented, with the middle left out."""
+    lines = text.rstrip().split("\n")
+    if len(lines) > _RESULT_LINES + 1:
+        lines[3 : 3 - _RESULT_LINES] = [f"… {len(lines) - _RESULT_LINES} more lines"]
+    return "\n".join(f"  {visible(line[:300])}{'…' * (len(line) > 300)}" for line in lines)
 
 
 async def _read_line() -> str:
@@ -98,6 +172,18 @@ async def _read_line() -> str:
     return os.read(0, 4096).decode(errors="replace")
 
 
+def _call_line(call: Call) -> str:
+    fields = _arguments(call)
+    if isinstance(fields, dict):
+        if call.name == "exec" and isinstance(fields.get("command"), str):
+            return f"$ {fields['command']}" + " &" * (fields.get("background") is True)
+        names = (*_SUBJECTS, "data", "literal", "text", "keys") if call.name == "process" else _SUBJECTS
+        words = [fields[name] for name in names if fields.get(name)]
+        if (words or not fields) and "args" not in fields:
+            return " ".join([call.name, *(word if isinstance(word, str) else json.dumps(word) for word in words)])
+    return f"{call.name} {json.dumps(fields, ensure_ascii=False)}"
+
+
 def _arguments(call: Call) -> Any:
     try:
         return json.loads(call.args) if isinstance(call.args, str) else call.args
@@ -105,8 +191,6 @@ def _arguments(call: Call) -> Any:
         return call.args
 
 
-def _brief(text: str) -> str:
-    lines = [line[:300] for line in visible(text).rstrip().split("\n")]
-    if len(lines) > _RESULT_LINES + 1:
-        lines[3 : 3 - _RESULT_LINES] = [f"… {len(lines) - _RESULT_LINES} more lines"]
-    return "\n".join(f"  {line}" for line in lines)
+def _short_tokens(text: str) -> str:
+    """Every command takes a prefix."""
+    return _TOKEN.sub(r"\1 \2", text)

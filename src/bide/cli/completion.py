@@ -102,7 +102,8 @@ def offers(before: list[str], current: str) -> Offers:
         elif word != "help":
             return {}
     if awaiting and not (awaiting.nargs == "?" and current.startswith("-")):
-        return _choices(awaiting)
+        about_one = command == "agent" and awaiting.metavar == "ID"
+        return _conversations(Client(owner, actor="person")) if about_one else _choices(awaiting)
     if current.startswith("-"):
         shown = [action for action in parser._actions if action.help != argparse.SUPPRESS]
         return {flag: action.help or "" for action in shown for flag in action.option_strings}
@@ -152,6 +153,10 @@ def _ask(client: Client, question: Callable[[], Offers]) -> Offers | None:
 def _jobs(client: Client, *, parks_only: bool) -> Offers:
     views = [view for view in islice(all_jobs(client), _MOST_JOBS) if view["kind"] == "park" or not parks_only]
     return {view.get("token") or view["name"]: view.get("note") or view["summary"] for view in views}
+
+
+def _conversations(client: Client) -> Offers:
+    return _ask(client, lambda: {view["id"]: view["title"] for view in client.request("conversation.list")}) or {}
 
 
 def _session_folders(client: Client) -> Offers:

@@ -1,102 +1,238 @@
-"""The input line. It stays live while the agent works, and a question borrows it without losing what was typed."""
+"""The input line. It stays live while the agent works, and a question borrows it without touching the draft."""
 
 import asyncio
-import os
-from collections.abc import Callable, Iterable, Mapping
-from typing import TypeVar
+import select
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
 
-from prompt_toolkit import PromptSession
 from prompt_toolkit.buffer import Buffer
-from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.completion import Completer
 from prompt_toolkit.document import Document
-from prompt_toolkit.history import FileHistory
+from prompt_toolkit.filters import Condition, has_focus, is_searching
+from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples, fragment_list_to_text, fragment_list_width
+from prompt_toolkit.history import History
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.layout import AnyContainer, ConditionalContainer, Dimension, HSplit, Layout, Window
+from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
+from prompt_toolkit.layout.menus import CompletionsMenu
+from prompt_toolkit.widgets import SearchToolbar
+
+from bide.core.cleaning import visible
+from bide.repl.screen import Screen, size
 
 T = TypeVar("T")
 
-PROMPT = "bide> "
+# Longer than a person takes to notice that the screen has changed, and stop typing.
+QUIET_SECONDS = 0.6
 
 
-class _SlashCompleter(Completer):
-    def __init__(self, commands: Mapping[str, str]) -> None:
-        self._commands = commands
+class Surroundings(Protocol):
+    def prefix(self) -> StyleAndTextTuples: ...
+    def status(self, width: int) -> StyleAndTextTuples: ...
+    def live(self) -> list[str]: ...
+    def interrupt(self) -> bool:
+        """Ctrl-C. Returns whether there was anything to interrupt."""
 
-    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
-        typed = document.text_before_cursor
-        for name, description in self._commands.items():
-            if typed and f"/{name}".startswith(typed):
-                yield Completion(f"/{name}", -len(typed), display_meta=description)
+
+@dataclass
+class _Question:
+    text: str
+    words: frozenset[str]
+    answer: "asyncio.Future[str]"
+    shown: bool = False  # what it asks about has reached the terminal
+    open: bool = False  # it has the keyboard
 
 
 class Line:
-    def __init__(self, history_path: str, commands: Mapping[str, str], status: Callable[[], str]) -> None:
-        os.close(os.open(history_path, os.O_WRONLY | os.O_CREAT, 0o600))
-        self._session: PromptSession[str] = PromptSession(
-            lambda: self._question or status() + PROMPT,
-            history=FileHistory(history_path),
-            completer=_SlashCompleter(commands),
-            complete_while_typing=False,
-            reserve_space_for_menu=0,
-            interrupt_exception=Interrupted,
-        )
-        self._question = ""
-        self._on_answer: Callable[[str], None] = lambda _: None
-        self._draft = Document()
-        self._reading = asyncio.Event()
+    def __init__(self, history: History, completer: Completer, around: Surroundings) -> None:
+        self._around = around
+        self._entered: asyncio.Queue[str | None] = asyncio.Queue()
+        self._question: _Question | None = None
         self._one_question = asyncio.Lock()
-        buffer = self._session.default_buffer
-        self._submit = buffer.accept_handler
-        buffer.accept_handler = self._accept
+        self._stirred = asyncio.Event()
+        self._draft = Buffer(history=history, completer=completer, complete_while_typing=False)
+        self._reply = Buffer(multiline=False)
+        self._asking = Condition(lambda: bool(self._question and self._question.open))
+        self.screen = Screen(self._layout(), self._keys(), self._plain)
+        self.screen.on_end = self.end
+        self.screen.app.key_processor.after_key_press += lambda _: self._stirred.set()
 
-    async def read(self) -> str:
-        """Raises `Interrupted` for Ctrl-C, and EOFError for Ctrl-D."""
-        draft, self._draft = (Document(), self._draft) if self._question else (self._draft, Document())
-        try:
-            return await self._session.prompt_async(default=draft, pre_run=self._reading.set, handle_sigint=False)
-        finally:
-            self._reading.clear()
+    async def read(self) -> str | None:
+        """The next thing entered, or None when the user leaves."""
+        return await self._entered.get()
 
-    async def choose(self, question: str, answers: Mapping[str, T]) -> T:
-        """Only a whole answer and Enter count, so that words meant for the draft cannot approve anything."""
+    def end(self) -> None:
+        self._entered.put_nowait(None)
+
+    async def choose(self, text: str, answers: Mapping[str, T]) -> T:
+        """Ask, and take only keys that are meant for the question.
+
+        It gets the keyboard once it has been seen, the line is empty and typing has paused. Until then keys go to the
+        draft, and with a draft only Tab moves to the question: no pause proves that a sentence is over.
+        """
         async with self._one_question:
-            await self._reading.wait()
-            buffer = self._session.default_buffer
-            chosen: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-
-            def on_answer(text: str) -> None:
-                if (word := text.strip().lower()) not in answers:
-                    self._draft = Document(self._draft.text + text)  # the user was still typing their message
-                elif not chosen.done():
-                    print(f"{question}{word}")
-                    chosen.set_result(answers[word])
-
-            self._question, self._on_answer, self._draft = question, on_answer, buffer.document
-            buffer.document = Document()
-            self.refresh()
+            question = self._question = _Question(text, frozenset(answers), asyncio.get_running_loop().create_future())
+            opening = asyncio.create_task(self._open_when_quiet(question))
             try:
-                return await chosen
+                return answers[await question.answer]
             finally:
-                self._question = ""
-                if self._reading.is_set():
-                    buffer.document, self._draft = Document(self._draft.text + buffer.text), Document()
-                self.refresh()
+                opening.cancel()
+                # Answered elsewhere, perhaps while a message was being typed here.
+                begun = "" if self._reply.text.strip().lower() in answers or self._draft.text else self._reply.text
+                self._give_keyboard(to_question=False)
+                self._draft.insert_text(begun)
+                self._question = None
 
     def restore(self, text: str) -> None:
-        """Put a message that could not be sent back on the line."""
-        if self._reading.is_set() and not self._question:
-            self._session.default_buffer.insert_text(text)
-        else:
-            self._draft = Document(text + self._draft.text)
+        """Put a message that was not sent back on the line, ahead of whatever has been typed since."""
+        self._draft.document = Document("\n".join(filter(None, [text, self._draft.text])))
+        self._stirred.set()
 
-    def refresh(self) -> None:
-        self._session.app.invalidate()
+    async def _open_when_quiet(self, question: _Question) -> None:
+        while True:
+            await self.screen.shown()
+            question.shown = True
+            self.screen.refresh()
+            self._stirred.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(QUIET_SECONDS):
+                    await self._stirred.wait()
+                continue
+            unread = select.select([0], [], [], 0)[0]  # this process may have been too busy to read them
+            if not (unread or self._stirred.is_set() or self.screen.lent):
+                if not (self._draft.text or is_searching() or question.open):
+                    self._give_keyboard(to_question=True)
+                await self._stirred.wait()
 
-    def _accept(self, buffer: Buffer) -> bool:
-        if not self._question:
-            return bool(self._submit and self._submit(buffer))
-        text, buffer.text = buffer.text, ""  # emptied first, which keeps answers out of the history
-        self._on_answer(text)
-        return False
+    def _give_keyboard(self, *, to_question: bool) -> None:
+        if self._question and self._question.open != to_question:
+            self._question.open = to_question
+            self._reply.reset()
+            self.screen.app.layout.focus(self._reply if to_question else self._draft)
+        self.screen.refresh()
 
+    def _submit(self) -> None:
+        text = self._draft.text
+        self._draft.reset(append_to_history=True)
+        if text.strip():
+            self._entered.put_nowait(text)
 
-class Interrupted(Exception):
-    """Ctrl-C. A real KeyboardInterrupt would tear through the event loop."""
+    def _answer(self, question: _Question) -> None:
+        typed = self._reply.text
+        self._reply.reset()
+        if (word := typed.strip().lower()) in question.words:
+            self.screen.write(f"{question.text}{word}\n")
+            question.answer.set_result(word)
+            question.shown = False
+            self._give_keyboard(to_question=False)
+        elif len(word) > 2 and not self._draft.text:  # a message, and not a slip of the finger
+            self._give_keyboard(to_question=False)
+            self._draft.text = typed
+            self._submit()
+
+    def _tab_answers(self) -> bool:
+        question = self._question
+        return bool(question and question.shown and not question.open and not self._draft.text.startswith("/"))
+
+    def _keys(self) -> KeyBindings:
+        keys, draft = KeyBindings(), self._draft
+        drafting = has_focus(draft)
+
+        @keys.add("enter", filter=drafting)
+        @keys.add("c-j", filter=drafting)  # what Enter becomes while the terminal is not in raw mode
+        def _(event: KeyPressEvent) -> None:
+            if event.data.startswith("\x1b"):  # Shift-Enter, where the terminal tells it apart
+                draft.insert_text("\n")
+            elif draft.complete_state and draft.complete_state.current_completion:
+                draft.complete_state = None
+            elif draft.document.text_before_cursor.endswith("\\"):
+                draft.delete_before_cursor()
+                draft.insert_text("\n")
+            else:
+                self._submit()
+
+        @keys.add("escape", "enter", filter=drafting)
+        def _(event: KeyPressEvent) -> None:
+            draft.insert_text("\n")
+
+        @keys.add("tab", filter=drafting)
+        def _(event: KeyPressEvent) -> None:
+            if self._tab_answers():
+                self._give_keyboard(to_question=True)
+            elif draft.complete_state:
+                draft.complete_next()
+            else:
+                draft.start_completion(insert_common_part=True)
+
+        @keys.add("enter", filter=self._asking)
+        @keys.add("c-j", filter=self._asking)
+        def _(event: KeyPressEvent) -> None:
+            if self._question and not self._question.answer.done():
+                self._answer(self._question)
+
+        @keys.add("tab", filter=self._asking)
+        def _(event: KeyPressEvent) -> None:
+            self._give_keyboard(to_question=not draft.text)
+
+        @keys.add("/", filter=self._asking & Condition(lambda: not draft.text and not self._reply.text))
+        def _(event: KeyPressEvent) -> None:
+            self._give_keyboard(to_question=False)
+            draft.insert_text("/")
+
+        @keys.add("c-c", filter=~is_searching)
+        def _(event: KeyPressEvent) -> None:
+            if not self._around.interrupt():
+                draft.reset(append_to_history=False)
+
+        @keys.add("c-d", filter=Condition(lambda: not draft.text and not self._reply.text))
+        def _(event: KeyPressEvent) -> None:
+            self.end()
+
+        return keys
+
+    def _prefix(self) -> StyleAndTextTuples:
+        if self._question and self._question.open:
+            return [("class:question", self._question.text)]
+        return self._around.prefix()
+
+    def _line_prefix(self, number: int, wraps: int) -> StyleAndTextTuples:
+        prefix = self._prefix()
+        if wraps:
+            return []
+        return [("", " " * min(fragment_list_width(prefix), 6))] if number else prefix
+
+    def _hint(self) -> str:
+        if not (self._question and self._question.shown and self._draft.text):
+            return ""
+        if self._question.open:
+            return "Your draft is kept. Tab goes back to it."
+        return "A question is waiting." + " Press Tab to answer it: your draft is kept." * self._tab_answers()
+
+    def _status(self) -> StyleAndTextTuples:
+        return [("class:status.urgent", hint)] if (hint := self._hint()) else self._around.status(size().columns - 1)
+
+    def _plain(self) -> str:
+        text = visible((self._reply if self._asking() else self._draft).text).replace("\n", "\\n").expandtabs()
+        waits = self._draft.text and self._tab_answers()
+        return "[Tab to answer] " * bool(waits) + fragment_list_to_text(self._prefix()) + text
+
+    def _layout(self) -> Layout:
+        search = SearchToolbar(ignore_case=True)
+        draft = BufferControl(self._draft, search_buffer_control=search.control, preview_search=True)
+
+        def field(control: BufferControl) -> Window:
+            return Window(control, get_line_prefix=self._line_prefix, wrap_lines=True, dont_extend_height=True)
+
+        live = FormattedTextControl(lambda: ANSI("\n".join(self._around.live())))
+        rows: list[AnyContainer] = [
+            ConditionalContainer(Window(live, dont_extend_height=True), Condition(lambda: bool(self._around.live()))),
+            ConditionalContainer(field(draft), ~self._asking),
+            ConditionalContainer(field(BufferControl(self._reply)), self._asking),
+            search,
+            CompletionsMenu(max_height=8),
+            Window(FormattedTextControl(self._status), height=1),
+            Window(height=Dimension(preferred=0)),  # takes up the rows that the others have given back
+        ]
+        return Layout(HSplit(rows), focused_element=draft)

@@ -1,221 +1,282 @@
-"""The prompt: one task reads the line, one drives the agent, and one shows this owner's wakes."""
+"""The prompt: it reads the line, runs commands, and hands everything else to the conversation in front."""
 
 import asyncio
 import importlib
-import sys
+import signal
 import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
-from prompt_toolkit.patch_stdout import patch_stdout
+from prompt_toolkit.completion import ThreadedCompleter
+from prompt_toolkit.formatted_text import StyleAndTextTuples
 
 from bide.agent import tasks
-from bide.agent.console import ANSWERS, QUESTION, Console
-from bide.agent.conversation import View
-from bide.agent.display import Answer
-from bide.agent.runner import Runner
+from bide.agent.conversation import read
+from bide.agent.runner import load_model
 from bide.client.aio import AsyncClient
-from bide.core.errors import BideError
-from bide.core.style import Style
+from bide.core.cleaning import visible
+from bide.core.errors import BideError, Refusal
+from bide.core.states import Mode
 from bide.core.tasks import Tasks
 from bide.core.version import VERSION
-from bide.repl import slash
-from bide.repl.line import Interrupted, Line
+from bide.repl import messages, recap, slash
+from bide.repl.completer import Offers, PromptCompleter
+from bide.repl.console import PromptConsole
+from bide.repl.desk import Desk
+from bide.repl.history import PrivateHistory
+from bide.repl.line import Line
+from bide.repl.screen import size
+from bide.repl.seat import first_of
+from bide.repl.status import Status
 
-_WHILE_PARKED = "It is parked. Leave a [n]ote, [c]ancel the park, or start a new [t]ask? "
-_PARKED_ANSWERS = {
-    "n": "note",
-    "note": "note",
-    "c": "cancel",
-    "cancel": "cancel",
-    "t": "new",
-    "task": "new",
-    "new": "new",
+_MODES: dict[str, Mode] = {"coder": "coder", "agent": "agent", "run": "agent", "chat": "chat"}
+_ABOUT: dict[Mode, str] = {
+    "coder": "Type a task: the agent can edit files and run commands here.",
+    "agent": "Type a task: the agent can run commands here. /coder adds the file tools.",
+    "chat": "This is plain chat, so nothing runs. /coder or /agent gives the model tools.",
 }
-
-
-class _PromptConsole(Console):
-    """Keeps its lines back while a slash command has the terminal."""
-
-    line: Line
-    held: list[tuple[str, Style | None]] | None = None
-
-    def put(self, text: str, style: Style | None = None, *, aside: bool = True) -> None:
-        if self.held is None:
-            super().put(text, style, aside=False)
-        else:
-            self.held.append((text, style))
-
-    def release(self) -> None:
-        held, self.held = self.held or [], None
-        for text, style in held:
-            self.put(text, style)
-
-    async def ask(self, approval: View) -> Answer | None:
-        self.show_approval(approval)
-        self.ring()
-        return await self.line.choose(QUESTION, ANSWERS)
+_ROUTED_SECONDS = 30
 
 
 class Prompt:
-    def __init__(self, commands: Mapping[str, str], owner: str | None, options: tasks.Options) -> None:
-        self._commands = {**commands, **slash.OWN_COMMANDS}
+    def __init__(
+        self, commands: Mapping[str, str], owner: str | None, options: tasks.Options, offers: Offers = lambda *_: {}
+    ) -> None:
+        self._commands = commands
         self._owner = owner
+        self._client = AsyncClient(owner, actor="person")
+        completer = ThreadedCompleter(PromptCompleter(commands, offers))
+        self._line = Line(PrivateHistory(self._client.paths.history), completer, self)
         self._options = options
-        self._client = AsyncClient(owner)
-        self._messages: asyncio.Queue[str | None] = asyncio.Queue()  # None starts a new conversation
-        self._runner: Runner | None = None
-        self._turn: asyncio.Task[None] | None = None
-        self._console: _PromptConsole
+        self._model: str | None = None
+        # Messages and the commands that move conversations, in the order typed. A question can hold them up.
+        self._orders: asyncio.Queue[str] = asyncio.Queue()
+        self._order: asyncio.Task[None] | None = None
+        self._leaving = asyncio.Event()
+        self._hung_up = asyncio.Event()
+        self._wakes = Tasks()
+        self._shown_wakes: set[str] = set()
+        self._console: PromptConsole
+        self._desk: Desk
 
     async def run(self) -> int:
         settings = await tasks.agent_settings(self._options)
-        console = self._console = _PromptConsole(bell=settings["bell"])
-        line = console.line = Line(self._client.paths.history, self._commands, self._status)
-        console.put(f"bide {VERSION}, with {settings['model'] or 'no model'}. /help lists the commands.", "dim")
-        if settings["model"]:
-            threading.Thread(target=importlib.import_module, args=("bide.agent.model",), daemon=True).start()
+        self._model = settings["model"]
+        console = self._console = PromptConsole(self._line, bell=settings["bell"])
+        self._desk = Desk(self._client, console, self._options, self._options.mode or settings["mode"])
+        console.remark(f"bide {VERSION}, with {self._model or 'no model'}. /help lists the commands.")
+        if self._model:
+            console.remark(_ABOUT[self._desk.mode])
         else:
             console.notice(f"Slash commands work, but {settings['advice']}")
-        background = Tasks()
+        loop, background = asyncio.get_running_loop(), Tasks()
+        for number in (signal.SIGHUP, signal.SIGTERM):
+            loop.add_signal_handler(number, self._hung_up.set)
+        for number in (signal.SIGINT, signal.SIGQUIT):  # keys raise these only for a slash command
+            loop.add_signal_handler(number, lambda: None)
+        self._line.screen.open()
         try:
-            with patch_stdout(raw=True):
-                background.spawn(self._drive())
-                background.spawn(self._show_wakes())
-                while await self._take_line(line):
-                    pass
+            background.spawn(self._follow_orders())
+            await first_of(self._converse(), self._hung_up.wait())
+            self._leaving.set()
+            await self._orders.join()
         finally:
             await background.stop()
+            await self._wakes.stop()
+            for view in await self._desk.close():
+                console.remark(f"{recap.label(view)} goes on by itself. `bide` will show what it did.")
+            console.replied("")
+            await self._line.screen.close()
             self._client.close()
-        if self._runner and self._runner.conversation.state not in ("idle", "stopped"):
-            console.put(f"The agent goes on by itself. `bide agent --show {self._runner.conversation.id}` prints it.")
         return 0
 
-    def _status(self) -> str:
-        state = self._runner.conversation.state if self._runner else "idle"
-        return "[parked] " if state == "parked" else "[working] " if self._turn or state == "running" else ""
+    # What surrounds the line
 
-    async def _take_line(self, line: Line) -> bool:
-        """Returns False when the user leaves."""
-        try:
-            text = (await line.read()).strip()
-        except EOFError:
-            return False
-        except Interrupted:
-            if self._turn:
-                self._turn.cancel()
-            return True
-        if text in ("/quit", "/exit"):
-            return False
-        if text == "/help":
-            self._console.put(slash.overview(self._commands))
-        elif text == "/new":
-            self._messages.put_nowait(None)
-        elif text.startswith("/") and "/" not in text.split()[0][1:]:  # and not a path
-            await self._slash(text)
-        elif text:
-            self._messages.put_nowait(text)
-        return True
+    def prefix(self) -> StyleAndTextTuples:
+        return self._status().prefix()
 
-    async def _slash(self, text: str) -> None:
-        self._console.held = []
-        try:
-            await slash.run(slash.arguments(text, self._commands), self._owner)
-        except BideError as error:
-            self._console.notice(str(error))
-        finally:
-            self._console.release()
+    def status(self, width: int) -> StyleAndTextTuples:
+        return self._status().line(width)
 
-    async def _drive(self) -> None:
-        """Run a turn whenever the user speaks or the conversation is woken."""
+    def live(self) -> list[str]:
+        return self._console.live
+
+    def interrupt(self) -> bool:
+        if self._order:
+            return self._order.cancel()
+        return bool(self._desk.front and self._desk.front.interrupt())
+
+    def _status(self) -> Status:
+        desk, seat = self._desk, self._desk.front
+        others = [view for view in desk.views() if not seat or view["id"] != seat.id]
+        if not seat:
+            return Status(desk.mode, self._model, None, "starting" if self._order else "", others, desk.overview)
+        view = seat.conversation.view
+        return Status(view["mode"], view["model"], view, seat.activity, others, desk.overview)
+
+    # Input
+
+    async def _converse(self) -> None:
+        await self._desk.open()
+        self._wakes.spawn(self._show_wakes())
+        if self._model:
+            threading.Thread(target=_load_libraries, daemon=True).start()
+        while (entered := await self._line.read()) is not None:
+            self._console.entered(text := entered.strip())
+            try:
+                match slash.split(text):
+                    case ("quit" | "exit", _):
+                        return
+                    case ("help", topic):
+                        await self._help(topic.removeprefix("/"))
+                    case ("agent", options) if options.startswith("-"):
+                        await self._twin("agent", options)
+                    case (name, "--help" | "-h") if name in slash.OWN_COMMANDS:
+                        await self._help(name)
+                    case ("conversations", _):
+                        await self._list()
+                    case ("show", prefix):
+                        recap.transcript(self._console, *await read(self._client, prefix or self._front_id()), 0)
+                    case (name, rest) if name not in slash.OWN_COMMANDS:
+                        await self._twin(name, rest)
+                    case _:
+                        self._orders.put_nowait(text)
+            except BideError as error:
+                self._console.notice(str(error))
+
+    async def _follow_orders(self) -> None:
         while True:
-            spoken = asyncio.ensure_future(self._messages.get())
-            woken = asyncio.ensure_future(self._until_woken())
-            try:
-                await asyncio.wait([spoken, woken], return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                spoken.cancel()
-                woken.cancel()
-            message = spoken.result() if spoken.done() else ""
-            self._turn = turn = asyncio.create_task(self._take_turn(message))
-            self._console.line.refresh()
-            try:
-                await asyncio.wait([turn])
-                if turn.cancelled():
-                    await self._interrupted()
-                elif error := turn.exception():
-                    self._console.notice(str(error) if isinstance(error, BideError) else f"The turn broke: {error!r}")
-                    await asyncio.sleep(1)
-            finally:
-                turn.cancel()
-                self._turn = None
-                self._console.line.refresh()
+            text = await self._orders.get()
+            self._order = order = asyncio.create_task(self._obey(text))
+            self._desk.changed()
+            await asyncio.wait([order])
+            self._order = None
+            error = None if order.cancelled() else order.exception()
+            if error or order.cancelled():
+                said = (
+                    str(error) if isinstance(error, BideError) else f"That broke: {error!r}" if error else "Not sent."
+                )
+                self._console.notice(said)
+                if not slash.split(text):  # a command is one Up away, and a message may have been long to write
+                    self._line.restore(text)
+            self._desk.changed()
+            self._orders.task_done()
 
-    async def _until_woken(self) -> None:
-        if self._runner and self._runner.conversation.state != "stopped":
-            conversation = self._runner.conversation
-            with suppress(BideError):  # the turn that follows will run into it too, and report it
-                await conversation.look(block=True)
-            if conversation.view["state"] != "stopped":
+    async def _obey(self, text: str) -> None:
+        desk = self._desk
+        match slash.split(text):
+            case None:
+                pass
+            case ("new", text):
+                desk.set_aside()
+                self._console.remark("A new conversation." if text else f"A new conversation. {_ABOUT[desk.mode]}")
+            case ("switch", prefix):
+                await desk.switch(prefix)
                 return
-            self._console.notice(f"The agent stopped: {conversation.view['reason']}.")
-            self._console.line.refresh()
-        await asyncio.Event().wait()
+            case ("continue", rest):
+                prefix, *words = rest.split(maxsplit=1) or [""]
+                seat = desk.front if desk.front and not prefix else await desk.switch(prefix)
+                text = "".join(words) or ("Go on." if seat.conversation.state == "stopped" else "")
+            case ("stop", prefix):
+                await self._stop(prefix or self._front_id())
+                return
+            case ("model", name):
+                await self._choose_model(name)
+                return
+            case (name, text):
+                await self._choose_mode(_MODES[name], explain=not text)
+        if text:
+            await messages.send(desk, text, self._leaving)
 
-    async def _take_turn(self, message: str | None) -> None:
-        if message is None:
-            self._let_go()
-        elif message:
-            try:
-                await self._send(message)
-            except (BideError, asyncio.CancelledError):
-                self._console.line.restore(message)
-                raise
-        if self._runner:
-            await self._runner.advance()
+    # The prompt's own commands
 
-    async def _send(self, message: str) -> None:
-        if self._runner and self._runner.conversation.state == "parked":
-            conversation = self._runner.conversation
-            token = conversation.view["awaiting"]
-            match await self._console.line.choose(_WHILE_PARKED, _PARKED_ANSWERS):
-                case "note":
-                    await conversation.client.request("park.note", token=token, text=message)
-                    self._console.put("It will read that when it wakes.", "dim")
-                    return
-                case "cancel":
-                    await conversation.client.request("park.cancel", token=token)
-                case _:
-                    self._let_go()
-        self._runner = self._runner or await tasks.begin(message, self._options, self._console)
-        await self._runner.say(message)
+    async def _help(self, topic: str) -> None:
+        if not topic:
+            self._console.put(slash.overview(self._commands, size().columns - 1))
+        elif topic in slash.OWN_COMMANDS:
+            self._console.put("  /{} {}  {}".format(topic, *slash.OWN_COMMANDS[topic]))
+        else:
+            await self._twin(topic, "--help")
 
-    async def _interrupted(self) -> None:
-        with suppress(BideError):
-            if self._runner:
-                await self._runner.interrupt()
-        self._console.notice("Interrupted.")
+    async def _list(self) -> None:
+        views = await self._client.request("conversation.list", limit=20)
+        recap.listing(self._console, views[::-1], self._desk.front.id if self._desk.front else None)
+        self._console.remark("/switch ID brings one to the front." if views else "No conversations.")
 
-    def _let_go(self) -> None:
-        if self._runner:
-            conversation, self._runner = self._runner.conversation, None
-            conversation.close()
-            if conversation.state == "parked":
-                self._console.put(f"Conversation {conversation.id} stays parked, and will go on by itself.", "dim")
+    async def _choose_mode(self, mode: Mode, *, explain: bool) -> None:
+        """A conversation that has a task in hand keeps its tools, and this starts another."""
+        desk = self._desk
+        desk.mode = mode
+        if desk.front and desk.front.busy:
+            desk.set_aside()
+        elif desk.front:
+            await desk.front.conversation.configure(mode=mode)
+        if explain:
+            self._console.remark(_ABOUT[mode])
+
+    async def _choose_model(self, name: str) -> None:
+        desk = self._desk
+        if name:
+            await load_model(name)
+            self._model, desk.options = name, replace(desk.options, model=name)
+            if desk.front:
+                await desk.front.conversation.configure(model=name)
+        if not (model := desk.front.conversation.view["model"] if desk.front else self._model):
+            raise Refusal((await tasks.agent_settings(desk.options)).get("advice", "give its name: /model NAME."))
+        self._console.put(f"The model is {visible(model)}.")
+
+    async def _stop(self, prefix: str) -> None:
+        view = await self._client.request("conversation.stop", id=prefix)
+        if not (self._desk.front and self._desk.front.id == view["id"]):
+            self._console.notice(f"{recap.label(view)} is stopped. /continue {view['id']} goes on with it.")
+
+    def _front_id(self) -> str:
+        if not self._desk.front:
+            raise Refusal("no conversation is in front, so give an id. /conversations lists them.")
+        return self._desk.front.id
+
+    # The command line's commands
+
+    async def _twin(self, name: str, rest: str) -> None:
+        argv, front = slash.arguments(name, rest, self._commands), self._desk.front
+        await self._wakes.stop()  # they stay in the inbox until they can be seen, and the command may want them
+        if front:
+            front.conversation.unattended = True
+        try:
+            async with self._line.screen.lend():
+                await slash.run(argv, self._owner)
+        finally:
+            if front:
+                front.conversation.unattended = not front.front
+            self._wakes.spawn(self._show_wakes())
+            self._desk.changed()
 
     async def _show_wakes(self) -> None:
-        """Those of parks and commands that were started with slash commands."""
-        while True:
-            try:
-                wakes = await self._client.request("inbox.take", until=time.time() + 3600)
-                if (await self._client.request("route.show"))["target"]:
-                    await asyncio.sleep(30)  # they are the route's to deliver
-                    continue
-                for wake in wakes:
-                    self._console.woke(wake)
-                if wakes:
-                    await self._client.ack(*(wake["id"] for wake in wakes))
-            except BideError as error:
-                print(f"bide: {error}", file=sys.stderr)
-                await asyncio.sleep(30)
+        """Those of parks and commands that were started with slash commands. Each is acknowledged once it is seen."""
+        complaint = ""
+        async with AsyncClient(self._owner) as client:  # closing it gives up the wakes that it has taken
+            while True:
+                try:
+                    wakes = await client.request("inbox.take", until=time.time() + 3600)
+                    if (await client.request("route.show"))["target"]:
+                        await asyncio.sleep(_ROUTED_SECONDS)  # they are the route's to deliver
+                        continue
+                    for wake in wakes:
+                        if wake["id"] not in self._shown_wakes:
+                            self._shown_wakes.add(wake["id"])
+                            self._console.woke(wake)
+                    await self._console.shown()
+                    await client.ack(*(wake["id"] for wake in wakes))
+                    self._desk.changed()
+                except BideError as error:
+                    if str(error) != complaint:
+                        self._console.notice(complaint := str(error))
+                    await asyncio.sleep(_ROUTED_SECONDS)
+
+
+def _load_libraries() -> None:
+    with suppress(Exception):  # whoever needs them imports them again, and reports it
+        for name in ("bide.repl.markdown", "bide.agent.model"):
+            importlib.import_module(name)

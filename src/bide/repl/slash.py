@@ -4,22 +4,41 @@ import asyncio
 import shlex
 import signal
 import sys
+import textwrap
 from collections.abc import Mapping
+from contextlib import suppress
 
 from bide.core.errors import Refusal, shown, suggestion
 
+# Each with what it takes.
 OWN_COMMANDS = {
-    "new": "Start a new conversation. A parked one goes on by itself.",
-    "help": "List these commands.",
-    "quit": "Leave. Commands, parks and the agent carry on.",
+    "coder": ("[TASK]", "Work with the file tools and the shell."),
+    "agent": ("[TASK]", "Work with the shell alone."),
+    "run": ("[TASK]", "The same as /agent."),
+    "chat": ("[TEXT]", "Talk, with no tools."),
+    "new": ("[TASK]", "Start a conversation. The one in front goes on behind."),
+    "conversations": ("", "List conversations."),
+    "switch": ("[ID]", "Bring a conversation to the front."),
+    "continue": ("[ID]", "The same, and set it going if it has stopped."),
+    "show": ("[ID]", "Print a whole conversation."),
+    "stop": ("[ID]", "Stop a conversation, and cancel its park."),
+    "model": ("[NAME]", "Show or change the model."),
+    "help": ("[NAME]", "List these commands, or explain one."),
+    "quit": ("", "Leave. Commands, parks and the agent carry on."),
 }
+_KEYS = "Tab completes, Alt-Enter adds a line, Ctrl-C interrupts, and Ctrl-D leaves."
 
 
-def arguments(line: str, commands: Mapping[str, str]) -> list[str]:
-    name, _, rest = line.removeprefix("/").strip().partition(" ")
+def split(text: str) -> tuple[str, str] | None:
+    """A command's name and the rest. None for a message, which may well start with a path."""
+    word, *rest = text.split(maxsplit=1)
+    return (word[1:], "".join(rest)) if word.startswith("/") and "/" not in word[1:] else None
+
+
+def arguments(name: str, rest: str, commands: Mapping[str, str]) -> list[str]:
     if name not in commands:
-        raise Refusal(f"there is no command {shown('/' + name)}. {suggestion(name, list(commands))} /help lists them.")
-    rest = rest.strip()
+        nearest = suggestion(name, [*OWN_COMMANDS, *commands])
+        raise Refusal(f"there is no command {shown('/' + name)}. {nearest} /help lists them.")
     if name == "exec" and rest[:1] not in ("", "-", "'", '"'):
         return [name, "--", rest]  # a shell line, with its pipes and quotes
     try:
@@ -30,16 +49,23 @@ def arguments(line: str, commands: Mapping[str, str]) -> list[str]:
 
 async def run(argv: list[str], owner: str | None) -> None:
     options = ["--owner", owner] if owner else []
-    # Ctrl-C is for the command. A handler, unlike SIG_IGN, is not inherited.
-    previous = {number: signal.signal(number, lambda *_: None) for number in (signal.SIGINT, signal.SIGQUIT)}
+    # A suspended prompt would keep its conversations, and so hold up their wakes.
+    previous = signal.signal(signal.SIGTSTP, signal.SIG_IGN)
     try:
         process = await asyncio.create_subprocess_exec(sys.executable, "-P", "-m", "bide", *options, *argv)
-        await process.wait()
+        try:
+            await process.wait()
+        except asyncio.CancelledError:
+            with suppress(ProcessLookupError):
+                process.send_signal(signal.SIGHUP)
+            raise
     finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        signal.signal(signal.SIGTSTP, previous)
 
 
-def overview(commands: Mapping[str, str]) -> str:
-    lines = [f"  /{name:<12} {description}" for name, description in commands.items()]
-    return "\n".join([*lines, "Anything else is a message to the agent. /COMMAND --help says more."])
+def overview(commands: Mapping[str, str], width: int) -> str:
+    own = [f"  {f'/{name} {takes}':<16} {description}" for name, (takes, description) in OWN_COMMANDS.items()]
+    twins = " ".join(f"/{name}" for name in commands if name not in OWN_COMMANDS)
+    wrapped = textwrap.wrap(twins, width, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
+    lead = "As on the command line, with no model needed:"
+    return "\n".join([*own, lead, *wrapped, "Anything else is a message to the agent.", _KEYS])

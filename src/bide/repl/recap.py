@@ -1,0 +1,103 @@
+"""Tells the user of conversations that they were not watching."""
+
+import os
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from bide.agent.console import brief, replay
+from bide.agent.conversation import View, read
+from bide.client.aio import AsyncClient
+from bide.core.cleaning import visible
+from bide.core.journal import Entry, Replied, Said
+from bide.core.times import span
+from bide.repl.console import PromptConsole
+from bide.repl.screen import fit, size
+
+_TRANSCRIPTS = 3
+_ENTRIES = 40
+_STATES = {"idle": "finished", "approval": "needs you", "running": "working"}
+
+
+def label(view: View) -> str:
+    return f'{view["id"]} "{fit(visible(view["title"]), 24)}"'
+
+
+def is_news(view: View) -> bool:
+    """Whether it has got somewhere with nobody watching."""
+    return view["seen"] < view["length"] and view["state"] != "running" and not (view["held"] or view["ready"])
+
+
+async def meanwhile(client: AsyncClient, console: PromptConsole, views: list[View]) -> None:
+    """On opening. What is shown here is not shown again."""
+    news = [view for view in views if is_news(view)]
+    if news:
+        console.put("\nWhile you were away:", "bold")
+    if len(news) > _TRANSCRIPTS:
+        listing(console, news[_TRANSCRIPTS:], None)
+    for earlier in reversed(news[:_TRANSCRIPTS]):
+        view, entries = await read(client, earlier["id"])
+        transcript(console, view, entries, max(view["seen"], len(entries) - _ENTRIES))
+    if waiting := [view for view in views if view["state"] in ("parked", "approval") and view not in news]:
+        console.put("\nStill waiting:", "bold")
+        listing(console, waiting, None)
+    if news or waiting:
+        console.remark("/switch ID brings one to the front.")
+    await console.shown()
+    for view in news:
+        await client.request("conversation.seen", id=view["id"], length=view["length"])
+
+
+def recent(console: PromptConsole, view: View, entries: Sequence[Entry]) -> None:
+    """Enough to pick up the thread: what is unseen, and at least from the user's last message on."""
+    spoke = max((number for number, entry in enumerate(entries) if isinstance(entry, Said)), default=0)
+    transcript(console, view, entries, max(min(view["seen"], spoke), len(entries) - _ENTRIES))
+
+
+def transcript(console: PromptConsole, view: View, entries: Sequence[Entry], start: int) -> None:
+    head = fit(f"── {view['id']} · {_state(view)} · {visible(view['title'])} ", size().columns - 4)
+    console.put("\n" + fit(head + "─" * size().columns, size().columns).removesuffix("…"), "bold")
+    if view["cwd"] != _here():
+        console.remark(f"It works in {view['cwd']}.")
+    if start > view["seen"]:
+        console.remark(f"… /show {view['id']} prints what came before.")
+    replay(entries, console, start)
+    if view["state"] == "stopped":
+        console.notice(f"It stopped: {view['reason'].rstrip('.')}.")
+
+
+def outcome(console: PromptConsole, view: View, entries: Sequence[Entry]) -> None:
+    """How a run ended, in a few lines."""
+    name, last = label(view), entries[-1] if entries else None
+    match view["state"]:
+        case "idle":
+            console.prose(f"✓ {name} finished. /switch {view['id']} shows it.", "green")
+            if isinstance(last, Replied) and last.text:
+                console.prose(brief(last.text), "dim")
+        case "approval":
+            console.notice(f"? {name} needs an approval. /switch {view['id']} asks it.")
+            console.ring()
+        case "parked":
+            console.notice(f"⏸ {name} has parked. /switch {view['id']} shows it.")
+        case "stopped":
+            console.prose(f"✗ {name} stopped: {visible(view['reason']).rstrip('.')}.", "red")
+            console.ring()
+
+
+def listing(console: PromptConsole, views: Sequence[View], front: str | None) -> None:
+    for view in views:
+        ago = (datetime.now(UTC) - datetime.fromisoformat(view["updatedAt"])).total_seconds()
+        when = f"{span(round(ago))} ago" if ago >= 1 else "now"
+        mark = "*" if view["id"] == front else " "
+        row = f"{mark} {view['id']}  {_state(view):<12}  {view['mode']:<5}  {when:<10}  {visible(view['title'])}"
+        console.put(fit(row, size().columns - 1), "bold" if view["id"] == front else None)
+
+
+def _state(view: View) -> str:
+    return "resume ready" if view["ready"] else _STATES.get(view["state"], str(view["state"]))
+
+
+def _here() -> str:
+    try:
+        return os.getcwd()
+    except OSError:  # it has been deleted
+        return ""
