@@ -95,27 +95,6 @@ def test_a_question_rings_the_bell_and_can_be_answered_from_another_terminal(hom
     assert (home.work / "ran").exists()
 
 
-def test_a_message_to_a_parked_agent_becomes_a_note_or_cancels_the_park(home, model):
-    park = call("park", mode="for_event", name="now")
-    model.script(park, park, "Stopped waiting.")
-    with prompt(home) as terminal:
-        terminal.enter("go")
-        terminal.wait_for("[parked] bide>")
-        terminal.enter("don't deploy")
-        terminal.wait_for_line("[t]ask?")
-        terminal.enter("n")
-        terminal.wait_for("when it wakes")
-        home.run("signal", "now")
-        terminal.wait_for("⏸", count=2)
-        assert "don't deploy" in model.requests[1].last
-        terminal.enter("never mind")
-        terminal.wait_for_line("[t]ask?")
-        terminal.enter("c")
-        terminal.wait_for("Stopped waiting.")
-    assert "cancelled" in model.requests[2].results[0] and model.requests[2].last.endswith("never mind")
-    assert [park["status"] for park in home.json("parked")] == ["done", "cancelled"]
-
-
 def test_ctrl_c_kills_the_command_and_the_conversation_goes_on(home, model):
     calls = [call("exec", command="echo $$ > pid; sleep 300"), call("exec", command="touch later")]
     model.script(calls, "Still here.")

@@ -1,5 +1,6 @@
 """Drives the prompt as a person would."""
 
+import threading
 from contextlib import contextmanager
 
 from support.waiting import until
@@ -22,6 +23,18 @@ def answer(terminal, word, question=ASKED):
     terminal.wait_for_line(f"{question} {word}")
     terminal.enter()
     until(lambda: not terminal.line().endswith(f"{question} {word}"), "the answer to be taken")
+
+
+def held(reply):
+    """A step that sets `reached`, and replies once `go` is set."""
+
+    def step(request):
+        step.reached.set()
+        step.go.wait(240)
+        return reply
+
+    step.reached, step.go = threading.Event(), threading.Event()
+    return step
 
 
 def status(terminal):

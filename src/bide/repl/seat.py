@@ -5,7 +5,7 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Any, Protocol
 
-from bide.agent.conversation import Conversation, View
+from bide.agent.conversation import Conversation, View, read
 from bide.agent.display import Answer, Compacting, Progress, Retrying, Running, Thinking
 from bide.agent.runner import Runner
 from bide.core.errors import BideError
@@ -177,10 +177,10 @@ class Seat:
 
     async def _broke(self, error: BaseException) -> None:
         reason = f"its turn broke: {_cause(error)}"
-        with suppress(BideError):  # the journal may be what is broken
-            await self.conversation.write([], "stopped", reason=reason)
-        if self.conversation.state != "stopped":
-            await self.stop()
+        conversation = self.conversation
+        await conversation.settled()
+        conversation.view, conversation.entries = await read(conversation.client, self.id)  # this copy may be at fault
+        await conversation.write([], "stopped", reason=reason)
         self.notice(f"The agent stopped: {reason}. Write to go on.")
 
     def _explain_stop(self) -> None:
