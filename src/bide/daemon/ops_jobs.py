@@ -85,7 +85,13 @@ async def collect(request: Request, age: str) -> View:
 async def send_signal(request: Request, name: str, text: str = "") -> list[View]:
     if len(text) > _SIGNAL_CHARS:
         raise Refusal(f"the text is {len(text):,} characters, over the limit of {_SIGNAL_CHARS:,}. Send less.")
-    return [_view(request, job) for job in request.app.scheduler.parks.signal(name, text, request.caller.scope)]
+    store = request.app.store
+    with store.transaction():
+        # Sent again, it would end the next park on this name too, or report that none was waiting.
+        if (ids := store.answers.get(request.key)) is None:
+            ids = [job.id for job in request.app.scheduler.parks.signal(name, text, request.caller.scope)]
+            store.answers.put(request.key, ids)
+    return [_view(request, job) for job in map(store.jobs.get, ids) if job]
 
 
 @operation("job.page")

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from typing import TypeVar
 
+from bide.store.answers import AnswerTable
 from bide.store.approvals import ApprovalTable
 from bide.store.conversations import ConversationTable
 from bide.store.jobs import JobTable
@@ -20,6 +21,7 @@ class Store:
     def __init__(self, path: str, *, take_over: bool = False) -> None:
         self._db = db = open_database(path, take_over=take_over)
         self.meta = MetaTable(db)
+        self.answers = AnswerTable(db)
         self.peers = Peers()
         self.sessions = SessionTable(db)
         self.jobs = JobTable(db)

@@ -69,6 +69,8 @@ CREATE INDEX wakes_waiting ON wakes (owner, seq) WHERE delivered_at IS NULL;
 CREATE INDEX wakes_by_session ON wakes (session) WHERE session IS NOT NULL;
 CREATE INDEX wakes_by_delivery ON wakes (delivered_at) WHERE delivered_at IS NOT NULL;
 
+CREATE TABLE answers (seq INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, doc TEXT NOT NULL);
+
 CREATE TABLE routes (owner TEXT PRIMARY KEY, doc TEXT NOT NULL);
 
 CREATE TABLE approvals (
