@@ -76,5 +76,5 @@ def test_a_variable_in_a_header_is_asked_about_even_for_an_allowed_url(world, ho
 
 
 def test_what_an_approval_holds_is_sealed(world, home):
-    assert run(world, env={"TOKEN": "a-walrus"})["approvals"][0]["env"] == {"TOKEN": "a-walrus"}
+    assert run(world, env={"PET": "a-walrus"})["approvals"][0]["env"] == {"PET": "a-walrus"}
     assert not [path for path in home.path.rglob("*") if path.is_file() and b"walrus" in path.read_bytes()]

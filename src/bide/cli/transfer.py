@@ -126,7 +126,8 @@ def _import(client: Client, args: Namespace, path: str) -> View:
 
 
 def _model(client: Client, named: str | None, snapshot: Snapshot, remarks: list[str]) -> str:
-    usual = client.request("agent.settings")["model"]
+    found = client.request("agent.settings")
+    usual = None if found.get("guessed") else found["model"]
     model, why = providers.choose(snapshot.provider, snapshot.model, named, usual)
     remarks.append(f"Model: {model} ({why}).")
     return model
@@ -135,7 +136,9 @@ def _model(client: Client, named: str | None, snapshot: Snapshot, remarks: list[
 def _agreed(path: str, plan: View, yes: bool) -> bool:
     probe, deadline = plan["probe"], plan["resumeAt"]
     pace = f"every {span(probe['interval'])} until {deadline}" if seconds_until(deadline) > 0 else "one last time"
-    text = approval_text(probe | {"purpose": f"{'request this' if 'url' in probe else 'run this'} {pace}"})
+    text = approval_text(
+        probe | {"headers": {}, "purpose": f"{'request this' if 'url' in probe else 'run this'} {pace}"}
+    )
     if probe.get("headers"):
         text += f"\n  │ with the headers {', '.join(probe['headers'])}"
     print(f"{visible(path)} asks to {text}", file=sys.stderr, flush=True)

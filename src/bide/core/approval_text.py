@@ -25,12 +25,14 @@ def approval_parts(view: dict[str, Any]) -> tuple[str, list[str]]:
         purpose += ", again and again"
     if "url" in view:
         head, lines = purpose, [f"{view['method']} {view['url']}"]
+        lines += [f"{name}: {value}" for name, value in view.get("headers", {}).items()]
         lines += [f"sending the value of ${name} to {_host_of(view['url'])}" for name in view["variables"]]
         lines += [f"with the body {view['body']}"] if view["body"] else []
     elif "path" in view:
         head, lines = f"{purpose} {view['path']}", view["diff"].removesuffix("\n").split("\n") if view["diff"] else []
     elif "input" in view:
         head, lines = f"{purpose} session {view['sessionId']}{_where(view)}", [view["input"].removesuffix("\n")]
+        lines += [f"(the terminal now shows: {view['screen']})"] if view["screen"] else []
     else:
         head = f"{purpose}{_where(view)}, in {view['cwd']}"
         lines = [*(f"export {name}={value!r}" for name, value in view["env"].items()), view["command"]]

@@ -18,12 +18,15 @@ class Subject(Struct, frozen=True, kw_only=True, omit_defaults=True):
     host: str = "gateway"
     method: str = "GET"
     variables: tuple[str, ...] = ()  # whose values would be sent to the URL
+    headers: dict[str, str] = {}  # as given, with no variable filled in
     body: str | None = None
     repeats: bool = False  # a probe, which runs again and again
     elevated: bool = False  # it leaves an enabled sandbox
     write: bool = False  # of a file
     diff: str = ""  # what the write changes
     session: str = ""  # that the input goes to
+    keys: str = ""  # the input as it was typed, where the line that it makes cannot be told
+    screen: str = ""  # and then the line that the terminal shows
 
 
 class Approval(Struct, kw_only=True):
@@ -31,7 +34,7 @@ class Approval(Struct, kw_only=True):
     owner: str
     fingerprint: str
     project_fingerprint: str  # what "always" would cover
-    sealed: str  # its Subject, whose environment or URL may hold secrets
+    sealed: str  # its Subject, with the secrets that could be recognised masked
     purpose: str
     created_at: float
     expires_at: float
@@ -45,10 +48,12 @@ class Approval(Struct, kw_only=True):
         if subject.kind == "url":
             what = {"url": subject.text, "method": subject.method, "body": subject.body}
             what["variables"] = list(subject.variables)
+            what["headers"] = subject.headers
         elif subject.kind == "file":
             what = {"path": subject.text, "write": subject.write, "diff": subject.diff, "cwd": subject.cwd}
         elif subject.kind == "input":
-            what = {"input": subject.text, "sessionId": subject.session, "cwd": subject.cwd}
+            what = {"input": subject.keys or subject.text, "sessionId": subject.session, "cwd": subject.cwd}
+            what["screen"] = subject.screen
         return {
             "id": self.id,
             "owner": self.owner,

@@ -41,6 +41,8 @@ _HANDLES = frozenset({"id", "job", "kind", "mode", "outcome", "owner", "sessionI
 def names_secret(name: str) -> bool:
     """Whether a variable or a header is named like a token, key, secret or password."""
     words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+    if "-" in name and words & {"session", "sid", "sig", "otp"}:  # in a header, but not in DESKTOP_SESSION
+        return True
     return bool(_SECRET_PARTS.search(name.lower()) or words & _SECRET_WORDS) and not _ABOUT.search(name)
 
 

@@ -7,7 +7,8 @@ from bide.core.approvals import Subject
 from bide.core.errors import Refusal, only_match, shown
 from bide.daemon.operations import Request, operation
 from bide.policy.files import is_bides
-from bide.policy.gate import ApprovalNeeded, judge
+from bide.policy.gate import ApprovalNeeded
+from bide.policy.judging import judge
 from bide.tools import registry
 from bide.tools.arguments import check_text
 from bide.tools.call import Result
@@ -29,13 +30,8 @@ async def answer(request: Request, id: str, approve: bool, always: bool = False)
 
 @operation("approval.wait")
 async def approval_wait(request: Request, id: str) -> None:
-    """Return once it has been answered, from anywhere."""
-    app = request.app
-
-    def answered() -> bool:
-        return all(approval.state != "pending" for approval in app.store.approvals.matching(id))
-
-    await app.gate.answers.until(id, answered, None)
+    """Return once it has been answered, from anywhere, or is gone."""
+    await request.app.gate.wait(id)
 
 
 @operation("grant.list")
@@ -45,16 +41,12 @@ async def grants(request: Request) -> list[View]:
 
 @operation("grant.revoke")
 async def revoke(request: Request, id: str) -> View:
-    table = request.app.store.approvals
-    matches = [approval for approval in table.grants() if approval.id.startswith(id)]
-    found = only_match(matches, "grant", id, "`bide approvals --always` lists them.")
-    table.revoke(found)
-    return request.app.gate.view(found)
+    return request.app.gate.view(request.app.gate.revoke(id))
 
 
 @operation("policy.check")
 async def check(request: Request, command: str) -> View:
-    verdict = await judge(Subject(kind="command", text=command), request.settings())
+    verdict = await judge(Subject(kind="command", text=command), request.settings().policy)
     return {"decision": verdict.decision, "rule": verdict.rule, "reason": verdict.reason}
 
 

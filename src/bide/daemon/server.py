@@ -2,12 +2,15 @@
 
 import asyncio
 import json
+import os
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 from bide.core import codec, limits
 from bide.core.errors import BideError, Refusal
 from bide.core.tasks import Tasks, log
+from bide.daemon.peers import Peer, identify
 
 Handler = Callable[[Any, "Connection"], Awaitable[dict[str, Any]]]
 
@@ -17,6 +20,7 @@ class Connection(asyncio.Protocol):
 
     def __init__(self, handler: Handler, tasks: Tasks) -> None:
         self.open = True
+        self.peer: Peer | None = None
         self._handler = handler
         self._tasks = tasks
         self._buffer = bytearray()
@@ -30,6 +34,8 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         assert isinstance(transport, asyncio.Transport)
         self._transport = transport
+        with suppress(OSError):
+            self.peer = identify(transport.get_extra_info("socket"))
         self._task = self._tasks.spawn(self._serve())
 
     def data_received(self, data: bytes) -> None:
@@ -50,6 +56,11 @@ class Connection(asyncio.Protocol):
 
     async def _serve(self) -> None:
         try:
+            # The socket's mode keeps others out already, unless they are root or the file system ignores it.
+            if not self.peer or self.peer.uid != os.geteuid():
+                await self._arrived.wait()  # or the client would take the closed socket for a daemon that has died
+                self._transport.write(_line({"error": "this daemon serves only its own user. Use your own BIDE_HOME."}))
+                return
             while (line := await self._next_line()) is not None:
                 self._transport.write(await self._answer(line))
                 await self._writable.wait()  # so that a client that never reads costs one reply's memory

@@ -1,9 +1,8 @@
 """Decides whether a caller may do something, and keeps the approvals that the user gives."""
 
-import asyncio
 import hashlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,16 +12,23 @@ from bide.core.approvals import Approval, Subject
 from bide.core.caller import Caller
 from bide.core.clock import Clock
 from bide.core.errors import BideError, Refusal, only_match, shown
+from bide.core.masking import Masker
 from bide.core.settings import Settings
+from bide.core.settings.policy import PolicySettings
 from bide.core.states import ApprovalState
 from bide.core.tasks import Topics
-from bide.policy.files import judge_file, project_of, runs_code, within
-from bide.policy.rules import Rules, Verdict, judge_command, judge_url
-from bide.policy.sealing import Sealer
+from bide.policy import audit
+from bide.policy.files import project_of, runs_code, within
+from bide.policy.judging import judge, local_folder, rules_for
+from bide.policy.project import tightened
+from bide.policy.redacting import redacted, summary
+from bide.policy.rules import Verdict
+from bide.policy.sealing import Sealer, SealError
 from bide.store.store import Store
 
 # `policy.askFor` names callers as the manual does.
 _ASK_FOR = {"person": "cli", "program": "sdk", "mcp": "mcp", "agent": "agent"}
+_LOOK_AGAIN = 2.0  # in a cluster, nothing announces an answer that was given on another machine
 
 
 class ApprovalNeeded(BideError):
@@ -31,31 +37,28 @@ class ApprovalNeeded(BideError):
         self.approvals = approvals
 
 
-async def judge(subject: Subject, settings: Settings) -> Verdict:
-    policy = settings.policy
-    if subject.kind == "url":
-        return judge_url(subject.text, Rules(policy.urls.allow, policy.urls.ask, policy.urls.deny))
-    if subject.kind == "file":
-        rules = Rules(policy.paths.allow, policy.paths.ask, policy.paths.deny)
-        return judge_file(subject.text, subject.write, project_of(subject.cwd), rules)
-    rules = Rules(policy.allow, policy.ask, policy.deny)
-    verdict = await asyncio.to_thread(judge_command, subject.text, subject.env, rules)
-    if subject.elevated and verdict.decision == "allow" and verdict.rule not in policy.allow:
-        return Verdict("ask", None, "It leaves the sandbox, which the read-only list does not cover.")
-    return verdict
+def policy_for(subject: Subject, caller: Caller, settings: Settings) -> PolicySettings:
+    folders = [local_folder(subject), caller.place.cwd]
+    return tightened(settings.policy, *folders, *([os.path.dirname(subject.text)] if subject.kind == "file" else []))
 
 
-async def refuse_if_denied(subject: Subject, settings: Settings) -> None:
-    policy = settings.policy
-    if {"url": policy.urls.deny, "file": policy.paths.deny}.get(subject.kind, policy.deny):
-        _refuse_denial(subject, await judge(subject, settings))
+def is_asked(caller: Caller, policy: PolicySettings) -> bool:
+    return caller.actor == "agent" or _ASK_FOR[caller.actor] in policy.ask_for
 
 
-def _refuse_denial(subject: Subject, verdict: Verdict) -> None:
+async def refuse_if_denied(subject: Subject, settings: Settings, env: Mapping[str, str] | None = None) -> None:
+    """For what was cleared earlier, and is about to be done. `env` holds secrets to keep out of the refusal."""
+    policy = tightened(settings.policy, local_folder(subject), strict=False)
+    if rules_for(subject, policy).deny:
+        _refuse_denial(subject, await judge(subject, policy), env or {})
+
+
+def _refuse_denial(subject: Subject, verdict: Verdict, env: Mapping[str, str], **who: str) -> None:
     if verdict.decision == "deny":
+        audit.record("deny", subject, env, rule=verdict.rule, **who)
         raise Refusal(
-            f"{subject.kind} {shown(subject.text)} is denied by the policy rule {shown(verdict.rule)}. "
-            "Only the user can change that, in config.toml."
+            f"{subject.kind} {shown(summary(subject, env))} is denied by the policy rule {shown(verdict.rule)}. "
+            "Only the user can change that; `bide policy rules` shows where it is set."
         )
 
 
@@ -65,35 +68,31 @@ class Gate:
         self._store = store
         self._table = store.approvals
         self._clock = clock
-        self.answers = Topics()
+        self._answers = Topics()
+        self._table.on_withdraw = self._withdrawn
         self.on_answer: Callable[[Approval], None] = lambda _: None
 
     async def clear(
         self, subjects: Sequence[Subject], purpose: str, caller: Caller, settings: Settings, key: str, ask: str
     ) -> None:
         """Return if all of it may be done. Each approval covers one call, the one with this key."""
-        asked = [subject for subject in subjects if await self._must_ask(subject, caller, settings, ask)]
-        if not asked:
-            return
-        with self._store.transaction():
-            approvals = [self._approval(subject, purpose, caller.owner, key) for subject in asked]
-            refused = [approval for approval in approvals if approval.state in ("denied", "expired")]
-            pending = [approval for approval in approvals if approval.state == "pending"]
-            for approval in refused or ([] if pending else approvals):
-                self._table.put(replace(approval, used_by=key))
-        if refused:
-            why = "the user said no to" if refused[0].state == "denied" else "nobody approved, in 24 hours,"
-            raise Refusal(
-                f"{why} {shown(asked[approvals.index(refused[0])].text)}. Do not try it another way; ask the user."
-            )
-        if pending:
-            raise ApprovalNeeded([self.view(approval) for approval in pending])
+        verdicts = [(subject, await self._decide(subject, caller, settings, ask)) for subject in subjects]
+        asked = [(subject, verdict) for subject, verdict in verdicts if verdict.decision == "ask"]
+        if asked:
+            self._use_approvals(asked, purpose, caller, key)
+        for subject, verdict in verdicts:
+            if verdict.decision == "allow":
+                _record("allow", subject, caller, rule=verdict.rule, reason=not verdict.rule and verdict.reason)
 
     async def ask_ahead(self, subjects: Sequence[Subject], caller: Caller, settings: Settings) -> list[Approval]:
         """Open approvals for what will be done later. Returns those that the user has yet to answer."""
-        asked = [subject for subject in subjects if await self._must_ask(subject, caller, settings, "off")]
+        verdicts = [(subject, await self._decide(subject, caller, settings, "off")) for subject in subjects]
         with self._store.transaction():
-            approvals = [self._approval(subject, "run after the wake", caller.owner, None) for subject in asked]
+            approvals = [
+                self._approval(subject, verdict, "run after the wake", caller, None)
+                for subject, verdict in verdicts
+                if verdict.decision == "ask"
+            ]
         return [approval for approval in approvals if approval.state == "pending"]
 
     def view(self, approval: Approval) -> dict[str, Any]:
@@ -104,86 +103,156 @@ class Gate:
 
     def answer(self, prefix: str, state: ApprovalState, *, always: bool = False) -> Approval:
         self.expire()
-        approval = self.find(prefix)
-        if approval.state not in ("pending", state):
-            raise Refusal(f"approval {approval.id} is already {approval.state}.")
-        approval.state = state
         with self._store.transaction():
+            approval = self.find(prefix.strip().lower())
+            if approval.state not in ("pending", state):
+                raise Refusal(f"approval {approval.id} is already {approval.state}.")
+            if always and not approval.always:
+                raise Refusal(f"approval {approval.id} can be given only for this once. Leave out --always.")
+            changed, approval.state = always or approval.state != state, state
             self._table.put(approval)
-            if always and approval.always:
+            if always:
                 self._table.grant(approval, self._clock.now())
-        self._answered(approval)
+        if changed:
+            self._answered(approval, "always" if always else state)
         return approval
 
-    def expire(self) -> None:
-        for approval in self._table.overdue(self._clock.now()):
-            approval.state = "expired"
-            self._table.put(approval)
-            self._answered(approval)
+    async def wait(self, approval_id: str) -> None:
+        """Until it has been answered, has expired or is gone."""
 
-    def _answered(self, approval: Approval) -> None:
-        self.answers.notify(approval.id)
+        def over() -> bool:
+            return all(approval.state != "pending" for approval in self._table.matching(approval_id))
+
+        while not await self._answers.until(approval_id, over, _LOOK_AGAIN):
+            pass
+
+    def revoke(self, prefix: str) -> Approval:
+        matches = [approval for approval in self._table.grants() if approval.id.startswith(prefix)]
+        found = only_match(matches, "grant", prefix, "`bide approvals --always` lists them.")
+        self._table.revoke(found)
+        self._log("revoked", found)
+        return found
+
+    def granted(self, subject: Subject, verdict: Verdict) -> bool:
+        wider, offered = _always(subject, verdict)
+        return bool(offered) and self._table.granted(_fingerprint(wider))
+
+    def expire(self) -> None:
+        now = self._clock.now()
+        for overdue in self._table.overdue(now):
+            with self._store.transaction():
+                still = [approval for approval in self._table.matching(overdue.id) if approval.state == "pending"]
+                for approval in still:
+                    approval.state = "expired"
+                    self._table.put(approval)
+            for approval in still:
+                self._answered(approval, "expired")
+        # What was approved ahead must outlast the longest park.
+        self._table.forget_before(now - limits.PARK_SECONDS)
+
+    def _answered(self, approval: Approval, decision: str) -> None:
+        self._log(decision, approval)
+        self._answers.notify(approval.id)
         self.on_answer(approval)
 
-    async def _must_ask(self, subject: Subject, caller: Caller, settings: Settings, ask: str) -> bool:
-        asks = caller.actor == "agent" or ask != "off" or _ASK_FOR[caller.actor] in settings.policy.ask_for
+    def _withdrawn(self, approval: Approval) -> None:
+        self._log("withdrawn", approval)
+        self._answers.notify(approval.id)
+
+    def _log(self, decision: str, approval: Approval) -> None:
+        try:
+            subject = self._sealer.unseal(approval.sealed, Subject)
+        except SealError:
+            subject = Subject(kind="command", text="(sealed with a key that is gone)")
+        audit.record(decision, subject, {}, owner=approval.owner, approval=approval.id)
+
+    async def _decide(self, subject: Subject, caller: Caller, settings: Settings, ask: str) -> Verdict:
+        """Allow or ask, for this caller. A denial is raised."""
+        policy = policy_for(subject, caller, settings)
         # A request that carries a secret or changes something is more than a host's own approval covers.
         risky = bool(subject.variables) or subject.method not in ("GET", "HEAD")
-        if not asks and not (risky and caller.actor == "mcp"):
-            await refuse_if_denied(subject, settings)
-            return False
-        verdict = await judge(subject, settings)
-        _refuse_denial(subject, verdict)
+        asks = is_asked(caller, policy) or ask != "off" or (risky and caller.actor == "mcp")
+        if asks or rules_for(subject, policy).deny:
+            verdict = await judge(subject, policy)
+            _refuse_denial(subject, verdict, caller.place.env, owner=caller.owner, caller=_ASK_FOR[caller.actor])
+        if not asks:
+            return Verdict("allow", None, "This caller is not asked.")
+        if verdict.decision == "allow" and ask != "always":
+            return verdict
         if caller.yes:
-            return False
+            return Verdict("allow", None, "The user gave --yes.")
         if ask == "always":
-            return True
-        if verdict.decision == "allow" and not subject.variables:
-            return False
+            return Verdict("ask", None, "The call itself asks for an approval.")
         # The approval that was answered "always" is used up like any other, or it would outlive its grant.
         known = self._table.about(caller.owner, _fingerprint(subject))
         unused = any(approval.state == "approved" and not approval.used_by for approval in known)
-        return unused or not _always(subject)[1] or not self._table.granted(_project_fingerprint(subject))
+        if not unused and self.granted(subject, verdict):
+            return Verdict("allow", None, 'The user answered "always".')
+        return verdict
 
-    def _approval(self, subject: Subject, purpose: str, owner: str, key: str | None) -> Approval:
+    def _use_approvals(self, asked: list[tuple[Subject, Verdict]], purpose: str, caller: Caller, key: str) -> None:
+        with self._store.transaction():
+            approvals = [self._approval(subject, verdict, purpose, caller, key) for subject, verdict in asked]
+            refused = [approval for approval in approvals if approval.state in ("denied", "expired")]
+            pending = [approval for approval in approvals if approval.state == "pending"]
+            for approval in refused or ([] if pending else approvals):
+                self._table.put(replace(approval, used_by=key))
+        if refused:
+            subject = asked[approvals.index(refused[0])][0]
+            _record("deny", subject, caller, approval=refused[0].id, reason=f"Its approval was {refused[0].state}.")
+            why = "the user said no to" if refused[0].state == "denied" else "nobody approved, in 24 hours,"
+            raise Refusal(
+                f"{why} {shown(summary(subject, caller.place.env))}. Do not try it another way; ask the user."
+            )
+        if pending:
+            raise ApprovalNeeded([self.view(approval) for approval in {one.id: one for one in pending}.values()])
+        for (subject, _), approval in zip(asked, approvals, strict=True):
+            _record("allow", subject, caller, approval=approval.id, reason="The user approved it.")
+
+    def _approval(self, subject: Subject, verdict: Verdict, purpose: str, caller: Caller, key: str | None) -> Approval:
         fingerprint = _fingerprint(subject)
-        known = self._table.about(owner, fingerprint)
+        known = self._table.about(caller.owner, fingerprint)
         for used_by in (key, None):
             if found := [approval for approval in known if approval.used_by == used_by]:
                 return found[0]
-        now = self._clock.now()
+        now, (wider, always) = self._clock.now(), _always(subject, verdict)
+        public = redacted(subject, caller.place.env)
+        # A reason quotes the command cut short, and half of a secret could not be masked.
+        reason = verdict.reason if public.text == subject.text else ""
         approval = Approval(
             id=os.urandom(4).hex(),
-            owner=owner,
+            owner=caller.owner,
             fingerprint=fingerprint,
-            project_fingerprint=_project_fingerprint(subject),
-            sealed=self._sealer.seal(subject),
+            project_fingerprint=_fingerprint(wider),
+            sealed=self._sealer.seal(public),
             purpose=purpose,
-            always=_always(subject)[1],
+            reason=Masker.of(caller.place.env, subject.env).text(reason),
+            always=always,
             created_at=now,
             expires_at=now + limits.APPROVAL_SECONDS,
         )
         self._table.put(approval)
+        self._store.after_commit(lambda: _record("ask", subject, caller, rule=verdict.rule, approval=approval.id))
         return approval
 
 
+def _record(decision: str, subject: Subject, caller: Caller, **facts: object) -> None:
+    audit.record(decision, subject, caller.place.env, owner=caller.owner, caller=_ASK_FOR[caller.actor], **facts)
+
+
 def _fingerprint(subject: Subject) -> str:
-    canonical = replace(subject, env=dict(sorted(subject.env.items())))
+    canonical = replace(subject, env=dict(sorted(subject.env.items())), headers=dict(sorted(subject.headers.items())))
     return hashlib.sha256(codec.encode(canonical).encode()).hexdigest()
 
 
-def _project_fingerprint(subject: Subject) -> str:
-    return _fingerprint(_always(subject)[0])
-
-
-def _always(subject: Subject) -> tuple[Subject, str | None]:
+def _always(subject: Subject, verdict: Verdict) -> tuple[Subject, str | None]:
     """What "always" covers, and that in words. There are none where it is not offered."""
-    project = project_of(subject.cwd)
-    wider = replace(subject, cwd=project, diff="")
+    project = project_of(subject.cwd) if local_folder(subject) else subject.cwd
+    wider = replace(subject, cwd=project, diff="", session="")
+    if subject.keys or (subject.write and runs_code(subject.text)):
+        return wider, None
     if subject.kind != "file":
         return wider, f"exactly this, in {project}" if project else "exactly this"
-    if subject.write and runs_code(subject.text):
-        return wider, None
-    if subject.write and within(subject.text, project):
+    if subject.write and within(subject.text, project) and not verdict.rule:
         return replace(wider, text=project), f"writing files in {project}"
     return wider, f"{'writing' if subject.write else 'reading'} this file"

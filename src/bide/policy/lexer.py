@@ -53,6 +53,10 @@ class Lexer(ABC):
     def substitution(self, source: str | None = None) -> str:
         """Read the commands in `source`, or from here to the closing parenthesis. Guess their output."""
 
+    def cut_short(self) -> None:
+        self.reading.unfinished = True
+        self.reading.unsure(SYNTAX)
+
     def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         if match := pattern.match(self.source, self.at):
             self.at = match.end()
@@ -119,7 +123,7 @@ class Lexer(ABC):
             if char == closer:
                 return
             if not char:
-                self.reading.unsure(SYNTAX)
+                self.cut_short()
                 return
             if char == "$":
                 self._dollar(draft, quoted=True)
@@ -146,7 +150,7 @@ class Lexer(ABC):
         if char == "'":
             end = self.source.find("'", self.at)
             if end < 0:
-                self.reading.unsure(SYNTAX)
+                self.cut_short()
                 end = len(self.source)
             draft.add(self.source[self.at : end])
             self.at = min(end + 1, len(self.source))
@@ -209,7 +213,7 @@ class Lexer(ABC):
 
     def _backticks(self) -> str:
         if not (match := self.take(_BACKTICKS)):
-            self.reading.unsure(SYNTAX)
+            self.cut_short()
             self.at = len(self.source)
             return HOLE
         if "\\" in match[1]:
@@ -224,6 +228,7 @@ class Lexer(ABC):
             self.reading.spend(1, self.depth)
             self.take(_ENCLOSED)
             if not (char := self.next()):
+                self.cut_short()
                 break
             level += (char == opener) - (char == closer)
             self._special(char, Draft())

@@ -1,7 +1,7 @@
 """Judges a command or a URL. Deny beats ask beats allow, and only what is fully understood is allowed."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -48,8 +48,8 @@ def judge_command(command: str, env: Mapping[str, str], rules: Rules) -> Verdict
     return judge.found.get("ask") or Verdict("ask", None, f"{problem}.")
 
 
-def judge_url(url: str, rules: Rules) -> Verdict:
-    """Judge a URL against patterns such as "https://ci.example.com/*"."""
+def judge_url(url: str, rules: Rules, variables: Collection[str] = ()) -> Verdict:
+    """Judge a URL, and the variables whose values would go to it, against rules such as "https://ci.example.com/*"."""
     # Clients disagree on whether a backslash ends the host, so both readings can be denied.
     readings = [parsed for text in {url, url.replace("\\", "/")} if (parsed := urls.parse(text))]
     for decision, listed in _restrictions(rules):
@@ -58,10 +58,13 @@ def judge_url(url: str, rules: Rules) -> Verdict:
                 return Verdict(decision, rule, f"The URL matches the {decision} rule {shown(rule)}.")
     if not readings or not urls.is_plain(url):
         return Verdict("ask", None, "The URL is not plain http or https, or has user info or odd characters.")
-    for rule in rules.allow:
-        if urls.matches(rule, readings[0], generous=False):
-            return Verdict("allow", rule, f"The URL matches the allow rule {shown(rule)}.")
-    return Verdict("ask", None, f"No rule allows this URL on {shown(readings[0].host)}.")
+    host, allowing = readings[0].host, [rule for rule in rules.allow if urls.matches(rule, readings[0], generous=False)]
+    if not allowing:
+        return Verdict("ask", None, f"No rule allows this URL on {shown(host)}.")
+    if held := sorted(set(variables).difference(*map(urls.released, allowing))):
+        return Verdict("ask", None, f"No rule releases {shown(', '.join(held))} to {shown(host)}.")
+    rule = next((rule for rule in allowing if urls.released(rule) & set(variables)), allowing[0])
+    return Verdict("allow", rule, f"The URL matches the allow rule {shown(rule)}.")
 
 
 def _restrictions(rules: Rules) -> list[tuple[Literal["ask", "deny"], tuple[str, ...]]]:

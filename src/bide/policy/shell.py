@@ -7,6 +7,7 @@ kilobytes of stray `)` keep it busy for seconds while it holds the GIL.
 """
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from typing import NamedTuple
 from bide.core.errors import shown
 from bide.policy.lexer import SYNTAX, UNUSUAL, Draft, Lexer
 from bide.policy.variables import assign, check_builtin
-from bide.policy.words import HOLE, Command, Reading, Word, guessed, joined
+from bide.policy.words import HOLE, Command, Reading, TooComplex, Word, guessed, joined
 
 MAX_OUTLINE = 400
 
@@ -39,6 +40,14 @@ def read_script(source: str, reading: Reading, depth: int = 0) -> list[Command]:
     parser = _Parser(source, reading, depth, [])
     parser.script(nested=False)
     return parser.commands
+
+
+def is_unfinished(source: str) -> bool:
+    """Whether the next line would go on with a word or a here-document of this one."""
+    reading = Reading(variables={})
+    with suppress(TooComplex):
+        read_script(source, reading)
+    return reading.unfinished
 
 
 def check_grammar(reading: Reading) -> None:
@@ -104,7 +113,7 @@ class _Parser(Lexer):
             self.reading.spend(1, self.depth)
             if not self._blank():
                 if nested:
-                    self.reading.unsure(SYNTAX)
+                    self.cut_short()
                 break
             if nested and not level.open and self.skip(")"):
                 break
@@ -117,7 +126,7 @@ class _Parser(Lexer):
             else:
                 self._simple(level)
         if level.heredocs:
-            self.reading.unsure(SYNTAX)
+            self.cut_short()
         if nested and level.had_heredoc and level.outline.count("c") > 1:
             self.reading.unsure(UNUSUAL)  # bash 5.2 can drop a later ";", and so join two commands.
         self.reading.outlines.add(tuple(level.outline))
@@ -130,7 +139,7 @@ class _Parser(Lexer):
         if self.source.startswith("\\\n", start) and self.source[start - 1 : start] in "(<>":
             self.reading.unsure(UNUSUAL)  # It can join two halves of one operator.
         if not self.peek() and self.source.endswith("\\\n"):
-            self.reading.unsure(SYNTAX)
+            self.cut_short()
         return bool(self.peek())
 
     def _operator(self, operator: str, level: _Level) -> None:
@@ -266,7 +275,7 @@ class _Parser(Lexer):
         body = self.source[self.at : end.start() if end else None]
         self.at = end.end() if end else len(self.source)
         if not end:
-            self.reading.unsure(SYNTAX)
+            self.cut_short()
         # Either can end the body on another line: `E\⏎OF` anywhere, and `EOF)` in a substitution.
         if (heredoc.expands and "\\\n" in body) or (level.nested and re.search(line, body, re.MULTILINE)):
             self.reading.unsure(UNUSUAL)

@@ -12,6 +12,7 @@ from bide.policy.words import wildcard
 _URL = re.compile(r"(?:([A-Za-z*]+)://)?([^/?#]*)([^?#]*)(?:\?([^#]*))?(?:#.*)?", re.DOTALL)
 _AUTHORITY = re.compile(r"(\[[^]]{2,64}\]|[^:]{0,1024})(?::(?:0*(?=\d))?(\d{1,5}|\*)?)?", re.ASCII)
 _PLAIN_ORIGIN = re.compile(r"https?://(?:[\w.-]+|\[[\da-f:.]+\])(?::\d*)?(?:[/?#]|\Z)", re.ASCII | re.I)
+_VARIABLES = re.compile(r"(?:[\s,]+\$\{?\w+\}?)+\s*\Z")
 _PORTS = {"http": "80", "https": "443"}
 
 
@@ -46,7 +47,7 @@ def parse(text: str) -> Url | None:
 
 def matches(rule: str, url: Url, *, generous: bool) -> bool:
     """To allow, every reading of the path must match. To ask or deny one is enough, in any letter case."""
-    pattern = parse(rule)
+    pattern = parse(_VARIABLES.sub("", rule))
     if pattern is None or not wildcard(pattern.scheme, url.scheme):
         return False
     default = _PORTS.get(url.scheme, "")
@@ -59,6 +60,18 @@ def matches(rule: str, url: Url, *, generous: bool) -> bool:
     if generous and pairs:
         return any(wildcard(a.lower(), b.lower().rstrip("/") + end) for a, b in pairs for end in ("", "/"))
     return all(wildcard(a, b) for a, b in pairs)
+
+
+def named_variables(rule: str) -> set[str]:
+    """Those after the pattern, as in "https://ci.example.com/* ${CI_TOKEN}"."""
+    found = _VARIABLES.search(rule)
+    return set(re.findall(r"\w+", found[0])) if found else set()
+
+
+def released(rule: str) -> set[str]:
+    """A rule releases variables to one origin, so it must spell out its scheme and host."""
+    pattern = parse(_VARIABLES.sub("", rule))
+    return named_variables(rule) if pattern and "*" not in pattern.scheme + pattern.host else set()
 
 
 def _same_host(pattern: str, host: str, generous: bool) -> bool:

@@ -86,6 +86,7 @@ class Reading:
     doubt: str | None = None  # The first thing that was not understood, as a sentence.
     outlines: set[tuple[str, ...]] = field(default_factory=set)  # Keywords and operators, to be parsed.
     steps: int = 0
+    unfinished: bool = False  # It ends inside a quote, a substitution or a here-document, or on a backslash.
 
     def unsure(self, why: str) -> None:
         self.doubt = self.doubt or why

@@ -197,7 +197,7 @@ def _build_transport(proxy: str, ca_file: str, ca_folder: str) -> "httpx2.AsyncH
             limits=httpx2.Limits(max_keepalive_connections=64, keepalive_expiry=_KEEP_ALIVE_SECONDS),
         )
     except OSError as error:
-        raise Refusal(f"the CA certificates in {shown(ca_file or ca_folder)} cannot be loaded: {error}.") from None
+        raise Refusal(f"the CA certificates in {shown(ca_file or ca_folder, 500)} cannot be loaded: {error}.") from None
     except (ValueError, ImportError, httpx2.InvalidURL):
         raise Refusal("the proxy in the environment cannot be used. Set it to an http:// address.") from None
 

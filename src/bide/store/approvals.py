@@ -1,5 +1,8 @@
 """Approvals, and the standing grants that "always" leaves."""
 
+from collections.abc import Callable
+from functools import partial
+
 from bide.core import codec
 from bide.core.approvals import Approval
 from bide.store.database import Database, prefix_range
@@ -8,6 +11,7 @@ from bide.store.database import Database, prefix_range
 class ApprovalTable:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self.on_withdraw: Callable[[Approval], None] = lambda _: None
 
     def put(self, a: Approval) -> None:
         self._db.write(
@@ -31,7 +35,15 @@ class ApprovalTable:
         return self._db.docs(Approval, "SELECT doc FROM approvals WHERE state = 'pending' AND expires_at <= ?", now)
 
     def delete_for(self, owner: str) -> None:
-        self._db.write("DELETE FROM approvals WHERE owner = ?", owner)
+        with self._db.transaction():
+            for approval in self.pending(owner):
+                self._db.after_commit(partial(self.on_withdraw, approval))
+            self._db.write("DELETE FROM approvals WHERE owner = ?", owner)
+
+    def forget_before(self, time: float) -> None:
+        old = "FROM approvals WHERE state IN ('approved', 'denied', 'expired') AND expires_at < ?"
+        if self._db.value(f"SELECT 1 {old} LIMIT 1", time):
+            self._db.write(f"DELETE {old}", time, durable=False)
 
     def grant(self, approval: Approval, now: float) -> None:
         sql = "REPLACE INTO grants VALUES (?, ?, ?)"

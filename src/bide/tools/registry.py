@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from bide.core.approval_text import subject_of
 from bide.core.errors import BideError, Refusal, choose, fold, shown
+from bide.core.masking import Masker
 from bide.core.park_modes import MAIN_FIELDS
 from bide.core.settings import Settings
 from bide.policy.gate import ApprovalNeeded
@@ -48,6 +49,7 @@ def definitions(settings: Settings, *, for_agent: bool) -> list[dict[str, Any]]:
 
 async def call_tool(make_call: Callable[[], ToolCall], name: str, raw: Any, run: Run | None = None) -> Result:
     """A refusal is a result, like any other. `run` replaces the tool's usual entry point."""
+    masker = Masker()
     try:
         name = choose(name, "tool", _NAMES)
         call = make_call()
@@ -55,11 +57,29 @@ async def call_tool(make_call: Callable[[], ToolCall], name: str, raw: Any, run:
             raise Refusal("this tool is switched off by tools.deny in config.toml.")
         args = as_object(raw, "the arguments")
         args = {k: v for k, v in args.items() if fold(k) != "tool" or _NAMES.get(fold(str(v))) != name}
-        return await (run or _TOOLS[name])(call, args)
+        masker = _masker(call, args)
+        result = await (run or _TOOLS[name])(call, args)
+        # An approval is masked by a rule of its own, so that nothing which would run can be hidden in it.
+        details = masker.data(result.details) | {k: v for k, v in result.details.items() if k == "approvals"}
+        return Result(masker.text(result.text), details, result.receipt)
     except ApprovalNeeded as need:
         return pending(need)
     except BideError as error:
-        return refusal(f"{name}: {error}" if name in _TOOLS else str(error))
+        return refusal(masker.text(f"{name}: {error}" if name in _TOOLS else str(error)))
+
+
+def _masker(call: ToolCall, args: dict[str, Any]) -> Masker:
+    """For the caller's secrets and the call's. A session masks its own as well, whoever reads it."""
+    named, commands, parts = [call.caller.place.env], [], [args]
+    for part in parts:
+        for name, value in part.items():
+            if name in ("env", "headers") and isinstance(value, dict):
+                named.append({key: text for key, text in value.items() if isinstance(text, str)})
+            elif name in ("command", "cmd") and isinstance(value, str):
+                commands.append(value)
+            elif name in ("args", "of"):
+                parts += [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+    return Masker.of(*named, command="\n".join(commands))
 
 
 def refusal(message: str) -> Result:

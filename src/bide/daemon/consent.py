@@ -1,0 +1,50 @@
+"""Keeps a command that bide runs from speaking for the user.
+
+Outside the sandbox this is best effort: such a command has all the user's rights, and can edit the store.
+"""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from bide.core.caller import Caller, Place
+from bide.core.errors import Refusal
+from bide.daemon import peers
+from bide.daemon.app import App
+from bide.daemon.server import Connection
+
+_MARK = "BIDE_SHELL"
+# The other operations on a conversation put words in it, or change how it runs.
+_HARMLESS = {f"conversation.{name}" for name in ("create", "list", "read", "wait", "stop")}
+
+
+def checked(app: App, connection: Connection, caller: Caller, op: str, args: dict[str, Any]) -> Caller:
+    """Refuse what only the user may do, unless the user is asking. Returns the caller as it is to be believed."""
+    steers = op.startswith("conversation.") and op not in _HARMLESS
+    consents = bool(args.get("yes")) or op == "policy.edit" or (op == "approval.answer" and args.get("approve"))
+    if not (consents or steers or caller.yes) or not _run_by_bide(app, connection, caller):
+        return caller
+    if consents:
+        what = {"approval.answer": "approve", "policy.edit": "change policy"}.get(op, "give --yes")
+        raise Refusal(f"a command that bide runs cannot {what}. The user must do that, in a terminal of their own.")
+    if steers:
+        # `bide park … --then 'bide agent -p …'` has a conversation of its own, until a person takes it up.
+        conversation = app.conversations.find(str(args.get("id")))
+        if conversation.yes or _MARK not in app.sealer.unseal(conversation.sealed, Place).env:
+            raise Refusal(
+                f"a command that bide runs cannot speak in the user's conversation {conversation.id}. "
+                "Use `bide signal`, or a terminal of your own."
+            )
+    return replace(caller, yes=False)
+
+
+def _run_by_bide(app: App, connection: Connection, caller: Caller) -> bool:
+    if _MARK in caller.place.env:
+        return True
+    peer: peers.Peer | None = getattr(connection, "peer", None)  # a call within the daemon's process has none
+    if not peer or not peer.pid:
+        return False
+    if peer.in_session is None:
+        local = (s for s in app.sessions.active.values() if s.row.held)
+        peer.in_session = peers.in_session(peer.pid, app.paths.sessions, {s.record["pid"] for s in local} - {0})
+    return peer.in_session

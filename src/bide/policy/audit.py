@@ -1,0 +1,93 @@
+"""The audit log: a line of JSON for each decision.
+
+It is a file of its own and not a table, because one append costs an allowed command far less than a commit,
+and survives `kill -9` just as well.
+"""
+
+import json
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from bide.core.approvals import Subject
+from bide.core.clock import Clock
+from bide.core.times import rfc3339
+from bide.policy.redacting import summary
+
+FILE_BYTES, OLDER_FILES = 4 << 20, 3
+_TEXT_CHARS = 2000
+
+# Probes, schedules and routes are judged again far from the gate. Through a logger, they need no handle on it.
+_decisions = logging.Logger("bide.audit")
+_decisions.addHandler(logging.NullHandler())
+
+
+def record(decision: str, subject: Subject, env: Mapping[str, str], **facts: object) -> None:
+    """`env` holds secrets to mask. Of the variables that a call adds, only the names are kept."""
+    text = summary(subject, env)
+    entry = {
+        "decision": decision,
+        "kind": ("write" if subject.write else "read") if subject.kind == "file" else subject.kind,
+        "text": text[:_TEXT_CHARS] + "…" * (len(text) > _TEXT_CHARS),
+        "cwd": subject.cwd,
+        "host": subject.host,
+        "method": subject.kind == "url" and subject.method,
+        "variables": [name[:100] for name in (*subject.env, *subject.variables)[:50]],
+        "repeats": subject.repeats,
+        "elevated": subject.elevated,
+        "sessionId": subject.session,
+        **facts,
+    }
+    _decisions.handle(logging.LogRecord(_decisions.name, logging.INFO, "", 0, entry, None, None))
+
+
+class AuditLog(logging.Handler):
+    """Writes every decision from now until it is closed."""
+
+    def __init__(self, state: str, clock: Clock) -> None:
+        super().__init__()
+        self.path = os.path.join(state, "audit.jsonl")
+        self._clock = clock
+        self._failing = False
+        _decisions.addHandler(self)
+
+    def close(self) -> None:
+        _decisions.removeHandler(self)
+        super().close()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        assert isinstance(record.msg, dict)
+        entry = {"at": rfc3339(self._clock.now())} | {name: value for name, value in record.msg.items() if value}
+        line = ("\n" * self._failing + json.dumps(entry, separators=(",", ":")) + "\n").encode()
+        try:
+            self._failing = self._append(line) < len(line)
+        except OSError as error:  # on a full disk, the command that frees it must still run
+            if not self._failing:
+                logging.getLogger("bide").warning("decisions are missing from %s: %s", self.path, error.strerror)
+            self._failing = True
+
+    def newest_first(self) -> Iterator[dict[str, Any]]:
+        for path in self._paths():
+            with suppress(FileNotFoundError), open(path, "rb") as file:
+                for line in reversed(file.read().splitlines()):
+                    with suppress(ValueError):  # cut short by a full disk or a power cut
+                        if isinstance(entry := json.loads(line), dict):
+                            yield entry
+
+    def _append(self, line: bytes) -> int:
+        fd = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        try:
+            written = os.write(fd, line)
+            if os.lseek(fd, 0, os.SEEK_CUR) >= FILE_BYTES:
+                paths = self._paths()
+                for older, newer in reversed(list(zip(paths[1:], paths, strict=False))):
+                    with suppress(FileNotFoundError):
+                        os.rename(newer, older)
+            return written
+        finally:
+            os.close(fd)
+
+    def _paths(self) -> list[str]:
+        return [self.path, *(f"{self.path}.{number}" for number in range(1, OLDER_FILES + 1))]
