@@ -65,6 +65,7 @@ class Route(Struct, frozen=True):
     kind: Literal["cmd", "url", "host"]
     shown: str  # a webhook's address is often its only secret, so this has the host alone
     sealed: str  # a RouteSecrets, or for a host a HostRoute
+    machine: str | None = None  # in a cluster, the only one that can send along it
 
 
 class RouteSecrets(Struct, frozen=True):

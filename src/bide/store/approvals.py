@@ -5,17 +5,19 @@ from functools import partial
 
 from bide.core import codec
 from bide.core.approvals import Approval
-from bide.store.database import Database, prefix_range
+from bide.store.database import prefix_range
+from bide.store.sql import Sql
 
 
 class ApprovalTable:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Sql) -> None:
         self._db = db
         self.on_withdraw: Callable[[Approval], None] = lambda _: None
 
     def put(self, a: Approval) -> None:
         self._db.write(
-            "REPLACE INTO approvals VALUES (?, ?, ?, ?, ?, ?, ?)",
+            """INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
+               state = excluded.state, expires_at = excluded.expires_at, doc = excluded.doc""",
             *(a.id, a.owner, a.fingerprint, a.state, a.created_at, a.expires_at, codec.encode(a)),
         )
 
@@ -46,7 +48,8 @@ class ApprovalTable:
             self._db.write(f"DELETE {old}", time, durable=False)
 
     def grant(self, approval: Approval, now: float) -> None:
-        sql = "REPLACE INTO grants VALUES (?, ?, ?)"
+        sql = """INSERT INTO grants VALUES (?, ?, ?) ON CONFLICT (fingerprint) DO UPDATE SET
+                 created_at = excluded.created_at, doc = excluded.doc"""
         self._db.write(sql, approval.project_fingerprint, now, codec.encode(approval))
 
     def granted(self, project_fingerprint: str) -> bool:

@@ -2,6 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+
+from msgspec.structs import replace
 
 from bide.core import limits
 from bide.core.clock import Clock
@@ -9,11 +12,12 @@ from bide.core.crash import crash_point
 from bide.core.errors import BideError
 from bide.core.tasks import Tasks, Topics
 from bide.core.wakes import Route, Wake
-from bide.store.database import StoreError
+from bide.store.database import Passing, StoreError
 from bide.store.store import Store
 from bide.wakes.inbox import Inbox
 
 LONGEST_BACKOFF = 600.0
+_LOOK_AGAIN = 1.0  # nothing announces the end of another machine's lease, or that the store is mended
 
 # Raises a BideError that says why, if the wake did not arrive.
 Sender = Callable[[Route, Wake], Awaitable[None]]
@@ -34,6 +38,7 @@ class Courier:
         self._senders = senders
         self._rounds = Topics()
         self._busy: set[str] = set()
+        self._sending: dict[str, str] = {}  # the id of a wake, by owner
         self.tasks = Tasks()
         inbox.listeners.append(self.poke)
 
@@ -57,20 +62,24 @@ class Courier:
 
     def poke(self, owner: str) -> None:
         self._rounds.notify(owner)
-        if owner not in self._busy and self._store.wakes.route(owner):
-            self._busy.add(owner)
-            self.tasks.spawn(self._serve(owner))
+        with suppress(Passing):  # when a shared store is back, everybody with a wake to send is poked
+            if owner not in self._busy and self._store.wakes.route(owner):
+                self._busy.add(owner)
+                self.tasks.spawn(self._serve(owner))
 
     async def _serve(self, owner: str) -> None:
         """One wake at a time, oldest first. One that keeps failing does not hold up the rest."""
         try:
-            with self._rounds.listen(owner) as poked:
+            with self._rounds.listen(owner) as poked, suppress(Passing):
                 while route := self._store.wakes.route(owner):
+                    if not self._store.peers.here(route.machine) and not self._store.peers.absence(route.machine):
+                        return
                     queued = [wake for wake in self._inbox.ready(owner) if wake.state == "queued"]
                     now = self._clock.now()
                     # A retry further off than the longest backoff means that the clock was set back.
                     if due := [wake for wake in queued if not now < wake.retry_at <= now + LONGEST_BACKOFF]:
-                        await self._deliver(route, due[0])
+                        if not await self._take_turn(route, due[0]):
+                            await self._clock.wait(poked, now + _LOOK_AGAIN)
                         continue
                     times = [wake.retry_at for wake in queued] + [self._inbox.next_release(owner)]
                     if not any(times):
@@ -79,20 +88,38 @@ class Courier:
         finally:
             self._busy.discard(owner)
 
+    async def _take_turn(self, route: Route, wake: Wake) -> bool:
+        """Make one attempt, unless another machine is making one or has just made one."""
+        self._sending[wake.owner] = wake.id
+        try:
+            if mine := self._store.peers.lease([wake], lambda: self._sending.get(wake.owner) == wake.id) == [wake]:
+                await self._deliver(route, wake)
+            return mine
+        finally:
+            del self._sending[wake.owner]
+
     async def _deliver(self, route: Route, wake: Wake) -> None:
         try:
             failure = None
             try:
+                if not self._store.peers.here(route.machine):
+                    raise Postponed(self._store.peers.absence(route.machine))
                 await self._senders[route.kind](route, wake)
             except Postponed as postponed:
                 with self._store.transaction():
                     self._put_off(wake, postponed.problem)
-                return
+                return None
             except BideError as error:
                 failure = str(error)
             crash_point("delivery")
-            with self._store.transaction():
-                self._note_attempt(route, wake, failure)
+            while True:
+                try:
+                    with self._store.transaction():
+                        return self._note_attempt(route, replace(wake), failure)
+                except Passing:  # it has been sent, and must not be sent again for want of a note
+                    await asyncio.sleep(_LOOK_AGAIN)
+        except Passing:
+            raise
         except StoreError:
             await asyncio.sleep(30)  # it will be sent again, so give the disk time to be mended
 

@@ -21,14 +21,14 @@ class Inbox:
     def __init__(self, store: Store, clock: Clock) -> None:
         self._store = store
         self._clock = clock
-        self._changes = Topics()
+        self.changes = Topics()
         self._leases: dict[str, tuple[Reader, float]] = {}
         self.listeners: list[Callable[[str], None]] = []
 
     def post(self, wake: Wake) -> None:
         """Call this inside the transaction that records the wake's cause."""
         self._store.wakes.add(wake)
-        self._store.after_commit(lambda: self._changed(wake.owner))
+        self._store.after_commit(lambda: self.changed(wake.owner))
 
     def ready(self, owner: str) -> list[Wake]:
         now = self._clock.now()
@@ -41,12 +41,14 @@ class Inbox:
 
     async def take(self, owner: str, reader: Reader | None, until: float) -> list[Wake]:
         """Wait for wakes and lease them, so that two readers do not both get one. Without a reader, only look."""
-        with self._changes.listen(owner) as changed:
+        with self.changes.listen(owner) as changed:
             while True:
                 now = self._clock.now()
                 self._leases = {i: (r, end) for i, (r, end) in self._leases.items() if r.open and end > now}
                 ready = self.ready(owner)
                 wakes = [wake for wake in ready if not reader or self._leases.get(wake.id, (reader,))[0] is reader]
+                if reader and wakes:
+                    wakes = self._store.peers.lease(wakes, _while_lent(reader, self._clock, now + LEASE_SECONDS))
                 if wakes or now >= until:
                     break
                 # Nothing announces the end of another reader's lease.
@@ -68,10 +70,14 @@ class Inbox:
                     if wake.job:
                         self._store.jobs.record(wake.job, "delivered", how, now)
 
-    def _changed(self, owner: str) -> None:
-        self._changes.notify(owner)
+    def changed(self, owner: str) -> None:
+        self.changes.notify(owner)
         for listener in self.listeners:
             listener(owner)
+
+
+def _while_lent(reader: Reader, clock: Clock, end: float) -> Callable[[], bool]:
+    return lambda: reader.open and clock.now() < end
 
 
 def _held(wake: Wake, now: float) -> bool:
