@@ -1,9 +1,8 @@
-"""`bide approvals`, `approve`, `deny` and `policy`."""
+"""`bide approvals`, `approve` and `deny`."""
 
-import shlex
 from argparse import ArgumentParser, Namespace
 
-from bide.cli.show import client_for, emit
+from bide.cli.show import View, client_for, emit, relative
 from bide.core.approval_text import approval_text
 from bide.core.cleaning import visible
 from bide.core.style import paint
@@ -21,10 +20,16 @@ def run_approvals(args: Namespace) -> None:
         emit(args, view, f"Revoked {view['id']}. It will be asked about again.")
         return
     views = client.request("grant.list" if args.always else "approval.list")
-    texts = [f"{paint(view['id'], 'bold')}  {visible(view['owner'])} asks to {approval_text(view)}" for view in views]
+    texts = [_listed(view, granted=args.always) for view in views]
     if views and not args.always:
         texts.append("Answer with `bide approve ID [--always]` or `bide deny ID`.")
     emit(args, views, "\n\n".join(texts) or "None.")
+
+
+def _listed(view: View, *, granted: bool) -> str:
+    head = f"{paint(view['id'], 'bold')}  {visible(view['owner'])} {'asked' if granted else 'asks'} to"
+    note = f"Allowed: {view['always']}." if granted else f"{view['reason']} It expires {relative(view['expiresAt'])}."
+    return f"{head} {approval_text(view)}\n  {paint(visible(' '.join(note.split())), 'dim')}"
 
 
 def define_deny(parser: ArgumentParser) -> None:
@@ -38,20 +43,10 @@ def define_approve(parser: ArgumentParser) -> None:
 
 def run_approve(args: Namespace) -> None:
     view = client_for(args).request("approval.answer", id=args.id, approve=True, always=args.always)
-    emit(args, view, f"Approved to {approval_text(view)}")
+    scope = f"From now on, this allows {view['always']}." if view["always"] else "This can be approved only once."
+    emit(args, view, f"Approved to {approval_text(view)}" + f"\n{visible(scope)}" * args.always)
 
 
 def run_deny(args: Namespace) -> None:
     view = client_for(args).request("approval.answer", id=args.id, approve=False)
     emit(args, view, f"Denied {view['id']}.")
-
-
-def define_policy(parser: ArgumentParser) -> None:
-    parser.add_argument("action", choices=("check",))
-    parser.add_argument("command", metavar="CMD", nargs="+")
-
-
-def run_policy(args: Namespace) -> None:
-    command = shlex.join(args.command) if args.command[1:] else args.command[0]
-    view = client_for(args).request("policy.check", command=command)
-    emit(args, view, visible(f"{view['decision']}: {view['reason']}"))

@@ -1,20 +1,22 @@
-"""`bide import` and `bide export`: parked agents, in ChatCLI's snapshot format."""
+"""`bide import` and `bide export`: parked agents in ChatCLI's snapshot format, and its policy."""
 
 import os
 import sys
 import tempfile
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
 import msgspec
 import platformdirs
 
+from bide.cli.policy import rule_text
 from bide.cli.show import View, client_for, emit, relative, remark, seconds_until
 from bide.client.sync import Client
 from bide.core import limits
 from bide.core.approval_text import approval_text
-from bide.core.chatcli import history, providers
+from bide.core.chatcli import history, policy, providers
 from bide.core.chatcli.redaction import MARK
-from bide.core.chatcli.snapshot import Snapshot, read
+from bide.core.chatcli.snapshot import Snapshot, from_document, parse
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal, shown
 from bide.core.journal import Said
@@ -24,7 +26,7 @@ _EXIT_CODES = {"imported": 0, "skipped": 0, "declined": 1, "failed": 2}
 
 
 def define_import(parser: ArgumentParser) -> None:
-    where = "a snapshot, or a folder of them (default: CHATCLI_PARK_DIR, else ChatCLI's own folder)"
+    where = "a snapshot, a folder of them, or coder_policy.json (default: CHATCLI_PARK_DIR, else ChatCLI's own files)"
     parser.add_argument("path", metavar="PATH", nargs="?", help=where)
     parser.add_argument("--yes", action="store_true", help="agree to each park's command or URL, and to nothing more")
     parser.add_argument("--model", metavar="M", help="resume on this model (default: bide's, else the snapshot's)")
@@ -36,12 +38,12 @@ def run_import(args: Namespace) -> int:
     workdir = os.path.expanduser(args.workdir) if args.workdir else None
     if workdir and not os.path.isdir(workdir):
         raise Refusal(f"--workdir {shown(workdir, 500)} is not a directory. Create it, or give another.")
-    source = os.path.expanduser(args.path) if args.path is not None else _default_folder()
+    sources = [os.path.expanduser(args.path)] if args.path is not None else _default_sources()
     client = Client(args.owner, actor="person", cwd=workdir)
     results = []
-    for path in _files(source):
+    for path in [path for source in sources for path in _files(source)]:
         try:
-            result = {"file": path} | _import(client, args, path)
+            result = {"file": path} | _import(client, args, path, named=path in sources)
         except Refusal as error:
             result = {"file": path, "status": "failed", "error": f"{path}: {error}"}
             print(f"bide: {visible(result['error'])}", file=sys.stderr, flush=True)
@@ -49,19 +51,22 @@ def run_import(args: Namespace) -> int:
             if not args.json:
                 print(visible(_report(result)), flush=True)
         results.append(result)
-    emit(args, results, "" if results else visible(f"There are no snapshots (*.json) in {source}."))
-    if any(result["status"] == "imported" for result in results) and not args.json:
+    emit(args, results, "" if results else visible(f"There are no snapshots (*.json) in {sources[0]}."))
+    if any("token" in result for result in results) and not args.json:
         remark(
             "The files are unchanged. If ChatCLI holds the same parks, /cancel-park them there, or both will resume."
         )
     return max((_EXIT_CODES[result["status"]] for result in results), default=0)
 
 
-def _default_folder() -> str:
-    folder = os.environ.get("CHATCLI_PARK_DIR") or os.path.join(platformdirs.user_config_dir("chatcli"), "parked")
-    if not os.path.exists(folder):
+def _default_sources() -> list[str]:
+    named = os.environ.get("CHATCLI_PARK_DIR")
+    folder = named or os.path.join(platformdirs.user_config_dir("chatcli"), "parked")
+    rules = os.path.expanduser("~/.chatcli/coder_policy.json")
+    found = [path for path in (folder, rules) if os.path.exists(path)]
+    if not found or (named and folder not in found):
         raise Refusal(f"ChatCLI's folder {shown(folder, 500)} does not exist. Give the path of a snapshot or a folder.")
-    return folder
+    return found
 
 
 def _files(source: str) -> list[str]:
@@ -75,7 +80,7 @@ def _files(source: str) -> list[str]:
     return [path for path in paths if os.path.isfile(path) or not os.path.exists(path)]  # a dead link is reported
 
 
-def _load(path: str) -> tuple[Snapshot, list[str]]:
+def _load(path: str) -> tuple[Any, list[str]]:
     try:
         with open(path, "rb") as file:
             data = file.read(limits.REQUEST_BYTES + 1)
@@ -83,11 +88,27 @@ def _load(path: str) -> tuple[Snapshot, list[str]]:
         raise Refusal(f"it cannot be read: {error.strerror}.") from None
     if len(data) > limits.REQUEST_BYTES:
         raise Refusal("it is over the limit of 16 MiB. Remove the oldest messages from its history.")
-    return read(data)
+    return parse(data)
 
 
-def _import(client: Client, args: Namespace, path: str) -> View:
-    snapshot, remarks = _load(path)
+def _import_policy(client: Client, path: str, document: View, *, trusted: bool) -> View:
+    """A policy file that only lay among snapshots may be a stranger's, so it cannot allow anything unasked."""
+    made = policy.translate(document)
+    rules = msgspec.to_builtins(made.rules)
+    if not trusted and (allowing := [rule_text(rule) for rule in rules if rule["decision"] == "allow"]):
+        print(visible("\n  │ ".join([f"{path} asks to add these rules:", *allowing])), file=sys.stderr, flush=True)
+        if not _said_yes():
+            return {"status": "declined"}
+    done = client.request("policy.edit", add=rules)
+    view = {"status": "imported" if done["added"] else "skipped", "kind": "policy", "config": done["file"]}
+    return view | {"added": done["added"], "leftOut": made.left_out}
+
+
+def _import(client: Client, args: Namespace, path: str, *, named: bool) -> View:
+    document, remarks = _load(path)
+    if policy.is_policy(document):
+        return _import_policy(client, path, document, trusted=named or args.yes)
+    snapshot, remarks = from_document(document, remarks)
     if resumed := snapshot.resumed():
         reason = f"ChatCLI resumed it at {rfc3339(resumed)}. To resume it again, remove its last_resume_at"
         return {"status": "skipped", "reason": reason}
@@ -108,6 +129,7 @@ def _import(client: Client, args: Namespace, path: str) -> View:
         return {"status": "declined"}
     title = snapshot.original_query or next((e.text for e in entries if isinstance(e, Said)), snapshot.park.note)
     fields = {"entries": msgspec.to_builtins(entries), "title": title[:1000], "model": model}
+    fields["mode"] = "coder" if snapshot.is_coder_mode else "agent"
     result: View = client.request("import.add", park=park, **fields)
     if result["status"] == "skipped":
         return result
@@ -142,8 +164,10 @@ def _agreed(path: str, plan: View, yes: bool) -> bool:
     if probe.get("headers"):
         text += f"\n  │ with the headers {', '.join(probe['headers'])}"
     print(f"{visible(path)} asks to {text}", file=sys.stderr, flush=True)
-    if yes:
-        return True
+    return yes or _said_yes()
+
+
+def _said_yes() -> bool:
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         raise Refusal("this needs your agreement, and there is no terminal to ask on. Run it again with --yes.")
     print("Import it? [y/N] ", end="", file=sys.stderr, flush=True)
@@ -151,6 +175,12 @@ def _agreed(path: str, plan: View, yes: bool) -> bool:
 
 
 def _report(result: View) -> str:
+    if result.get("kind") == "policy":
+        count = len(result["added"])
+        lines = [f"Added {count or 'no new'} rule{'s' * (count != 1)} from {result['file']} to {result['config']}."]
+        lines += map(rule_text, result["added"])
+        lines += [f"Left out {o['action']} {shown(o['pattern'], 200)}: {o['reason']}." for o in result["leftOut"]]
+        return "\n  ".join(lines)
     if result["status"] != "imported":
         return f"Skipped {result['file']}: {result.get('reason', 'you said no')}."
     timer = result["mode"] in ("delay", "until")

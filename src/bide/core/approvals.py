@@ -1,11 +1,19 @@
 """What policy judges, and what is stored about the user's answers."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from bide.core.states import ApprovalState
 from bide.core.times import rfc3339
+
+
+class Rule(Struct, frozen=True):
+    """One entry of a list under [policy]."""
+
+    table: Annotated[str, Meta(pattern="^(commands|urls|paths)$")]
+    decision: Annotated[str, Meta(pattern="^(allow|ask|deny)$")]
+    text: str
 
 
 class Subject(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -138,7 +138,7 @@ def _all_keys(table: type[Table], path: _Path = ()) -> Iterator[tuple[_Path, _Ke
             yield from _all_keys(key.table, (*path, key.name))
 
 
-def _parse(data: bytes, file: str) -> dict[str, Any]:
+def decoded(data: bytes, file: str) -> str:
     encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
         text = re.sub("\r\n?", "\n", data.decode(encoding))
@@ -148,6 +148,11 @@ def _parse(data: bytes, file: str) -> dict[str, Any]:
     if "\0" in text:  # UTF-16 with no byte-order mark, most likely
         line = text.count("\n", 0, text.index("\0")) + 1
         raise Refusal(f"{file}, line {line}: the text holds NUL bytes. Save the file as UTF-8.")
+    return text
+
+
+def _parse(data: bytes, file: str) -> dict[str, Any]:
+    text = decoded(data, file)
     lines = text.split("\n")
     try:
         return _checked(Settings, tomllib.loads(text), ())

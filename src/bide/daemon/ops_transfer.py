@@ -14,6 +14,7 @@ from bide.core import jobs, limits
 from bide.core.caller import AGENT_PREFIX, Place
 from bide.core.chatcli import export, snapshot
 from bide.core.chatcli.redaction import Redactor
+from bide.core.conversations import Mode
 from bide.core.crash import crash_point
 from bide.core.errors import Refusal
 from bide.core.jobs import Command, Group, Job, Park, Secrets, Timer, Url
@@ -76,7 +77,9 @@ async def check(request: Request, park: Arrival) -> View:
 
 
 @operation("import.add")
-async def add(request: Request, park: Arrival, entries: list[Entry], title: str, model: str) -> View:
+async def add(
+    request: Request, park: Arrival, entries: list[Entry], title: str, model: str, mode: Mode | None = None
+) -> View:
     """The user has agreed to the probe, and to nothing that the agent may do afterwards."""
     app = request.app
     if job := app.store.jobs.for_key(request.key):
@@ -89,7 +92,9 @@ async def add(request: Request, park: Arrival, entries: list[Entry], title: str,
     with app.store.transaction():
         if entries:
             turns = request.settings().agent.max_turns
-            conversation = app.conversations.create(park.conversation, title, request.caller.place, model, False, turns)
+            conversation = app.conversations.create(
+                park.conversation, title, request.caller.place, model, False, turns, mode
+            )
             journal = [*entries, Parked(job.park.token, job.park.announcement)]
             app.conversations.write(conversation, journal, "parked", awaiting=job.park.token)
             job.owner = conversation.owner
@@ -107,11 +112,12 @@ async def export_park(request: Request, token: str) -> View:
         raise Refusal(f"park {short} is over ({job.outcome or job.status}), and only a waiting park can be exported.")
     secrets = app.sealer.unseal(job.sealed, Secrets) if job.sealed else Secrets(request.caller.place)
     probe = secrets.requests.get(0, jobs.Request())
-    places, model, sealed = [request.caller.place, secrets.place], "", []
+    places, model, sealed, coder = [request.caller.place, secrets.place], "", [], False
     if job.owner.startswith(AGENT_PREFIX):
         conversation = app.conversations.find(job.owner)
         if conversation.state != "parked" or conversation.awaiting != job.park.token:
             raise Refusal(f"conversation {conversation.id} is not waiting in park {short} now. Export it when it is.")
+        coder = conversation.mode == "coder"
         places.append(app.sealer.unseal(conversation.sealed, Place))
         model, sealed = conversation.model, app.store.conversations.entries(conversation.id, 0, conversation.length)
 
@@ -123,6 +129,7 @@ async def export_park(request: Request, token: str) -> View:
         for value in (*url_secrets(probe.url), *probe.filled):
             redactor.remember(value)
         made, left_out = export.build(job, probe, entries, model, redactor)
+        made.is_coder_mode = coder
         return {"token": made.token, "text": snapshot.write(made), "leftOut": left_out}
 
     return await asyncio.to_thread(build)

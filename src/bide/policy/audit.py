@@ -9,6 +9,7 @@ import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 from bide.core.approvals import Subject
@@ -48,7 +49,8 @@ class AuditLog(logging.Handler):
 
     def __init__(self, state: str, clock: Clock) -> None:
         super().__init__()
-        self.path = os.path.join(state, "audit.jsonl")
+        self._paths = _paths(state)
+        self.path = self._paths[0]
         self._clock = clock
         self._failing = False
         _decisions.addHandler(self)
@@ -68,26 +70,28 @@ class AuditLog(logging.Handler):
                 logging.getLogger("bide").warning("decisions are missing from %s: %s", self.path, error.strerror)
             self._failing = True
 
-    def newest_first(self) -> Iterator[dict[str, Any]]:
-        for path in self._paths():
-            with suppress(FileNotFoundError), open(path, "rb") as file:
-                for line in reversed(file.read().splitlines()):
-                    with suppress(ValueError):  # cut short by a full disk or a power cut
-                        if isinstance(entry := json.loads(line), dict):
-                            yield entry
-
     def _append(self, line: bytes) -> int:
         fd = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         try:
             written = os.write(fd, line)
             if os.lseek(fd, 0, os.SEEK_CUR) >= FILE_BYTES:
-                paths = self._paths()
-                for older, newer in reversed(list(zip(paths[1:], paths, strict=False))):
+                for newer, older in reversed(list(pairwise(self._paths))):
                     with suppress(FileNotFoundError):
                         os.rename(newer, older)
             return written
         finally:
             os.close(fd)
 
-    def _paths(self) -> list[str]:
-        return [self.path, *(f"{self.path}.{number}" for number in range(1, OLDER_FILES + 1))]
+
+def newest_first(state: str) -> Iterator[dict[str, Any]]:
+    for path in _paths(state):
+        with suppress(FileNotFoundError), open(path, "rb") as file:
+            for line in reversed(file.read().splitlines()):
+                with suppress(ValueError):  # cut short by a full disk or a power cut
+                    if isinstance(entry := json.loads(line), dict):
+                        yield entry
+
+
+def _paths(state: str) -> list[str]:
+    path = os.path.join(state, "audit.jsonl")
+    return [path, *(f"{path}.{number}" for number in range(1, OLDER_FILES + 1))]

@@ -107,8 +107,7 @@ class Gate:
             approval = self.find(prefix.strip().lower())
             if approval.state not in ("pending", state):
                 raise Refusal(f"approval {approval.id} is already {approval.state}.")
-            if always and not approval.always:
-                raise Refusal(f"approval {approval.id} can be given only for this once. Leave out --always.")
+            always = always and bool(approval.always)
             changed, approval.state = always or approval.state != state, state
             self._table.put(approval)
             if always:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import Literal
 
 from bide.policy.processes import Process, stdin_of
@@ -69,7 +70,7 @@ def _takes_commands(argv: Sequence[str]) -> bool:
     if not _LAUNCHERS.fullmatch(name):
         return _is_shell(argv)
     if name == "ssh":
-        operands = [b for a, b in zip(argv, argv[1:], strict=False) if b[:1] != "-" and not _SSH_VALUED.fullmatch(a)]
+        operands = [b for a, b in pairwise(argv) if b[:1] != "-" and not _SSH_VALUED.fullmatch(a)]
         argv = " ".join(operands[1:]).split()
         return not argv or _takes_commands(argv)
     if name in ("sudo", "doas") and argv[-1] in ("-i", "-s", "--login", "--shell"):

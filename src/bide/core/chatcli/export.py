@@ -25,7 +25,6 @@ def build(
         token=job.park.token,
         created_at=rfc3339(job.created_at),
         history=messages,
-        is_coder_mode=bool(entries),
         provider=provider,
         model=name,
         park=wait,

@@ -14,8 +14,8 @@ from bide.core.journal import Answered, Call, Entry, Replied, Said, Started, Wok
 from bide.core.wakes import event, unmarked
 
 OTHER_TOOLS = (
-    "This conversation began in ChatCLI and goes on in bide. ChatCLI's tools and its <tool_call> text do not work "
-    "here: call only the tools that you are offered now."
+    "This conversation began in ChatCLI and goes on in bide. Call only the tools that you are offered now, "
+    "in the way that you are now told to."
 )
 NO_RESULT = "No result of this call was recorded. It may or may not have run."
 _SHARED_RESULT = "Its result is part of that of the first call in this reply."

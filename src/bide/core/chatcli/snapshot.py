@@ -110,12 +110,19 @@ class Snapshot(_Part, kw_only=True):
 
 def read(data: bytes) -> tuple[Snapshot, list[str]]:
     """A snapshot whose methods all succeed, and remarks on how it was read. Anything else is refused."""
+    return from_document(*parse(data))
+
+
+def parse(data: bytes) -> tuple[Any, list[str]]:
+    """The JSON in any of ChatCLI's files, and remarks on how it was read."""
     text, remarks = _decode(data)
-    document = _tidy(_parse(text), Snapshot)
+    return _parse(text), remarks
+
+
+def from_document(document: Any, remarks: list[str]) -> tuple[Snapshot, list[str]]:
+    document = _tidy(document, Snapshot)
     if not isinstance(document, dict):
         raise Refusal("it is not a snapshot, which is one JSON object. Give each snapshot a file of its own.")
-    if "rules" in document and "park" not in document:
-        raise Refusal("it is ChatCLI's policy file, not a snapshot. Put its rules under [policy] in config.toml.")
     if "version" not in document or not {"token", "park"} & document.keys():
         raise Refusal("it is not a snapshot, which has a version, a token and a park.")
     if str(document["version"]) not in (f"{VERSION}", f"{VERSION}.0"):
