@@ -6,6 +6,7 @@ import re
 from itertools import islice
 from typing import Any, Literal
 
+from bide.core import sandbox
 from bide.core.approvals import Rule, Subject
 from bide.core.errors import Refusal, shown
 from bide.daemon.operations import Request, operation
@@ -72,6 +73,11 @@ def _file_subject(call: ToolCall, path: str, write: bool, diff: str) -> Subject:
     real, cwd = os.path.realpath(call.path(path)), os.path.realpath(call.directory(None))
     if is_bides(real, call.services.paths):
         raise Refusal(f"{shown(path, 500)} is part of bide's own state, keys or settings, which no tool may touch.")
+    if call.settings.tools.sandboxed:  # or the file tools would be a way out of it
+        view = sandbox.View(call.services.paths, call.settings, cwd, call.caller.place.env)
+        view.require(real, "path")
+        if write and not view.writes(real):
+            raise Refusal(f"{shown(path, 500)} is read-only in the sandbox. Write inside {shown(cwd, 500)}.")
     return Subject(kind="file", text=real, cwd=cwd, write=write, diff=diff if write else "")
 
 

@@ -14,11 +14,11 @@ from bide.core import jobs, limits
 from bide.core.caller import AGENT_PREFIX, Place
 from bide.core.chatcli import export, snapshot
 from bide.core.chatcli.redaction import Redactor
-from bide.core.conversations import Mode
 from bide.core.crash import crash_point
 from bide.core.errors import Refusal
 from bide.core.jobs import Command, Group, Job, Park, Secrets, Timer, Url
 from bide.core.journal import Entry, Parked
+from bide.core.states import Mode
 from bide.core.times import local_text, rfc3339, span
 from bide.daemon.operations import Request, operation
 from bide.policy.gate import refuse_if_denied

@@ -66,13 +66,18 @@ async def set_route(
         if len(os.fsencode(cmd)) > _COMMAND_BYTES:
             raise Refusal("--cmd is over the limit of 64 KiB. Put it in a script, and run that.")
         cwd = request.tool_call().directory(None)
-        await _clear(request, Subject(kind="command", text=cmd, cwd=cwd))
+        await _clear(
+            request, Subject(kind="command", text=cmd, cwd=cwd, host=request.settings().tools.local_host, repeats=True)
+        )
         secrets = RouteSecrets(cmd, cwd, place.env, place.umask)
         route = Route("cmd", f"the command {shown(_program(cmd))}", app.sealer.seal(secrets))
     elif url is not None:
         check_url(url, "--url")
         filled, variables = fill_headers(headers or {}, place.env)
-        await _clear(request, Subject(kind="url", text=url, method="POST", variables=variables))
+        await _clear(
+            request,
+            Subject(kind="url", text=url, method="POST", variables=variables, headers=headers or {}, repeats=True),
+        )
         secrets = RouteSecrets(url, "", network_env(place.env, place.cwd), place.umask, filled)
         route = Route("url", f"the webhook at {urlsplit(url).netloc.rpartition('@')[2]}", app.sealer.seal(secrets))
     app.courier.set_route(request.caller.owner, route)

@@ -13,7 +13,8 @@ from bide.policy.gate import refuse_if_denied
 from bide.policy.sealing import Sealer
 from bide.schedule.http import Http
 from bide.sessions import report
-from bide.sessions.manager import Launch, Sessions
+from bide.sessions.launch import Launch
+from bide.sessions.manager import Sessions
 
 _COMMAND_SECONDS, _WEBHOOK_SECONDS = 600.0, 30.0
 
@@ -28,7 +29,9 @@ class Senders:
     async def command(self, route: Route, wake: Wake) -> None:
         secrets = self._sealer.unseal(route.sealed, RouteSecrets)
         settings = self._settings.last_good(secrets.env)
-        await _check(Subject(kind="command", text=secrets.target, cwd=secrets.cwd), settings)
+        await _check(
+            Subject(kind="command", text=secrets.target, cwd=secrets.cwd, host=settings.tools.local_host), settings
+        )
         if not os.path.isdir(secrets.cwd):
             raise BideError(f"the command's directory {secrets.cwd} is gone")
         # After a restart the key finds the attempt that was in flight, so that it is not made twice.

@@ -33,7 +33,8 @@ def tree(pid: int) -> list[Process]:
         everything = filter(None, (_from_proc(int(name), argv=False) for name in os.listdir("/proc") if name.isdigit()))
     else:
         everything = filter(None, _from_ps().values())
-    found, children = [], dict[int, list[Process]]()
+    found: list[Process] = []
+    children: dict[int, list[Process]] = {}
     for process in everything:
         (found if process.pid == pid else children.setdefault(process.parent, [])).append(process)
     for process in found:

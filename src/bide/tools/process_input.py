@@ -8,6 +8,7 @@ from bide.core.errors import Refusal, shown
 from bide.sessions.keys import encode_hex, encode_keys, encode_paste
 from bide.sessions.link import Gone
 from bide.sessions.session import Session
+from bide.tools import input_policy
 from bide.tools.call import Result, ToolCall, check_size, paragraphs
 from bide.tools.process_common import ProcessArgs, news, receipt, state_fields, state_line
 
@@ -88,7 +89,7 @@ async def _modes(call: ToolCall, session: Session) -> tuple[bool, bool, bool]:
 async def _send(
     call: ToolCall, args: ProcessArgs, session: Session, data: bytes, *, eof: bool = False, remark: str = ""
 ) -> Result:
-    await call.services.sessions.write(session, data, call.key, eof=eof)
+    await input_policy.send(call, session, data, eof=eof)
     lead = f"Sent {len(data)} byte{'s' * (len(data) != 1)}{', then the end of input' * eof}.{remark}"
     return await _reply(call, args, session, lead, session.record["size"])
 

@@ -79,7 +79,7 @@ def test_an_interval_below_the_minimum_is_raised_to_it():
         (b'{"version": NaN}', "not a number"),
         (b"\xff\xfe{", "not valid UTF-16"),
         ([], "one JSON object"),
-        ({"rules": [{"pattern": "@coder exec", "action": "allow"}]}, "policy file, not a snapshot"),
+        ({"rules": [{"pattern": "@coder exec", "action": "allow"}]}, "it is not a snapshot"),
         ({"name": "left-pad", "version": "1.0.0"}, "not a snapshot"),
         (sample(TIMER, version=2), "version is 2"),
         (sample(TIMER, token="../../etc/passwd"), 'token "../../etc/passwd"'),

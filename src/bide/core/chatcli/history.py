@@ -94,6 +94,8 @@ def from_journal(entries: list[Entry]) -> tuple[list[Message], str]:
                 messages.append(Message(role="assistant", content=entry.text, tool_calls=calls))
             case Answered():
                 messages.append(Message(role="tool", content=entry.text, tool_call_id=waiting.pop(0).id))
+    if not waiting:
+        raise Refusal("the agent is not waiting in a park call of its own, which ChatCLI's format needs.")
     park, *held = waiting
     messages += [
         Message(role="tool", content=_NOT_RUN, tool_call_id=call.id, is_error=True, error_code="not_executed")
