@@ -208,7 +208,7 @@ def test_each_bad_file_in_a_folder_is_named_and_the_good_one_is_imported(home, m
     folder = home.root / "parked"
     save(folder, waiting_timer())
     (folder / "cut.json").write_text('{"version": 1, "tok')
-    (folder / "policy.json").write_text('{"rules": []}')
+    (folder / "other.json").write_text('{"theme": "dark"}')
     (folder / "draft.json.tmp").write_text("{")
     save(folder, sample(TIMER, token="too-far-off", park={"mode": "until", "until": from_now(days=15)}))
     save(folder, waiting_timer(token="long-note", pending_user_directives=["x" * 5000]))
@@ -216,7 +216,7 @@ def test_each_bad_file_in_a_folder_is_named_and_the_good_one_is_imported(home, m
     assert done.returncode == 2
     for name, cause in {
         "cut": "ends too soon",
-        "policy": "not a snapshot",
+        "other": "not a snapshot",
         "too-far-off": "14 days",
         "long-note": "4096",
     }.items():

@@ -3,6 +3,7 @@
 from typing import Any
 
 from bide.core.jobs import Happening, Job, Polled
+from bide.core.masking import Masker
 from bide.core.times import rfc3339
 from bide.schedule.schedules import describe
 from bide.store.store import Store
@@ -10,6 +11,10 @@ from bide.store.store import Store
 
 def _time(at: float | None) -> str | None:
     return None if at is None else rfc3339(at)
+
+
+def _masked(command: str) -> str:
+    return Masker.of(command=command).text(command)
 
 
 def job_view(job: Job, store: Store) -> dict[str, Any]:
@@ -28,7 +33,7 @@ def job_view(job: Job, store: Store) -> dict[str, Any]:
         return view | {
             "name": plan.name,
             "summary": describe(plan),
-            plan.action: plan.text,
+            plan.action: _masked(plan.text),
             "nextAt": _time(plan.next_at if job.pending else None),
             "runs": plan.runs,
             "running": bool(plan.current) and job.pending,
@@ -51,7 +56,7 @@ def job_view(job: Job, store: Store) -> dict[str, Any]:
         "lastProbe": park.cause or latest.last or None,
         "lastProbeAt": _time(latest.last_at),
         "nextProbeAt": _time(min(probes_due, default=None) if job.status == "waiting" else None),
-        "then": park.then,
+        "then": park.then and _masked(park.then),
         "thenSessionId": park.then_session,
         "delivery": wake.delivery() if wake else None,
     }
