@@ -1,4 +1,5 @@
 import re
+from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
@@ -67,7 +68,7 @@ def test_markup_becomes_style_and_a_link_shows_where_it_leads():
 @given(st.sets(st.integers(1, len(REPLY) - 1), max_size=30))
 def test_the_transcript_is_the_same_however_the_reply_is_cut(cuts):
     ends = [0, *sorted(cuts), len(REPLY)]
-    assert stream(REPLY[a:b] for a, b in zip(ends, ends[1:], strict=False)) == stream([REPLY])
+    assert stream(REPLY[a:b] for a, b in pairwise(ends)) == stream([REPLY])
 
 
 def test_one_character_at_a_time_gives_the_same_transcript():

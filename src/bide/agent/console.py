@@ -72,10 +72,11 @@ class Console:
     def answered(self, text: str, details: View) -> None:
         failed = "error" in details or details["status"] in ("failed", "refused")
         if details["status"] == "running" and self._tool == "exec":
-            text = text.partition("\n")[0]  # the rest is advice to the model
+            text = text.partition("\n")[0].partition(" (pid")[0]  # the rest is for the model
         elif self._tool == "read" and not failed:
             text = f"{(count := len(text.splitlines()))} line{'s' * (count != 1)}"
-        self.put(brief(text), "red" if failed else "dim")
+        show = self.prose if "error" in details else self.put
+        show(brief(text), "red" if failed else "dim")
 
     def parked(self, text: str, token: str) -> None:
         head, found, rest = _short_tokens(visible(text)).partition(" The deadline is ")
@@ -94,13 +95,19 @@ class Console:
         self.put(visible(text), "yellow")
 
     def show_approval(self, approval: View) -> None:
-        head, lines = approval_parts(approval)
-        self.put(f"The agent asks to {head}", "bold")
+        """Paths are given from the folder that the user is in."""
+        folder = here()
+        inside = approval.get("path", "").startswith(f"{folder}/")
+        head, lines = approval_parts(approval | {"path": approval["path"][len(folder) + 1 :]} if inside else approval)
+        if approval.get("cwd") == folder:
+            head = head.replace(f", in {folder}:", ":")
+        self.prose(f"The agent asks to {head}", "bold")
         for line in lines:
             # Every line is marked, so that a command's text cannot pass for bide's own.
             self.put(f"  │ {line}", _DIFF_STYLES.get(line[:1]) if approval.get("diff") else "bold")
-        if approval["always"] and not approval["always"].startswith("exactly this"):
-            self.prose(f"  Always would allow {visible(approval['always'])}.", "dim")
+        if (always := approval["always"]) and not always.startswith("exactly this"):
+            always = re.sub(f" in {re.escape(folder)}$", " in this folder", always)
+            self.prose(f"  Always would allow {visible(always)}.", "dim")
 
     async def ask(self, approval: View) -> Answer | None:
         self.show_approval(approval)
@@ -152,6 +159,13 @@ def _show(entry: Entry, console: Console) -> None:
             console.answered(entry.text, {"status": entry.status})
         case Compacted():
             console.put("(From here on, the model has a summary in place of the older messages.)", "dim")
+
+
+def here() -> str:
+    try:
+        return os.getcwd()
+    except OSError:
+        return "(a folder that has been deleted)"
 
 
 def brief(text: str) -> str:

@@ -1,10 +1,9 @@
 """Tells the user of conversations that they were not watching."""
 
-import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from bide.agent.console import brief, replay
+from bide.agent.console import brief, here, replay
 from bide.agent.conversation import View, read
 from bide.client.aio import AsyncClient
 from bide.core.cleaning import visible
@@ -56,7 +55,7 @@ def recent(console: PromptConsole, view: View, entries: Sequence[Entry]) -> None
 def transcript(console: PromptConsole, view: View, entries: Sequence[Entry], start: int) -> None:
     head = fit(f"── {view['id']} · {_state(view)} · {visible(view['title'])} ", size().columns - 4)
     console.put("\n" + fit(head + "─" * size().columns, size().columns).removesuffix("…"), "bold")
-    if view["cwd"] != _here():
+    if view["cwd"] != here():
         console.remark(f"It works in {view['cwd']}.")
     if start > view["seen"]:
         console.remark(f"… /show {view['id']} prints what came before.")
@@ -94,10 +93,3 @@ def listing(console: PromptConsole, views: Sequence[View], front: str | None) ->
 
 def _state(view: View) -> str:
     return "resume ready" if view["ready"] else _STATES.get(view["state"], str(view["state"]))
-
-
-def _here() -> str:
-    try:
-        return os.getcwd()
-    except OSError:  # it has been deleted
-        return ""
