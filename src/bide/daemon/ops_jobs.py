@@ -88,9 +88,9 @@ async def send_signal(request: Request, name: str, text: str = "") -> list[View]
     store = request.app.store
     with store.transaction():
         # Sent again, it would end the next park on this name too, or report that none was waiting.
-        if (ids := store.answers.get(request.key)) is None:
+        if (ids := store.job_answers.get(request.key)) is None:
             ids = [job.id for job in request.app.scheduler.parks.signal(name, text, request.caller.scope)]
-            store.answers.put(request.key, ids)
+            store.job_answers.put(request.key, ids)
     return [_view(request, job) for job in map(store.jobs.get, ids) if job]
 
 

@@ -19,10 +19,11 @@ class JobTable:
         token, name = (job.plan.token, None) if isinstance(job.plan, Park) else (None, job.plan.name)
         with self._db.transaction():
             self._db.write(
-                "INSERT INTO jobs (id, key, token, name, owner, status, created_at, doc) VALUES (?,?,?,?,?,?,?,?)",
-                *(job.id, job.key, token, name, job.owner, job.status, job.created_at, codec.encode(job)),
+                """INSERT INTO jobs (id, key, token, name, owner, status, created_at, ended_at, doc)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+                *(job.id, job.key, token, name, job.owner, job.status, job.created_at, job.ended_at, codec.encode(job)),
             )
-            self._count(1)
+            self._count(int(job.pending))
             self._put_topics(job)
 
     def update(self, job: Job, *, durable: bool = False) -> None:

@@ -22,6 +22,7 @@ class Store:
         self._db = db = open_database(path, take_over=take_over)
         self.meta = MetaTable(db)
         self.answers = AnswerTable(db)
+        self.job_answers = self.answers  # for requests that change jobs, and so must commit with them
         self.peers = Peers()
         self.sessions = SessionTable(db)
         self.jobs = JobTable(db)

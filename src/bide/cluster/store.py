@@ -1,0 +1,106 @@
+"""The store of a machine in a cluster. Sessions stay in its own SQLite, and the rest is in PostgreSQL."""
+
+import asyncio
+import os
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from bide.cluster import schema
+from bide.cluster.config import Config
+from bide.cluster.machines import Machines
+from bide.cluster.postgres import Connection, Postgres
+from bide.cluster.tables import SharedAnswers, SharedJobs, SharedWakes
+from bide.policy.sealing import Sealer, SealError
+from bide.store.approvals import ApprovalTable
+from bide.store.conversations import ConversationTable
+from bide.store.database import Passing, StoreError
+from bide.store.meta import MetaTable
+from bide.store.store import Store
+
+T = TypeVar("T")
+
+PATIENCE = 20.0  # how long a request waits for the database to come back
+_PAUSE = 0.2
+
+
+class ClusterStore(Store):
+    jobs: SharedJobs
+    wakes: SharedWakes
+    peers: Machines
+
+    def __init__(self, path: str, config: Config, *, take_over: bool = False) -> None:
+        super().__init__(path, take_over=take_over)
+        self.config = config
+        self.shared = db = Postgres(config.address, config.machine)
+        self.shared_meta = MetaTable(db)
+        self.peers = Machines(db, config, self.meta.settle("machine", os.urandom(8).hex()))
+        self.jobs = SharedJobs(db)
+        self.wakes = SharedWakes(db, config, self.sessions)
+        self.job_answers = SharedAnswers(db)
+        self.approvals = ApprovalTable(db)
+        self.conversations = ConversationTable(db)
+        self.cluster_id = ""  # keeps clusters that share a Temporal namespace apart; known once connected
+
+    def dial(self) -> Connection:
+        """This is the slow part of connecting, and may run in a thread."""
+        connection = self.config.address.connect(self.config.machine)
+        try:
+            schema.prepare(connection, self.config.address)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def join(self, connection: Connection) -> None:
+        """Start using the connection, unless this machine does not fit the cluster at its other end."""
+        self.shared.attach(connection)
+        try:
+            check_key(self.shared_meta.settle("key check", self.config.sealer.seal("")), self.config)
+            self.cluster_id = self.shared_meta.settle("cluster", os.urandom(6).hex())
+            self.peers.beat()
+        except StoreError:
+            self.shared.close()
+            raise
+
+    @contextmanager
+    def transaction(self, *, durable: bool = True, launches: bool = False) -> Iterator[None]:
+        """Two databases cannot commit as one, so they commit in the order in which a crash between does no harm.
+
+        A wake is saved before its session's row: the exit is then heard again, and the wake's id is the same.
+        A session is saved before the job that launched it: the job then tries again, and its key finds the session.
+        """
+        own, shared = self._db.transaction(durable=durable), self.shared.transaction(durable=durable)
+        with shared if launches else own, own if launches else shared:
+            yield
+
+    async def patiently(self, work: Callable[[], Awaitable[T]]) -> T:
+        since = None
+        while True:
+            began = time.monotonic()
+            try:
+                return await work()
+            except Passing:
+                now = time.monotonic()
+                since = now if since is None or now - began > PATIENCE else since  # a long wait meets a new outage
+                if now - since >= PATIENCE:
+                    raise
+            await asyncio.sleep(_PAUSE)
+
+    def expire(self) -> None:
+        self.shared.write("DELETE FROM answers WHERE at < now() - interval '1 hour'", durable=False)
+        self.peers.forget_old()
+
+    def close(self) -> None:
+        self.shared.close()
+        super().close()
+
+
+def check_key(sample: str, config: Config) -> None:
+    try:
+        Sealer(config.key_file).unseal(sample, str)
+    except SealError:
+        raise StoreError(
+            f"{config.key_file} is not the key that this cluster uses. Copy that from another of its machines."
+        ) from None

@@ -1,0 +1,86 @@
+"""The one workflow: wait, tick, and again. It knows a job's id, a time and a queue, and nothing else.
+
+Every waiting park replays this code, so the order of its steps can never change. A recorded history tests that.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+
+from temporalio import activity, workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError
+
+TICK = "bide-tick"
+TICKS_IN_A_RUN = 20  # a worker that has not got a run cached replays all of it, so short runs are cheap ones
+_LONGEST_TICK = timedelta(days=15)
+
+
+@dataclass
+class Alarm:
+    after: float  # seconds from now, so that Temporal's clock need not agree with the workers'
+    patience: float  # how long a worker may be silent before the tick goes to another
+    queue: str = ""  # that of the job's own machine, if it needs it
+
+
+@activity.defn(name=TICK)
+async def _tick(job_id: str) -> Alarm | None:
+    """Only the activity's name and types. Each worker registers its own, which is bound to its scheduler."""
+    raise NotImplementedError
+
+
+@workflow.defn(name="bide-job", sandboxed=False)
+class JobWorkflow:
+    def __init__(self) -> None:
+        self._alarm: Alarm | None = None
+        self._due = 0.0
+
+    @workflow.signal
+    def arm(self, alarm: Alarm) -> None:
+        due = workflow.time() + alarm.after
+        self._due = min(self._due, due) if self._alarm else due
+        self._alarm = alarm
+
+    @workflow.run
+    async def run(self, job_id: str, alarm: Alarm | None) -> None:
+        if alarm:
+            self.arm(alarm)
+        for _ in range(TICKS_IN_A_RUN):
+            await self._sleep()
+            if not (alarm := self._alarm):
+                return  # nothing is due. A later signal starts another run.
+            self._alarm = None
+            if following := await self._tick(job_id, alarm):
+                self.arm(following)
+        if alarm := self._alarm:
+            alarm.after = self._due - workflow.time()
+            workflow.continue_as_new(args=[job_id, alarm])
+
+    async def _sleep(self) -> None:
+        while self._alarm and (due := self._due) > workflow.time():
+            try:
+                await workflow.wait_condition(lambda: self._due < due, timeout=due - workflow.time())
+            except TimeoutError:
+                return
+
+    async def _tick(self, job_id: str, alarm: Alarm) -> Alarm | None:
+        """On the job's own machine if that answers. Otherwise any worker does what can be done without it."""
+        patience = timedelta(seconds=alarm.patience)
+        if alarm.queue:
+            with suppress(ActivityError):
+                return await workflow.execute_activity(
+                    _tick,
+                    job_id,
+                    task_queue=alarm.queue,
+                    schedule_to_start_timeout=patience,
+                    start_to_close_timeout=_LONGEST_TICK,
+                    heartbeat_timeout=patience,
+                    retry_policy=RetryPolicy(maximum_attempts=1),
+                )
+        return await workflow.execute_activity(
+            _tick,
+            job_id,
+            start_to_close_timeout=_LONGEST_TICK,
+            heartbeat_timeout=patience,
+            retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=30)),
+        )

@@ -1,0 +1,117 @@
+"""A cluster of a test's own, on the shared servers. Each of its machines is a `Home`."""
+
+import asyncio
+import json
+import os
+
+import pytest
+
+from support.home import Home
+from support.virtual import Virtual
+from support.waiting import until
+
+
+class Cluster:
+    def __init__(self, servers, root):
+        self.postgres, self.temporal = servers
+        for server in servers:
+            server.start()  # in case the last test failed while it was down
+        self.root = root
+        self.database = self.postgres.new_database()
+        self.key = root / "cluster.key"
+        self.key.write_text(os.urandom(32).hex())
+        self.homes = []
+
+    def toml(self, machine, temporal=(), **settings):
+        table = {"database": self.postgres.url(self.database), "keyFile": str(self.key), "machine": machine} | settings
+        table |= {f"temporal.{k}": v for k, v in ({"address": self.temporal.address} | dict(temporal)).items()}
+        return "\n[cluster]\n" + "".join(f"{name} = {json.dumps(value)}\n" for name, value in table.items())
+
+    def machine(self, name, **settings):
+        home = Home(self.root / f"{name}-{len(self.homes)}")
+        home.configure(self.toml(name, **settings))
+        self.homes.append(home)
+        return home
+
+    def started(self, *names, **settings):
+        """Machines whose daemons are up, and connected to both servers."""
+        homes = [self.machine(name, **settings) for name in names]
+        for home in homes:
+            self.await_ready(home)
+        return homes
+
+    def await_ready(self, home):
+        def ready():
+            view = home.client.request("cluster.status")
+            return view["database"] == view["temporal"] == "ok"
+
+        until(ready, "the machine to join", 120)
+
+    def query(self, sql, *values):
+        return self.postgres.query(self.database, sql, *values)
+
+    def histories(self, job):
+        """Those of each run of a job's workflow, newest first."""
+        from temporalio.client import Client
+
+        async def fetch():
+            client, run, found = await Client.connect(self.temporal.address), None, []
+            while run != "":
+                found.append(await client.get_workflow_handle(f"bide-{job}", run_id=run).fetch_history())
+                run = found[-1].events[0].workflow_execution_started_event_attributes.continued_execution_run_id
+            return found
+
+        return asyncio.run(fetch())
+
+    def close(self):
+        logs = "".join(home.log() for home in self.homes)
+        for home in self.homes:
+            home.close()
+        assert "Traceback" not in logs and " broke" not in logs, logs
+
+
+class VirtualMachine(Virtual):
+    """`Virtual`, in a cluster. Temporal's timers are real, so when the clock is moved, what is due is sent to it."""
+
+    def __init__(self, home, cluster, name="one", start=None, **settings):
+        super().__init__(home, start)
+        self._toml = cluster.toml(name, **settings)
+        self._told_of = self.now
+
+    def start(self):
+        config = self.home.path / "config.toml"
+        rest = config.read_text().replace(self._toml, "") if config.exists() else ""
+        self.home.configure(rest + self._toml)
+        super().start()
+
+    def until(self, *arguments, **options):
+        if self.app and self.now != self._told_of:
+            # A real timer counts seconds, and so fires whether or not the clock has been set back.
+            latest = self.now if self.now > self._told_of else float("inf")
+            self.app.store.shared.write("UPDATE jobs SET due_at = 0, remind_at = 0 WHERE due_at <= ?", latest)
+            self.app.backend.driver.sweep()
+            self._told_of = self.now
+        return super().until(*arguments, **options)
+
+    def settle(self):
+        self.until(lambda: True)
+        super().settle()
+
+
+@pytest.fixture(name="cluster")
+def cluster_fixture(servers, tmp_path):
+    cluster = Cluster(servers, tmp_path)
+    yield cluster
+    cluster.close()
+
+
+@pytest.fixture(name="world", params=["embedded", "cluster"])
+def either_world(request, home, caplog):
+    """A test file that imports this runs on both back ends."""
+    clustered = request.param == "cluster"
+    with VirtualMachine(home, request.getfixturevalue("cluster")) if clustered else Virtual(home) as world:
+        yield world
+    assert not [record.getMessage() for record in caplog.get_records("call") if record.levelname == "ERROR"]
+
+
+embedded_only = pytest.mark.parametrize("world", ["embedded"], indirect=True)
