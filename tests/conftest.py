@@ -3,8 +3,10 @@ import signal
 
 import pytest
 
+from support.cluster import cluster_fixture  # noqa: F401
 from support.home import Home
 from support.model import ScriptedModel
+from support.servers import servers_fixture  # noqa: F401
 from support.virtual import world_fixture  # noqa: F401
 from support.web import web_fixture  # noqa: F401
 

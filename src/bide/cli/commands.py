@@ -36,6 +36,8 @@ COMMANDS = {
     "setup": ("mcp", "Register bide with the agent that you already use."),
     "tool": ("tool", "Call a tool with JSON, and print its result as JSON."),
     "daemon": ("daemon", "Start, stop and inspect the daemon."),
+    "cluster": ("cluster", "Join other machines, and see how they are."),
+    "worker": ("cluster", "Work for the cluster, in the foreground."),
     "doctor": ("doctor", "Check the installation, and say how to mend it."),
     "completion": ("completion", "Print a completion script for bash, zsh or fish."),
 }

@@ -56,6 +56,10 @@ class Topics:
             event.set()
         return name in self._events
 
+    def notify_all(self) -> None:
+        for name in self._events:
+            self.notify(name)
+
     async def until(self, name: str, condition: Callable[[], object], seconds: float | None) -> bool:
         """Wait for a condition that is looked at whenever the name is notified. Returns whether it holds."""
         with self.listen(name) as event, suppress(TimeoutError):

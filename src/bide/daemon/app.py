@@ -10,19 +10,17 @@ from bide.core.errors import BideError
 from bide.core.paths import Paths, make_private
 from bide.core.settings_file import SettingsFile
 from bide.core.tasks import Tasks, log
+from bide.daemon.backend import open_backend
 from bide.daemon.conversations import Conversations
 from bide.daemon.host_wakes import HostWakes
 from bide.daemon.routes import Senders
 from bide.daemon.runners import Runners
 from bide.policy.gate import Gate
-from bide.policy.sealing import Sealer
-from bide.schedule.driver import EmbeddedDriver
 from bide.schedule.http import Http
 from bide.schedule.jobs import Jobs
 from bide.schedule.scheduler import Scheduler
 from bide.sessions import upkeep
 from bide.sessions.manager import Sessions
-from bide.store.store import Store
 from bide.tools.call import Services
 from bide.wakes.courier import Courier
 from bide.wakes.inbox import Inbox
@@ -37,16 +35,16 @@ class App:
         make_private(paths.conversations)
         self.paths, self.clock = paths, clock
         self.stopping = asyncio.Event()
-        self.store = store = Store(paths.database, take_over=take_over)
         self.settings = SettingsFile(paths.config)
-        self.sealer = Sealer(paths.key)
+        self.backend = open_backend(paths, self.settings, clock, take_over=take_over)
+        self.store = store = self.backend.store
+        self.sealer = self.backend.sealer
         self.inbox = Inbox(store, clock)
         self.gate = Gate(store, clock, self.sealer)
         file_limit = file_limit or resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self.sessions = Sessions(paths, store, self.inbox, clock, file_limit)
         self.http = Http()
-        driver = EmbeddedDriver(store, clock)
-        jobs = Jobs(store, driver, clock, self.inbox, self.sessions, self.sealer, self.settings)
+        jobs = Jobs(store, self.backend.driver, clock, self.inbox, self.sessions, self.sealer, self.settings)
         self.conversations = Conversations(jobs, paths)
         self.scheduler = Scheduler(jobs, self.http, self.conversations)
         self.runners = Runners(paths, self.conversations, jobs)
@@ -66,8 +64,12 @@ class App:
         if finding := self.sessions.recover():
             await asyncio.wait(finding, timeout=_RECOVERY_PATIENCE)
         self._tasks.spawn(self.scheduler.run())
-        self.courier.recover()
-        self.runners.recover()
+        if member := self.backend.member:  # it recovers the same, each time that it connects
+            topics = [self.scheduler.jobs.changes, self.inbox.changes, self.gate.answers, self.conversations.changes]
+            self._tasks.spawn(member.run(self.inbox, topics))
+        else:
+            self.courier.recover()
+            self.runners.recover()
 
     async def keep_house(self) -> None:
         now = self.clock.now()

@@ -1,6 +1,7 @@
 """Takes a request to its operation."""
 
 import os
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -12,6 +13,7 @@ from bide.core.version import PROTOCOL, VERSION, build, installation
 from bide.daemon.app import App
 from bide.daemon.operations import OPERATIONS, Request, arguments, operation
 from bide.daemon.server import Connection
+from bide.store.database import Passing
 from bide.tools.call import Result
 
 _AREAS = ("agent", "cluster", "hosts", "jobs", "nodes", "policy", "prompt", "sessions", "transfer", "wakes")
@@ -40,7 +42,7 @@ async def dispatch(app: App, message: Any, connection: Connection) -> dict[str, 
     if not (function := OPERATIONS.get(envelope.op)):
         raise Refusal(f"the daemon (bide {VERSION}) cannot do {shown(envelope.op)}. Run `bide daemon stop` first.")
     request = Request(app, envelope.caller, envelope.key, connection)
-    result = await function(request, **arguments(function, envelope.args))
+    result = await app.store.patiently(lambda: function(request, **arguments(function, envelope.args)))
     if isinstance(result, Result):
         return {"result": result.public(), "receipt": result.receipt}
     return {"result": result}
@@ -49,13 +51,16 @@ async def dispatch(app: App, message: Any, connection: Connection) -> dict[str, 
 @operation("status")
 async def status(request: Request) -> dict[str, Any]:
     app = request.app
+    pending, waiting = None, {}
+    with suppress(Passing):  # the daemon is running, whatever has become of its cluster's database
+        pending, waiting = app.store.jobs.pending_count(), app.store.wakes.waiting_counts()
     return {
         "running": True,
         "pid": os.getpid(),
         "version": VERSION,
         "busy": app.sessions.busy(),
-        "pendingJobs": app.store.jobs.pending_count(),
-        "waitingWakes": app.store.wakes.waiting_counts(),
+        "pendingJobs": pending,
+        "waitingWakes": waiting,
         "installation": installation(),
     }
 
