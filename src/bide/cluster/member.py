@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from typing import Any
 
@@ -149,5 +149,10 @@ async def _in_thread(connect: Callable[[], Connection]) -> Connection:
     try:
         return await asyncio.wrap_future(attempt)
     except asyncio.CancelledError:
-        attempt.add_done_callback(lambda done: done.cancelled() or done.exception() or done.result().close())
+        attempt.add_done_callback(_close)
         raise
+
+
+def _close(attempt: "Future[Connection]") -> None:
+    if not attempt.cancelled() and not attempt.exception():
+        attempt.result().close()

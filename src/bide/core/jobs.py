@@ -101,6 +101,7 @@ class Request(Struct, frozen=True, omit_defaults=True):
     body: str | None = None
     env: dict[str, str] = {}
     filled: tuple[str, ...] = ()  # the values of the variables that went into the headers
+    command: str = ""  # as it runs, where the condition has it with secrets masked
 
 
 class Secrets(Struct, frozen=True):

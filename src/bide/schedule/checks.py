@@ -171,7 +171,8 @@ def _judge_process(output: Output, watch: Watch, condition: Process, code: int |
         for term in [term for term in unmet if term.holds(Observation(text))]:
             unmet.remove(term)
             watch.hits.append(term.text)
-            watch.hit_line = next((one for one in text.split("\n") if term.holds(Observation(one))), "")[:300]
+            line = next((one for one in text.split("\n") if term.holds(Observation(one))), "")
+            watch.hit_line = output.masker.screen(output.masker.text(line[:2000]))[:300]  # it may end mid-value
         carry = raw[-_OVERLAP_BYTES:]
         carry = carry[carry.find(b"\n") + 1 :]
     watch.skipped |= bool(unmet and log.gap and log.gap["end"] > watch.scanned)

@@ -206,8 +206,9 @@ class Parks:
         """Why its command cannot run now, if it cannot."""
         try:
             launch = self._launch(job, "")
-            subject = Subject(kind="command", text=launch.command, host=launch.settings.tools.local_host)
-            await refuse_if_denied(subject, launch.settings)
+            place, host = launch.place, launch.settings.tools.local_host
+            subject = Subject(kind="command", text=launch.command, cwd=place.cwd, host=host)
+            await refuse_if_denied(subject, launch.settings, place.env)
         except StoreError:
             raise
         except BideError as error:

@@ -144,7 +144,7 @@ class Schedules:
         if job.schedule.action == "run":
             settings = self._jobs.settings.last_good(place.env)
             subject = Subject(kind="command", text=job.schedule.text, cwd=place.cwd, host=settings.tools.local_host)
-            await refuse_if_denied(subject, settings)
+            await refuse_if_denied(subject, settings, place.env)
         return place
 
     def _take_turn(self, job_id: str) -> tuple[Job, float] | None:

@@ -13,6 +13,7 @@ from bide.store.migrate import open_database
 from bide.store.peers import Peers
 from bide.store.sessions import SessionTable
 from bide.store.wakes import WakeTable
+from bide.store.wiping import Wiper
 
 T = TypeVar("T")
 
@@ -23,6 +24,7 @@ class Store:
         self.meta = MetaTable(db)
         self.answers = AnswerTable(db)
         self.job_answers = self.answers  # for requests that change jobs, and so must commit with them
+        self.wiper = Wiper(db, path)
         self.peers = Peers()
         self.sessions = SessionTable(db)
         self.jobs = JobTable(db)
