@@ -32,7 +32,7 @@ from bide.store.migrate import (
 )
 from bide.store.wakes import WakeTable
 
-_DERIVED = ("meta", "counts", "job_topics")
+_DERIVED = ("meta", "counts", "job_topics", "answers")
 _DOCS: dict[str, type] = {
     "sessions": SessionRow,
     "jobs": Job,
