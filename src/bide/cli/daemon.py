@@ -62,7 +62,7 @@ def run_daemon(args: Namespace) -> int:
         emit(args, {"rebuilt": bool(notice), "notice": notice}, visible(notice or "The database is sound."))
         return 0
     if args.action == "stop":
-        stopped = _stop(client.paths)
+        stopped = stop(client.paths)
         text = "Stopped. Commands keep running, and parks fire when it next starts." if stopped else "Not running."
         emit(args, {"running": False, "stopped": stopped}, text)
         return 0
@@ -103,7 +103,7 @@ def stored_fault(paths: Paths, part: Literal["database", "key"]) -> tuple[str, s
     return checkup.database_fault(paths) if part == "database" else checkup.key_fault(paths)
 
 
-def _stop(paths: Paths) -> bool:
+def stop(paths: Paths) -> bool:
     stopped = stop_daemon(paths)
     if os.path.exists(paths.service):
         from bide.daemon import service
@@ -117,8 +117,8 @@ def _repair(paths: Paths, take_over: bool) -> str | None:
 
     if not checkup.database_fault(paths):
         return None
-    with _no_other_starts(paths):
-        _stop(paths)
+    with no_other_starts(paths):
+        stop(paths)
         if (lock := try_lock(paths.daemon_lock)) is None:
             raise BideError("a daemon is still running. Stop whatever restarts it, and try again.")
         try:
@@ -141,7 +141,7 @@ def _install(client: Client, take_over: bool) -> tuple[View, str]:
     if before and before["installation"] != installation():
         raise Refusal(f"the running daemon is from {before['installation']}. To replace it, add --take-over.")
     try:
-        with _no_other_starts(paths):
+        with no_other_starts(paths):
             stop_daemon(paths)
             try:
                 service.install(manager, definition, paths)
@@ -181,7 +181,7 @@ def _service_view(manager: "Manager") -> View:
 
 
 @contextmanager
-def _no_other_starts(paths: Paths) -> Iterator[None]:
+def no_other_starts(paths: Paths) -> Iterator[None]:
     """A waiting client restarts a daemon that stops, and that one would take the service's place."""
     make_private(paths.state)
     with open(os.open(paths.start_lock, os.O_RDWR | os.O_CREAT, 0o600), "rb", buffering=0) as lock:

@@ -136,6 +136,13 @@ def _settings(client: Client) -> Findings:
         yield Finding("ok", f"{path} is valid." if os.path.exists(path) else f"The defaults: there is no {path}.")
 
 
+def _cluster(client: Client) -> Findings:
+    from bide.cli.cluster import findings
+
+    for state, detail, fix in findings(client):
+        yield Finding(state, detail[:1].upper() + detail[1:], fix)
+
+
 def _key(client: Client) -> Findings:
     if fault := stored_fault(client.paths, "key"):
         yield Finding("problem", *fault)
@@ -280,6 +287,7 @@ _CHECKS: list[tuple[str, Callable[[Client], Findings], tuple[str, ...]]] = [
     ("settings", _settings, ()),
     ("key", _key, ()),
     ("database", _database, ()),
+    ("cluster", _cluster, ("settings",)),
     ("daemon", _daemon, ("database",)),
     ("command", _command, ("daemon", "settings")),
     ("service", _service, ("database",)),
