@@ -1,7 +1,13 @@
+import asyncio
 import subprocess
 
 import pytest
 
+from bide.core.approval_text import approval_text
+from bide.core.approvals import Subject
+from bide.core.caller import Caller, Place
+from bide.core.settings import Settings
+from bide.policy.gate import ApprovalNeeded
 from support.programs import need
 from support.virtual import DAY
 
@@ -78,3 +84,51 @@ def test_a_variable_in_a_header_is_asked_about_even_for_an_allowed_url(world, ho
 def test_what_an_approval_holds_is_sealed(world, home):
     assert run(world, env={"PET": "a-walrus"})["approvals"][0]["env"] == {"PET": "a-walrus"}
     assert not [path for path in home.path.rglob("*") if path.is_file() and b"walrus" in path.read_bytes()]
+
+
+def test_an_approval_for_one_run_never_covers_a_probe_and_always_on_a_probe_covers_that_command_only(world):
+    def park(command):
+        return world.tool("park", {"mode": "for_cmd", "cmd": command}, **AGENT)
+
+    answer(world, run(world, "make check"))
+    asked = park("make check")
+    assert asked["approvals"][0]["repeats"] and "again and again" in approval_text(asked["approvals"][0])
+    answer(world, asked, always=True)
+    assert park("make check")["status"] == park("make check")["status"] == "parked"
+    assert {park(other)["status"] for other in ("make", "make check all", "touch x")} == {"approval-pending"}
+
+
+@pytest.mark.parametrize("name", ["LD_PRELOAD", "BASH_ENV", "PATH", "GIT_SSH_COMMAND"])
+def test_a_variable_that_changes_what_runs_asks_even_for_an_allowed_command(world, home, name):
+    home.configure('[policy]\nallow = ["git *"]')
+    assert name in run(world, "git fetch", env={name: "x"})["approvals"][0]["reason"]
+
+
+def test_an_approval_is_for_one_host_and_says_which(world):
+    gate, caller, settings = world.app.gate, Caller("agent:test", Place("/", {}, 0), "agent"), Settings()
+
+    def asked(command, **where):
+        subject = Subject(kind="command", text=command, cwd="/", **where)
+        with pytest.raises(ApprovalNeeded) as need:
+            world.run(gate.clear([subject], "run", caller, settings, "key", "off"))
+        answer(world, {"approvals": need.value.approvals}, always=True)
+        return approval_text(need.value.approvals[0])
+
+    assert "in the sandbox" in asked("make", host="sandbox")
+    assert "on the node a" in asked("make", host="node:a") and "on the node b" in asked("make", host="node:b")
+    assert "OUTSIDE the sandbox" in asked("ls", elevated=True)
+
+
+def test_a_wait_for_an_approval_ends_when_it_is_withdrawn(world):
+    approval = run(world)["approvals"][0]["id"]
+
+    async def withdraw():
+        waiting = asyncio.create_task(world.call("approval.wait", {"id": approval}))
+        await asyncio.sleep(0)
+        assert not waiting.done()
+        world.app.store.approvals.delete_for(AGENT["owner"])
+        for _ in range(5):
+            await asyncio.sleep(0)
+        assert waiting.done()
+
+    world.run(withdraw())

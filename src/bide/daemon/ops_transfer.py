@@ -72,7 +72,12 @@ async def check(request: Request, park: Arrival) -> View:
             probe = {"url": url, "method": condition.method, "body": None, "interval": condition.interval}
             probe |= {"headers": list(planner.requests[0].headers), "variables": planner.subjects[0].variables}
         case Command():
-            probe = {"command": condition.command, "cwd": condition.cwd, "env": {}, "interval": condition.interval}
+            probe = {
+                "command": planner.subjects[0].text,
+                "cwd": condition.cwd,
+                "env": {},
+                "interval": condition.interval,
+            }
     return {"status": "ready", "resumeAt": rfc3339(job.park.resume_at), "probe": probe}
 
 
@@ -156,7 +161,7 @@ async def _plan(request: Request, park: Arrival) -> tuple[Job, Planner]:
     mode = fields.pop("mode")
     await asyncio.to_thread(planner.plan, mode, fields)
     for subject in planner.subjects:
-        await refuse_if_denied(subject, call.settings)
+        await refuse_if_denied(subject, call.settings, call.caller.place.env)
     if len(park.notes) > limits.NOTES or any(len(note) > limits.NOTE_CHARS for note in park.notes):
         raise Refusal(
             f"a park takes {limits.NOTES} notes of up to {limits.NOTE_CHARS} characters. "

@@ -60,12 +60,15 @@ def _list(document: Any, rule: Rule) -> Any:
     from tomlkit.items import InlineTable
 
     table = document
+    # Under `policy.allow = …` at the top of the file, a new heading would capture the settings that follow.
+    inline = any(key and key.key == "policy" and key.is_dotted() for key, _ in document.body)
     for name in ["policy"] if rule.table == "commands" else ["policy", rule.table]:
         if name not in table:
-            table[name] = tomlkit.inline_table() if isinstance(table, InlineTable) else tomlkit.table()
+            table[name] = tomlkit.inline_table() if inline else tomlkit.table()
         table = table[name]
+        inline |= isinstance(table, InlineTable)
     if rule.decision not in table:
-        table[rule.decision] = tomlkit.array().multiline(not isinstance(table, InlineTable))
+        table[rule.decision] = tomlkit.array().multiline(not inline)
     return table[rule.decision]
 
 

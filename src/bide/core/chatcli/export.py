@@ -73,7 +73,7 @@ def _wait(job: Job, request: Request) -> Wait:
     if isinstance(condition, Url):
         wait.url, wait.http_method = condition.url, condition.method
     else:
-        wait.command = condition.command
+        wait.command = request.command or condition.command
     return wait
 
 

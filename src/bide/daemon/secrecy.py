@@ -1,0 +1,51 @@
+"""Keeps secrets out of replies, and off the disk once nothing needs them."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from bide.core import limits
+from bide.core.caller import Caller, Place
+from bide.core.masking import Masker
+from bide.policy.sealing import Sealer
+from bide.store.store import Store
+
+# Tools mask their own results. These list or repeat what somebody wrote, perhaps with a variable expanded in it.
+_LISTINGS = ("job.", "park", "schedule", "signal", "inbox.take", "wake.", "route.", "host.collect")
+_WIPE_EVERY, _CONVERSATIONS_EVERY = 60.0, 3600.0
+
+
+def masked_reply(op: str, caller: Caller, result: Any) -> Any:
+    return Masker.of(caller.place.env).data(result) if op.startswith(_LISTINGS) else result
+
+
+class Wiping:
+    def __init__(self, store: Store, sealer: Sealer) -> None:
+        self._store = store
+        self._sealer = sealer
+        self._wiped_at = self._looked_at = 0.0
+
+    def run(self, now: float) -> None:
+        if abs(now - self._wiped_at) < _WIPE_EVERY:
+            return
+        self._wiped_at = now
+        try:
+            if abs(now - self._looked_at) >= _CONVERSATIONS_EVERY:
+                self._looked_at = now
+                self._forget_environments(now - limits.KEEP_UNREAD_SECONDS)
+        finally:
+            self._store.wiper.wipe(now)
+
+    def _forget_environments(self, before: float) -> None:
+        """Of conversations that nothing can wake. Whoever takes one up again brings an environment."""
+        store = self._store
+        for old in store.conversations.recent(1 << 30):
+            if old.updated_at > before or old.state not in ("idle", "stopped"):
+                continue
+            place = self._sealer.unseal(old.sealed, Place)
+            if not place.env or store.sessions.visible(old.owner) or store.jobs.page(old.owner, 0)[0]:
+                continue
+            with store.transaction(durable=False):
+                if (found := store.conversations.get(old.id)) and found.sealed == old.sealed:
+                    found.sealed = self._sealer.seal(replace(place, env={}))
+                    store.conversations.put(found)
