@@ -28,7 +28,7 @@ from bide.store.store import Store
 
 # `policy.askFor` names callers as the manual does.
 _ASK_FOR = {"person": "cli", "program": "sdk", "mcp": "mcp", "agent": "agent"}
-_LOOK_AGAIN = 2.0  # in a cluster, nothing announces an answer that was given on another machine
+_LOOK_AGAIN = 2.0  # an answer given on another machine may go unannounced
 
 
 class ApprovalNeeded(BideError):
@@ -68,7 +68,7 @@ class Gate:
         self._store = store
         self._table = store.approvals
         self._clock = clock
-        self._answers = Topics()
+        self.answers = Topics()
         self._table.on_withdraw = self._withdrawn
         self.on_answer: Callable[[Approval], None] = lambda _: None
 
@@ -122,7 +122,7 @@ class Gate:
         def over() -> bool:
             return all(approval.state != "pending" for approval in self._table.matching(approval_id))
 
-        while not await self._answers.until(approval_id, over, _LOOK_AGAIN):
+        while not await self.answers.until(approval_id, over, _LOOK_AGAIN):
             pass
 
     def revoke(self, prefix: str) -> Approval:
@@ -151,12 +151,12 @@ class Gate:
 
     def _answered(self, approval: Approval, decision: str) -> None:
         self._log(decision, approval)
-        self._answers.notify(approval.id)
+        self.answers.notify(approval.id)
         self.on_answer(approval)
 
     def _withdrawn(self, approval: Approval) -> None:
         self._log("withdrawn", approval)
-        self._answers.notify(approval.id)
+        self.answers.notify(approval.id)
 
     def _log(self, decision: str, approval: Approval) -> None:
         try:
