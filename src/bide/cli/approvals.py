@@ -2,7 +2,6 @@
 
 from argparse import ArgumentParser, Namespace
 
-from bide.cli.policy import define_policy, run_policy  # noqa: F401
 from bide.cli.show import View, client_for, emit, relative
 from bide.core.approval_text import approval_text
 from bide.core.cleaning import visible

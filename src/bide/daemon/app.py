@@ -15,6 +15,8 @@ from bide.daemon.conversations import Conversations
 from bide.daemon.host_wakes import HostWakes
 from bide.daemon.routes import Senders
 from bide.daemon.runners import Runners
+from bide.daemon.secrecy import Wiping
+from bide.policy.audit import AuditLog
 from bide.policy.gate import Gate
 from bide.schedule.http import Http
 from bide.schedule.jobs import Jobs
@@ -40,6 +42,8 @@ class App:
         self.store = store = self.backend.store
         self.sealer = self.backend.sealer
         self.inbox = Inbox(store, clock)
+        self._audit = AuditLog(paths.state, clock)
+        self._wiping = Wiping(store, self.sealer)
         self.gate = Gate(store, clock, self.sealer)
         file_limit = file_limit or resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self.sessions = Sessions(paths, store, self.inbox, clock, file_limit)
@@ -84,6 +88,7 @@ class App:
             trim,
             self.gate.expire,
             self.scheduler.expire,
+            lambda: self._wiping.run(now),
         ]
         for chore in chores:
             try:
@@ -101,6 +106,7 @@ class App:
         await self.sessions.close()
         await self.http.close()
         self.store.close()
+        self._audit.close()
 
     def _answered(self, approval: Approval) -> None:
         self.conversations.poke(approval.owner)

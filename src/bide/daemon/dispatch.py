@@ -10,8 +10,10 @@ import msgspec
 from bide.core.caller import Caller
 from bide.core.errors import Refusal, shown
 from bide.core.version import PROTOCOL, VERSION, build, installation
+from bide.daemon import consent
 from bide.daemon.app import App
 from bide.daemon.operations import OPERATIONS, Request, arguments, operation
+from bide.daemon.secrecy import masked_reply
 from bide.daemon.server import Connection
 from bide.store.database import Passing
 from bide.tools.call import Result
@@ -41,11 +43,12 @@ async def dispatch(app: App, message: Any, connection: Connection) -> dict[str, 
         raise Refusal(f"owner {shown(owner)} must be one line of 1 to 500 characters.")
     if not (function := OPERATIONS.get(envelope.op)):
         raise Refusal(f"the daemon (bide {VERSION}) cannot do {shown(envelope.op)}. Run `bide daemon stop` first.")
-    request = Request(app, envelope.caller, envelope.key, connection)
+    caller = consent.checked(app, connection, envelope.caller, envelope.op, envelope.args)
+    request = Request(app, caller, envelope.key, connection)
     result = await app.store.patiently(lambda: function(request, **arguments(function, envelope.args)))
     if isinstance(result, Result):
         return {"result": result.public(), "receipt": result.receipt}
-    return {"result": result}
+    return {"result": masked_reply(envelope.op, caller, result)}
 
 
 @operation("status")
