@@ -115,7 +115,7 @@ def stop(paths: Paths) -> bool:
 def _repair(paths: Paths, take_over: bool) -> str | None:
     from bide.daemon import checkup
 
-    if not checkup.database_fault(paths):
+    if not checkup.is_damaged(paths):  # a sound one, or a newer bide's, is no reason to stop its daemon
         return None
     with no_other_starts(paths):
         stop(paths)

@@ -14,6 +14,14 @@ def database_fault(paths: Paths) -> Fault | None:
     return health.fault(paths.database)
 
 
+def is_damaged(paths: Paths) -> bool:
+    try:
+        health.examine(paths.database)
+    except Damaged:
+        return True
+    return False
+
+
 def repair(paths: Paths, *, take_over: bool = False) -> str | None:
     """Rebuild the database if it is damaged, and say what came of it. The caller holds the daemon's lock."""
     finish_rebuild(paths.database)

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from bide.store import salvage
 from bide.store.database import StoreError
-from bide.store.migrate import Damaged, check, connect, explained, is_new, scripts_in
+from bide.store.migrate import Damaged, check, connect, connect_anyhow, explained, is_new, scripts_in
 
 _SEALED = """SELECT * FROM (SELECT json_extract(doc, '$.sealed') FROM jobs WHERE ended_at IS NULL LIMIT 1000)
              UNION ALL SELECT json_extract(doc, '$.sealed') FROM routes
@@ -19,7 +19,7 @@ def examine(path: str) -> None:
         return
     latest = len(scripts_in())
     if check(path, latest, thorough=True) == latest:
-        with explained(path), closing(connect(path, read_only=True)) as connection:
+        with explained(path), closing(connect_anyhow(path, read_only=True)) as connection:
             for table, _ in salvage.undecodable(connection):
                 raise Damaged(path, f"a record in {table} cannot be read")
 

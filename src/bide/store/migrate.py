@@ -32,7 +32,7 @@ def open_database(path: str, *, take_over: bool = False, migrations: Path = MIGR
         if is_new(path):
             _create(path, scripts)
         version = check(path, len(scripts))
-        connection = on_failure.enter_context(closing(connect(path)))
+        connection = on_failure.enter_context(closing(connect_anyhow(path)))
         if version < len(scripts):
             if not take_over:
                 refuse_anothers(connection, path)
@@ -64,6 +64,20 @@ def connect(path: str, *, read_only: bool = False) -> sqlite3.Connection:
     return sqlite3.connect(f"file:{address}?mode={'ro' if read_only else 'rw'}", uri=True, isolation_level=None)
 
 
+def connect_anyhow(path: str, *, read_only: bool = False) -> sqlite3.Connection:
+    """Sharing a database takes a small file. With no room for that, this process keeps it to itself."""
+    connection = connect(path, read_only=read_only)
+    try:
+        connection.execute("PRAGMA user_version").fetchone()
+    except sqlite3.Error as error:
+        connection.close()
+        if error.sqlite_errorcode not in (sqlite3.SQLITE_IOERR_SHMSIZE, sqlite3.SQLITE_IOERR_SHMOPEN):
+            raise
+        connection = connect(path)
+        connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+    return connection
+
+
 def connect_new(path: str) -> sqlite3.Connection:
     """To a private, empty file, in the place of whatever an interrupted attempt left."""
     for ending in ("", *COMPANIONS):
@@ -80,6 +94,11 @@ def explained(path: str) -> Iterator[None]:
     except sqlite3.OperationalError as error:
         if str(error).startswith(("unsupported file format", "Could not decode")):
             raise Damaged(path, "it is not in SQLite's format") from error
+        if str(error) == "database is locked":
+            raise StoreError(
+                f"{path} is locked by another program, or by a daemon that started on a full disk. "
+                "End that program, or run `bide daemon stop`."
+            ) from error
         raise StoreError(f"cannot open {path}: {error}. Check its folder's permissions and free space.") from error
     except (sqlite3.DatabaseError, UnicodeDecodeError) as error:  # SQLite's message may quote the damage
         raise Damaged(path, " ".join(str(error).split())[:100]) from error
@@ -90,7 +109,8 @@ def check(path: str, latest: int, *, thorough: bool = False) -> int:
     # SQLite would take this for a new database, and delete its log.
     if not (size := os.path.getsize(path)):
         raise Damaged(path, "it is empty")
-    with explained(path), closing(connect(path, read_only=not os.path.exists(f"{path}-journal"))) as connection:
+    unfinished = os.path.exists(f"{path}-journal")  # undoing that takes a write
+    with explained(path), closing(connect_anyhow(path, read_only=not unfinished)) as connection:
         version: int = connection.execute("PRAGMA user_version").fetchone()[0]
         if latest < version <= MOST_FORMATS:
             raise too_new(path, version, latest)
