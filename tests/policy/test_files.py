@@ -67,3 +67,21 @@ def test_bides_own_files_are_never_cleared(world, home):
 )
 def test_path_rules(rules, path, write, decision):
     assert judge_file(path, write, "/p", rules).decision == decision
+
+
+def test_a_command_that_names_a_guarded_file_asks(world, home):
+    home.configure('[policy.paths]\ndeny = [".env"]')
+    for name in (".env", "notes"):
+        (home.work / name).write_text("x")
+    (home.work / "link").symlink_to(".env")
+    world.app.sealer.seal("so that there is a key")
+    lines = ["cat notes", "cat .env", "grep x <'./.env'", "head link", f"cat {home.paths.key}"]
+    decisions = [world.request("policy.check", command=line)["decision"] for line in lines]
+    assert decisions == ["allow", "ask", "ask", "ask", "ask"]
+
+
+def test_with_the_sandbox_enabled_the_file_tools_stay_inside_it(world, home):
+    home.configure('[tools.exec]\nhost = "sandbox"\n[policy.paths]\nallow = ["/"]')
+    assert clear(world, "a", write=True)["status"] == clear(world, "/etc/hosts")["status"] == "cleared"
+    assert "outside the sandbox" in clear(world, "~/.ssh/id_rsa")["error"]
+    assert "read-only in the sandbox" in clear(world, "/etc/hosts", write=True)["error"]
