@@ -3,14 +3,19 @@
 import asyncio
 import json
 import os
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from bide.core import codec, limits
 from bide.core.errors import BideError, Refusal
 from bide.core.tasks import Tasks, log
 from bide.daemon.peers import Peer, identify
+
+_AHEAD_BYTES = 1 << 16
+_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[,\[{]', re.DOTALL)
 
 Handler = Callable[[Any, "Connection"], Awaitable[dict[str, Any]]]
 
@@ -25,6 +30,7 @@ class Connection(asyncio.Protocol):
         self._tasks = tasks
         self._buffer = bytearray()
         self._searched = 0
+        self._hungry = True  # the next request is not all here yet
         self._arrived = asyncio.Event()
         self._writable = asyncio.Event()
         self._writable.set()
@@ -41,7 +47,8 @@ class Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self._buffer += data
         self._arrived.set()
-        if len(self._buffer) > limits.REQUEST_BYTES:
+        # A client that sends without reading waits in the kernel's buffer, not in the daemon's memory.
+        if len(self._buffer) > (limits.REQUEST_BYTES if self._hungry else _AHEAD_BYTES):
             self._transport.pause_reading()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -75,11 +82,13 @@ class Connection(asyncio.Protocol):
             self._searched = len(self._buffer)
             if self._searched > limits.REQUEST_BYTES:
                 return None
+            self._hungry = True
             self._transport.resume_reading()
             self._arrived.clear()
             await self._arrived.wait()
         if end > limits.REQUEST_BYTES:
             return None
+        self._hungry = False
         line, self._searched = bytes(self._buffer[:end]), 0
         del self._buffer[: end + 1]
         return line
@@ -101,6 +110,10 @@ def _line(reply: dict[str, Any]) -> bytes:
 
 
 def _parse(line: bytes) -> Any:
+    # Parsed, a long list of tiny values would take many times the memory of its text.
+    many = len(line) > limits.JSON_VALUES and sum(map(line.count, (b",", b"[", b"{"))) > limits.JSON_VALUES
+    if many and any(islice(_TOKEN.finditer(line), limits.JSON_VALUES, None)):
+        raise Refusal(f"the request has over {limits.JSON_VALUES:,} parts, which is the limit. Send less at a time.")
     try:
         return json.loads(line)
     except RecursionError:

@@ -33,13 +33,15 @@ class Sealer:
     def unseal(self, sealed: str, kind: type[T]) -> T:
         from cryptography.exceptions import InvalidTag
 
-        data = base64.b64decode(sealed.removeprefix(_FORMAT))
         try:
+            data = base64.b64decode(sealed.removeprefix(_FORMAT))
             return codec.decode(self._cipher.decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], None), kind)
         except InvalidTag:
             raise SealError(
                 f"it was sealed with another key than the one in {self._path}. Put the old key file back."
             ) from None
+        except ValueError:
+            raise SealError("what was sealed is damaged, and cannot be read. Run `bide doctor`.") from None
 
     @cached_property
     def _cipher(self) -> "AESGCM":
