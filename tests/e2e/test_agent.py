@@ -2,12 +2,13 @@
 
 import json
 import signal
+from itertools import product
 from pathlib import Path
 
 import pytest
 
 from bide.core.locks import is_locked
-from support.model import PROTOCOLS, Call, Cut, Fail, call
+from support.model import PROTOCOLS, Call, Fail, call
 from support.scenes import GATE, conversation, park_on_last_session, pending_approval
 from support.waiting import until
 
@@ -36,7 +37,7 @@ def test_calls_after_a_park_wait_for_the_model_to_ask_again(home, model, protoco
     _, wake, deploy = model.requests[1].results
     assert "all clear" in wake and deploy.startswith("Not run")
     assert [request.protocol for request in model.requests] == [protocol] * 3
-    assert sorted(model.requests[0].tools) == ["exec", "park", "process"]
+    assert sorted(model.requests[0].tools) == ["exec", "park", "patch", "process", "read", "search", "tree", "write"]
 
 
 def test_it_follows_a_task_through_its_parks_and_reports_json_events(home, model):
@@ -44,14 +45,14 @@ def test_it_follows_a_task_through_its_parks_and_reports_json_events(home, model
     done = home.run("agent", "-p", "-", "--yes", "--json", input="build it")
     events = [json.loads(line) for line in done.stdout.splitlines()]
     assert done.returncode == 0 and model.requests[0].messages[0].text == "build it"
-    assert [event["type"] for event in events[-4:]] == ["parked", "wake", "text", "end"]
-    assert "code 7" in events[-3]["wake"]["text"] and events[-1]["conversation"]["state"] == "idle"
+    assert [event["type"] for event in events[-4:]] == ["wake", "text", "usage", "end"]
+    assert "code 7" in events[-4]["wake"]["text"] and events[-1]["conversation"]["state"] == "idle"
 
 
 def test_a_park_costs_one_turn_and_a_resume_restarts_the_budget(home, model):
     model.script(log("a"), call("park", mode="delay", duration=0), log("b"), log("c"), "Finished.")
     done = home.run("agent", "-p", "go", "--yes", "--max-turns", "2")
-    assert done.returncode == 1 and "used up its 2 turns" in done.stderr
+    assert done.returncode == 4 and "used up its 2 turns" in done.stderr
     assert ran(home) == ["a", "b", "c"]
     assert home.run("agent", "--continue", conversation(home)["id"]).stdout == "Finished.\n"
 
@@ -59,12 +60,15 @@ def test_a_park_costs_one_turn_and_a_resume_restarts_the_budget(home, model):
 def test_an_agent_that_only_ever_parks_is_stopped(home, model):
     model.script(*[call("park", mode="delay", duration=0)] * 25)
     done = home.run("agent", "-p", "go")
-    assert done.returncode == 1 and "parked 25 times in a row" in done.stderr
+    assert done.returncode == 4 and "parked 25 times in a row" in done.stderr
     assert conversation(home)["maxTurns"] == 100
 
 
-@pytest.mark.parametrize("point", ["reply", "result", "journal", "resume"])
-def test_a_runner_killed_at_any_step_is_taken_over_and_nothing_runs_twice(home, model, point):
+@pytest.mark.parametrize(
+    ("point", "protocol"), [("reply", "anthropic"), ("journal", "openai"), *product(["result", "resume"], PROTOCOLS)]
+)
+def test_a_runner_killed_at_any_step_is_taken_over_and_nothing_runs_twice(home, model, point, protocol):
+    home.env |= model.env(protocol)
     first = [log("one"), log("two"), call("park", mode="delay", duration=0)]
     # A reply that never reached the journal is asked for again.
     model.script(*[first] * (1 + (point == "reply")), log("three"), "Done.")
@@ -76,7 +80,9 @@ def test_a_runner_killed_at_any_step_is_taken_over_and_nothing_runs_twice(home, 
     assert len(home.json("parked")) == 1
 
 
-def test_a_running_command_is_picked_up_again_after_runner_and_daemon_are_killed(home, model):
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_running_command_is_picked_up_again_after_runner_and_daemon_are_killed(home, model, protocol):
+    home.env |= model.env(protocol)
     model.script(call("exec", command=f"echo begun >> ran; {GATE}; echo the end", yieldMs=120_000), "Done.")
     agent = home.spawn("agent", "-p", "go", "--yes")
     until((home.work / "ran").exists, "the command")
@@ -89,12 +95,56 @@ def test_a_running_command_is_picked_up_again_after_runner_and_daemon_are_killed
     assert model.requests[1].results == ["the end"] and "bide-event" not in model.requests[1].last
 
 
-def test_a_wake_is_kept_while_the_model_fails_and_arrives_once(home, model):
-    model.script(PARK, *[Fail(503, "down", AT_ONCE)] * 3, Cut("Hal"), "Done.")
-    home.run("agent", "-p", "go", "--detach")
+def test_a_headless_agent_sits_out_an_outage_and_a_usage_limit_on_its_own_model_folder_and_mode(home, model):
+    home.env |= model.env("anthropic")
+    (home.work / "part").mkdir()
+    limit = Fail(429, "usage limit", {"retry-after": "10"})
+    model.script(PARK, Fail(503, "down", AT_ONCE), limit, call("exec", command="pwd"), "Done.")
+    home.run("agent", "-p", "go", "--yes", "--detach", "--mode", "agent", cwd=home.work / "part")
+    home.configure('[agent]\nmodel = "openai:other"\nmode = "chat"\n')
     home.run("signal", "now")
     conversation(home, "idle")
-    assert len(model.requests) == 6 and model.requests[-1].text.count("ended: matched") == 1
+    last = model.requests[-1]
+    assert (last.protocol, last.tools, last.results) == (
+        "anthropic",
+        ["exec", "process", "park"],
+        [f"{home.work}/part"],
+    )
+    assert last.text.count("ended: matched") == 1 and "usage limit to reset" in last.text
+
+
+@pytest.mark.parametrize("point", ["before-write", "result"])
+def test_a_patch_is_applied_once_whenever_its_runner_is_killed(home, model, point):
+    (home.work / "f").write_text("a\n")
+    model.script(call("patch", path="f", old="a", new="aa"), "Done.")
+    home.crash_at(point)
+    assert home.run("agent", "-p", "go", "--yes").returncode == -signal.SIGKILL
+    conversation(home, "idle")
+    assert model.requests[1].results == ["Patched f."]
+    assert {path.name: path.read_text() for path in home.work.iterdir()} == {"f": "aa\n"}
+
+
+def test_no_secret_in_a_call_is_printed_then_or_later(home, model):
+    home.env["DEPLOY_TOKEN"] = "known-0123456789"
+    command = "API_KEY=spelt-0123456789 true known-0123456789"
+    model.script(call("exec", command=command, env={"MY_PASSWORD": "given-0123456789"}), "Done with spelt-0123456789.")
+    live = home.run("agent", "-p", "use known-0123456789", "--yes")
+    name, other = conversation(home)["id"], {"DEPLOY_TOKEN": ""}
+    shown = [
+        home.run("agent", *options, env=other).stdout for options in (["--show", name], ["--show", name, "--json"])
+    ]
+    for text in (live.stderr, *shown):
+        assert "API_KEY=*** true ***" in text and "0123456789" not in text
+    assert "0123456789" not in home.run("agent", "--list").stdout
+
+
+def test_a_refused_key_is_one_line_and_an_exit_code_of_its_own(home, model):
+    model.script(*[Fail(401, "bad key")] * 2)
+    done = home.run("agent", "-p", "go")
+    assert (done.returncode, done.stdout) == (3, "")
+    assert done.stderr == "openai-chat:gpt-4.1 answered HTTP 401: bad key. Check OPENAI_API_KEY.\n"
+    events = [json.loads(line) for line in home.run("agent", "-p", "go", "--json").stdout.splitlines()]
+    assert [event["type"] for event in events] == ["start", "notice", "end"] and events[-1]["exitCode"] == 3
 
 
 def test_a_headless_agent_that_must_give_up_tells_the_user(home, model):
@@ -175,13 +225,14 @@ def test_ctrl_c_leaves_a_parked_task_to_the_daemon(home, model):
     ("env", "advice"),
     [
         ({"BIDE_MODEL": ""}, "BIDE_MODEL="),
+        ({"OPENAI_BASE_URL": "http://127.0.0.1:1/v1"}, "export BIDE_MODEL=openai-chat:NAME"),
         ({"BIDE_MODEL": "nonsense"}, "Names look like"),
         ({"BIDE_MODEL": "anthropic:claude-sonnet-4-6"}, "ANTHROPIC_API_KEY"),
     ],
 )
 def test_a_model_that_cannot_be_used_is_explained_before_anything_starts(home, env, advice):
     done = home.run("agent", "-p", "go", env=env)
-    assert done.returncode and advice in done.stderr
+    assert done.returncode == 3 and advice in done.stderr
     assert home.json("agent", "--list") == []
 
 

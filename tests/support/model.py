@@ -30,7 +30,7 @@ from support.model_wire import (
     tokens,
 )
 
-__all__ = ["PROTOCOLS", "Call", "Cut", "Fail", "Message", "Request", "ScriptedModel", "Step", "call"]
+__all__ = ["PROTOCOLS", "Call", "Cut", "Ended", "Fail", "Message", "Request", "ScriptedModel", "Step", "call"]
 
 PROTOCOLS = tuple(WIRES)
 
@@ -41,7 +41,7 @@ def call(name: str, /, **args: Any) -> Call:
 
 @dataclass(frozen=True)
 class Fail:
-    """An HTTP error. The SDKs retry some statuses by themselves, and each retry takes another step."""
+    """An HTTP error. A client may retry some statuses by itself, and each retry takes another step."""
 
     status: int
     message: str = ""
@@ -61,7 +61,15 @@ class Cut:
     clean: bool = False
 
 
-Answer = str | Call | list[str | Call] | Fail | Cut
+@dataclass(frozen=True)
+class Ended:
+    """A reply that the provider ends early, for its `length` or by a `content_filter`."""
+
+    reason: str
+    text: str = ""
+
+
+Answer = str | Call | list[str | Call] | Fail | Cut | Ended
 Step = Answer | Callable[[Request], "Step"]
 
 
@@ -117,7 +125,7 @@ class ScriptedModel:
         try:
             while callable(step):
                 step = step(request)
-            if not isinstance(step, str | Call | list | Fail | Cut):
+            if not isinstance(step, str | Call | list | Fail | Cut | Ended):
                 raise TypeError(f"{step!r} is not a step")
         except BaseException:  # pytest.fail() raises one that is not an Exception.
             self.problems.append(problem := f"a step raised: {traceback.format_exc()}")
@@ -203,18 +211,22 @@ class _Handler(BaseHTTPRequestHandler):
                 self._send(status, "application/json", [json.dumps(error)], headers)
             case Cut(text) as cut:
                 self._reply(wire, request, [text], cut)
+            case Ended(reason, text):
+                self._reply(wire, request, [text], ended=reason)
             case list(parts):
                 self._reply(wire, request, parts)
             case part:
                 self._reply(wire, request, [part])
 
-    def _reply(self, wire: Wire, request: Request, parts: list[str | Call], cut: Cut | None = None) -> None:
+    def _reply(
+        self, wire: Wire, request: Request, parts: list[str | Call], cut: Cut | None = None, ended: str = ""
+    ) -> None:
         parts = [
             replace(part, id=part.id or new_id(wire.call_prefix)) if isinstance(part, Call) else part
             for part in parts
             if part != ""
         ]
-        reply = Reply(request.model, parts, tokens(json.dumps(request.body)))
+        reply = Reply(request.model, parts, tokens(json.dumps(request.body)), ended)
         if request.body.get("stream"):
             kind, chunks = "text/event-stream", wire.stream(reply, complete=cut is None)
         else:

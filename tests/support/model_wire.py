@@ -87,6 +87,7 @@ class Reply:
     model: str
     parts: list[str | Call]
     input_tokens: int
+    ended: str = ""  # "length" or "content_filter", if that is what ended it
 
     @property
     def text(self) -> str:
@@ -264,13 +265,14 @@ class Anthropic(Wire):
         return {"type": "error", "error": {"type": type or usual, "message": message}}
 
     def whole(self, reply: Reply) -> Json:
+        ended = {"length": "max_tokens", "content_filter": "refusal"}.get(reply.ended)
         return {
             "id": new_id("msg"),
             "type": "message",
             "role": "assistant",
             "model": reply.model,
             "content": [self._block(part) for part in reply.parts],
-            "stop_reason": "tool_use" if reply.calls else "end_turn",
+            "stop_reason": ended or ("tool_use" if reply.calls else "end_turn"),
             "stop_sequence": None,
             "usage": {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens},
         }
@@ -348,7 +350,7 @@ class Chat(OpenAI):
         message: Json = {"role": "assistant", "content": reply.text or None}
         if reply.calls:
             message["tool_calls"] = [self._call(call, call.arguments) for call in reply.calls]
-        finish = "tool_calls" if reply.calls else "stop"
+        finish = reply.ended or ("tool_calls" if reply.calls else "stop")
         return {
             "id": new_id("chatcmpl"),
             "object": "chat.completion",
@@ -425,12 +427,14 @@ class Responses(OpenAI):
                 check_blocks(item["content"])
 
     def whole(self, reply: Reply) -> Json:
+        reason = reply.ended.replace("length", "max_output_tokens")
         return {
             "id": new_id("resp"),
             "object": "response",
             "created_at": int(time.time()),
             "model": reply.model,
-            "status": "completed",
+            "status": "incomplete" if reason else "completed",
+            "incomplete_details": {"reason": reason} if reason else None,
             "output": [self._item(part) for part in reply.parts],
             "parallel_tool_calls": True,
             "tool_choice": "auto",
@@ -460,7 +464,9 @@ class Responses(OpenAI):
             yield {"type": f"response.{kind}", "sequence_number": number, **fields}
 
     def _steps(self, whole: Json) -> Iterator[tuple[str, Json]]:
-        opening = {"response": whole | {"status": "in_progress", "output": [], "usage": None}}
+        opening = {
+            "response": whole | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+        }
         yield "created", opening
         yield "in_progress", opening
         for index, item in enumerate(whole["output"]):
@@ -481,7 +487,7 @@ class Responses(OpenAI):
                     yield "function_call_arguments.delta", at | {"delta": piece}
                 yield "function_call_arguments.done", at | {key: item[key] for key in ("name", "arguments")}
             yield "output_item.done", {"output_index": index, "item": item}
-        yield "completed", {"response": whole}
+        yield whole["status"], {"response": whole}
 
     def is_delta(self, event: Json) -> bool:
         return event["type"] == "response.output_text.delta"

@@ -12,7 +12,7 @@ from bide.core.caller import AGENT_PREFIX
 from bide.core.errors import Refusal
 from bide.core.journal import Entry
 from bide.core.locks import try_lock
-from bide.core.states import ConversationState, Mode
+from bide.core.states import ConversationState, Mode, StopCause
 
 View = dict[str, Any]
 
@@ -21,10 +21,11 @@ class HeldElsewhere(Refusal):
     pass
 
 
-async def read(client: AsyncClient, prefix: str) -> tuple[View, list[Entry]]:
+async def read(client: AsyncClient, prefix: str, *, masked: bool = False) -> tuple[View, list[Entry]]:
+    """Masked entries are for showing. A runner needs them as they are."""
     entries: list[Entry] = []
     while True:
-        page = await client.request("conversation.read", id=prefix, start=len(entries))
+        page = await client.request("conversation.read", id=prefix, start=len(entries), masked=masked)
         entries += msgspec.convert(page["entries"], list[Entry])
         if len(entries) >= page["conversation"]["length"]:
             return page["conversation"], entries
@@ -75,6 +76,7 @@ class Conversation:
         *,
         awaiting: str | None = None,
         reason: str = "",
+        cause: StopCause = "user",
         taken: Sequence[View] = (),
         heard: Sequence[View] = (),
         unless_told: bool = False,
@@ -96,6 +98,7 @@ class Conversation:
                 state=state,
                 awaiting=awaiting,
                 reason=reason,
+                cause=cause,
                 taken={wake["id"]: wake["digest"] for wake in taken},
                 heard=[message["id"] for message in heard],
                 unless_told=unless_told,
@@ -116,17 +119,22 @@ class Conversation:
         await self.client.request("conversation.tell", id=self.id, text=text)
 
     async def configure(
-        self, *, mode: Mode | None = None, model: str | None = None, max_turns: int | None = None
+        self,
+        *,
+        mode: Mode | None = None,
+        model: str | None = None,
+        max_turns: int | None = None,
+        max_tokens: int | None = None,
     ) -> None:
-        fields = {"mode": mode, "model": model, "max_turns": max_turns}
+        fields = {"mode": mode, "model": model, "max_turns": max_turns, "max_tokens": max_tokens}
         self.view = await self.client.request("conversation.configure", id=self.id, **fields)
 
     async def settled(self) -> None:
         if self._writing:
             await asyncio.wait([self._writing])
 
-    async def set_back(self, reason: str, tries: int) -> None:
-        fields = {"reason": reason, "tries": tries, "unattended": self.unattended}
+    async def set_back(self, reason: str, tries: int, wait: float | None = None) -> None:
+        fields = {"reason": reason, "tries": tries, "wait": wait, "unattended": self.unattended}
         self.view = await self.client.request("conversation.set_back", id=self.id, **fields)
 
     async def look(self, *, block: bool = False) -> tuple[bool, list[View]]:

@@ -9,6 +9,8 @@ from bide.agent.conversation import View
 from bide.agent.display import Answer, Compacting, Progress, Retrying, Spent
 from bide.core.journal import Call
 
+_DETAILS = ("exitCode", "sessionId", "error", "path", "diff")
+
 
 class Events:
     """Each happening as one JSON line, or as nothing."""
@@ -33,10 +35,10 @@ class Events:
             self.emit("text", text=text)
 
     def calling(self, call: Call) -> None:
-        self.emit("call", name=call.name, arguments=arguments(call))
+        self.emit("call", name=call.name, arguments=call.args)
 
     def answered(self, text: str, details: View) -> None:
-        self.emit("result", text=text, status=details["status"])
+        self.emit("result", text=text, status=details["status"], **{k: details[k] for k in _DETAILS if k in details})
 
     def parked(self, text: str, token: str) -> None:
         self.emit("parked", text=text, token=token)
@@ -50,10 +52,3 @@ class Events:
     async def ask(self, approval: View) -> Answer | None:
         self.emit("approval", approval=approval)
         return None
-
-
-def arguments(call: Call) -> Any:
-    try:
-        return json.loads(call.args) if isinstance(call.args, str) else call.args
-    except (ValueError, RecursionError):
-        return call.args

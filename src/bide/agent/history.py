@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bide.core.errors import fold
-from bide.core.journal import Answered, Call, Compacted, Entry, Parked, Replied, Said, Started, Woke
+from bide.core.journal import Answered, Call, Compacted, Entry, Parked, Replied, Said, Started, Woke, Writing
 
 
 class OpenCall(NamedTuple):
@@ -27,8 +27,9 @@ def open_call(entries: list[Entry]) -> OpenCall | None:
                 return None
             last = entries[-1]
             parked = last if isinstance(last, Parked) else None
+            started = isinstance(last, Started | Writing)
             later = len(entry.calls) - answered - 1
-            return OpenCall(entry.calls[answered], f"{seq}.{answered}", later, isinstance(last, Started), parked)
+            return OpenCall(entry.calls[answered], f"{seq}.{answered}", later, started, parked)
     return None
 
 
@@ -40,6 +41,17 @@ def turns_used(entries: list[Entry]) -> int:
             break
         turns += isinstance(entry, Replied)
     return turns
+
+
+def tokens_used(entries: list[Entry]) -> int:
+    """Since the user spoke."""
+    tokens = 0
+    for entry in reversed(entries):
+        if isinstance(entry, Said):
+            break
+        if isinstance(entry, Replied | Compacted):
+            tokens += entry.usage.input + entry.usage.output
+    return tokens
 
 
 def parks_in_a_row(entries: list[Entry]) -> int:

@@ -1,33 +1,31 @@
 """The agent's loop. Every step is in the journal before the next begins, so any runner can take over."""
 
 import asyncio
-import importlib
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from bide.agent import history, wording
 from bide.agent.conversation import Conversation, View
-from bide.agent.display import Display, Heard, OnProgress, Retrying, Running, Spent, Thinking
-from bide.agent.failures import ModelFailure
+from bide.agent.display import Display, Heard, OnProgress, Running
+from bide.agent.files.tools import FileCall
 from bide.agent.history import OpenCall
+from bide.agent.replies import Replies
+from bide.agent.replies import load_model as load_model
+from bide.client.wire import refused
 from bide.core.crash import crash_point
 from bide.core.errors import Refusal
-from bide.core.journal import Answered, Entry, Parked, Said, Started, Woke
+from bide.core.file_tools import FILE_TOOLS
+from bide.core.journal import Answered, Entry, Parked, Said, Started, Woke, Writing
+from bide.core.masking import Masker
+from bide.core.transcript import masked_arguments
 from bide.core.wakes import event
 
 if TYPE_CHECKING:
     from bide.agent.model import Model
-
-MOST_PARKS_IN_A_ROW = 25
-# With nobody watching, a provider's outage is sat out for about a day, and a refusal gets a few more chances.
-_TRIES_IF_PASSING, _TRIES_IF_REFUSED = 150, 3
-
-
-async def load_model(name: str) -> "Model":
-    def load() -> "Model":
-        model: Model = importlib.import_module("bide.agent.model").Model(name)
-        return model
-
-    return await asyncio.to_thread(load)
 
 
 class Runner:
@@ -40,9 +38,8 @@ class Runner:
     ) -> None:
         self.conversation = conversation
         self._display = display
-        self._model = model
         self._progress: OnProgress = progress or (lambda _: None)
-        self._woken = True  # as opposed to having just been spoken to, by somebody who will see a failure
+        self._replies = Replies(conversation, display, self._progress, model)
 
     async def say(self, text: str) -> None:
         """Store the user's message. `advance` takes it up at its next step, and may be under way already."""
@@ -65,7 +62,7 @@ class Runner:
             elif wakes or conversation.told:
                 await self._hear([], wakes)
             elif history.awaits_reply(conversation.entries):
-                await self._ask_model()
+                await self._replies.step()
             else:
                 await conversation.write([], "idle")
 
@@ -92,39 +89,6 @@ class Runner:
         conversation = self.conversation
         return call.started and conversation.state == "running" and not any(m["revives"] for m in conversation.told)
 
-    async def _ask_model(self) -> None:
-        conversation, entries = self.conversation, self.conversation.entries
-        if history.turns_used(entries) >= conversation.view["maxTurns"]:
-            return await self._stop(f"it used up its {conversation.view['maxTurns']} turns")
-        if history.parks_in_a_row(entries) >= MOST_PARKS_IN_A_ROW:
-            return await self._stop(f"it parked {MOST_PARKS_IN_A_ROW} times in a row and did nothing else")
-        try:
-            self._progress(Thinking())
-            if not self._model or self._model.name != conversation.view["model"]:
-                self._model = await load_model(conversation.view["model"])
-            tools = [] if conversation.view["mode"] == "chat" else await conversation.client.request("tools")
-            instructions = wording.instructions(conversation.view["cwd"])
-            reply = await self._model.reply(instructions, entries, tools, self._display.text)
-        except (ModelFailure, Refusal) as failure:
-            passing = isinstance(failure, ModelFailure) and failure.passing
-            tries = 1 if not self._woken else _TRIES_IF_PASSING if passing else _TRIES_IF_REFUSED
-            await conversation.set_back(str(failure), tries)
-            if conversation.state == "running":
-                self._progress(Retrying(str(failure), conversation.view["attempts"], conversation.view["retryAt"]))
-            self._display.notice(
-                f"{failure} It will be tried again." if conversation.state == "running" else str(failure)
-            )
-            return None
-        crash_point("reply")
-        await conversation.write([reply], "running" if reply.calls else "idle")
-        self._display.replied(reply.text)
-        self._progress(Spent(reply.usage.input, reply.usage.output, reply.usage.cached))
-        if conversation.state == "parked":
-            token = conversation.view["awaiting"]
-            self._display.parked(f"Back in park {token[:8]}, which is still waiting.", token)
-        self._woken |= not reply.calls
-        return None
-
     async def _make(self, open_call: OpenCall) -> None:
         conversation, call = self.conversation, open_call.call
         first = [] if open_call.started else [Started()]
@@ -133,15 +97,14 @@ class Runner:
         if conversation.state == "stopped":
             return
         if first:
-            self._display.calling(call)
+            self._display.calling(replace(call, args=masked_arguments(call.args, Masker.of(os.environ))))
         self._progress(Running(call.name, self._key(open_call)))
         # The key makes a repeat of this call, after any crash, pick up the first one rather than run again.
-        async with conversation.client.calling(call.name, call.args, key=self._key(open_call)) as result:
+        async with self._calling(open_call) as result:
             text, details = result["content"][0]["text"], result["details"]
             crash_point("result")
             if details["status"] == "parked":
                 await conversation.write([Parked(details["token"], text)], "parked", awaiting=details["token"])
-                self._woken = True
             elif details["status"] != "approval-pending":
                 await conversation.write([Answered(text, _status(details))], answers=self._key(open_call))
                 self._display.answered(text, details)
@@ -153,6 +116,19 @@ class Runner:
             for approval in details.get("approvals", ()):
                 await self._get_answer(approval)
             self._display.parked(text, details["token"])
+
+    @asynccontextmanager
+    async def _calling(self, open_call: OpenCall) -> AsyncIterator[View]:
+        conversation, call, key = self.conversation, open_call.call, self._key(open_call)
+        mode, name, last = conversation.view["mode"], history.tool_name(call), conversation.entries[-1]
+        if mode == "chat":
+            yield refused(Refusal(wording.NO_TOOLS))
+        elif mode == "coder" and name in FILE_TOOLS:
+            files = FileCall(conversation.client, key, lambda writing: conversation.write([writing]))
+            yield await files.make(name, call.args, last if isinstance(last, Writing) else None)
+        else:
+            async with conversation.client.calling(call.name, call.args, key=key) as result:
+                yield result
 
     async def _get_answer(self, approval: View) -> None:
         """Ask here, but give way if it is answered elsewhere, or the conversation moves on or is stopped."""
@@ -190,6 +166,7 @@ class Runner:
     async def _hear(self, first: list[Entry], wakes: list[View]) -> None:
         """Events go before the user's words, so that those are the last thing that the model reads."""
         conversation, told = self.conversation, self.conversation.told
+        last = conversation.entries[-1] if conversation.entries else None
         events = [Woke(event(wake["text"])) for wake in wakes]
         words = [Said(message["text"]) for message in told]
         if await conversation.write([*first, *events, *words], taken=wakes, heard=told):
@@ -197,11 +174,8 @@ class Runner:
                 self._display.woke(wake)
             for said in words:
                 self._progress(Heard(said.text))
-                self._woken = conversation.unattended
-
-    async def _stop(self, reason: str) -> None:
-        if await self.conversation.write([], "stopped", reason=reason, unless_told=True):
-            self._display.notice(f"The agent stopped: {reason}.")
+            if words and isinstance(last, Parked) and not first and last.token in conversation.view["parks"]:
+                await conversation.client.request("park.cancel", token=last.token)  # bide's own, for a usage limit
 
     def _abandon_calls(self) -> list[Entry]:
         """Every call must have an answer before anything else is said."""

@@ -7,17 +7,18 @@ from dataclasses import dataclass
 
 import msgspec
 
-from bide.agent.console import Console
+from bide.agent.console import Console, replay
 from bide.agent.conversation import Conversation, HeldElsewhere, View, read
 from bide.agent.display import Display, OnProgress
 from bide.agent.events import Events
-from bide.agent.runner import Runner, load_model
+from bide.agent.failures import ModelFailure
+from bide.agent.replies import load_model
+from bide.agent.runner import Runner
 from bide.client.aio import AsyncClient
 from bide.core.cleaning import visible
-from bide.core.errors import Refusal
-from bide.core.journal import Answered, Parked, Replied, Said, Woke
 from bide.core.states import Mode
-from bide.core.wakes import unmarked
+
+EXIT_CODES = {None: 0, "user": 1, "crash": 1, "model": 3, "limit": 4}  # by why the agent was stopped
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Options:
     yes: bool
     max_turns: int | None
     mode: Mode | None = None
+    max_tokens: int | None = None
 
 
 async def agent_settings(options: Options) -> View:
@@ -37,24 +39,36 @@ async def agent_settings(options: Options) -> View:
 async def begin(text: str, options: Options, display: Display, progress: OnProgress | None = None) -> Runner:
     settings = await agent_settings(options)
     if not settings["model"]:
-        raise Refusal(settings["advice"])
+        raise ModelFailure(settings["advice"], passing=False)
+    if settings["guessed"]:
+        display.notice(f"Using {settings['model']}. --model or BIDE_MODEL chooses another.")
     model = await load_model(settings["model"])
     max_turns = options.max_turns or settings["maxTurns"]
     conversation = await Conversation.begin(
         text, settings["model"], yes=options.yes, max_turns=max_turns, mode=options.mode
     )
+    if options.max_tokens:
+        await conversation.configure(max_tokens=options.max_tokens)
     return Runner(conversation, display, model, progress)
 
 
 async def one_task(text: str | None, prefix: str | None, options: Options, *, detach: bool, as_json: bool) -> int:
-    """Exits 0 when the task is finished or left to the daemon, and 1 if the agent was stopped."""
+    """Returns the exit code."""
     events = Events(sys.stdout if as_json else None)
     display = events if as_json else Console(bell=(await agent_settings(options))["bell"])
     if prefix:
-        runner = Runner(await Conversation.open(prefix, model=options.model, yes=options.yes), display)
+        opened = await Conversation.open(prefix, model=options.model, yes=options.yes)
+        await opened.configure(mode=options.mode, max_turns=options.max_turns, max_tokens=options.max_tokens)
+        runner = Runner(opened, display, progress=events.progress)
     else:
-        runner = await begin(text or "", options, display)
+        try:
+            runner = await begin(text or "", options, display, events.progress)
+        except ModelFailure as failure:
+            print(f"bide: {visible(str(failure))}", file=sys.stderr)
+            events.emit("end", exitCode=EXIT_CODES["model"], error=str(failure), conversation=None)
+            return EXIT_CODES["model"]
     conversation = runner.conversation
+    events.emit("start", conversation=conversation.view)
     try:
         await conversation.look()
         if text and conversation.state == "parked":
@@ -71,11 +85,13 @@ async def one_task(text: str | None, prefix: str | None, options: Options, *, de
             display.notice(
                 f"The daemon will go on with it. `bide cancel-park {conversation.view['awaiting'][:8]}` stops it."
             )
+        events.emit("end", exitCode=130, conversation=conversation.view)
         raise
     finally:
         conversation.close()
-    events.emit("end", conversation=conversation.view)
-    return int(conversation.state == "stopped")
+    code = EXIT_CODES[conversation.view["cause"]]
+    events.emit("end", exitCode=code, conversation=conversation.view)
+    return code
 
 
 async def _follow(runner: Runner, display: Display, *, detach: bool) -> None:
@@ -107,25 +123,11 @@ async def headless(conversation_id: str) -> int:
 
 async def show(prefix: str, *, as_json: bool) -> int:
     async with AsyncClient() as client:
-        view, entries = await read(client, prefix)
+        view, entries = await read(client, prefix, masked=True)
     if as_json:
-        plain = [{k: v for k, v in entry.items() if k != "message"} for entry in msgspec.to_builtins(entries)]
-        print(json.dumps(view | {"entries": plain}))
+        print(json.dumps(view | {"entries": msgspec.to_builtins(entries)}))
         return 0
     console = Console(bell=False, everything_to_stdout=True)
-    for entry in entries:
-        match entry:
-            case Said():
-                console.put(f"> {visible(entry.text)}", "bold")
-            case Replied():
-                console.text(entry.text + "\n" * bool(entry.text))
-                for call in entry.calls:
-                    console.calling(call)
-            case Parked():
-                console.parked(entry.text, entry.token)
-            case Answered() | Woke() if (text := unmarked(entry.text)) != entry.text:
-                console.woke({"text": text})
-            case Answered():
-                console.answered(entry.text, {"status": ""})
+    replay(entries, console)
     console.notice(f"[{view['state']}{': ' * bool(view['reason'])}{view['reason']}]")
     return 0

@@ -3,10 +3,12 @@
 import argparse
 import sys
 from argparse import ArgumentParser, Namespace
+from typing import get_args
 
 from bide.cli.commands import COMMANDS
 from bide.cli.show import client_for, emit, relative, table
 from bide.core.errors import Refusal
+from bide.core.states import Mode
 
 _NOT_FOR_THE_PROMPT = ("mcp", "completion")
 
@@ -14,11 +16,15 @@ _NOT_FOR_THE_PROMPT = ("mcp", "completion")
 def define_agent(parser: ArgumentParser) -> None:
     parser.add_argument("-p", "--prompt", metavar="TEXT", help="the task; - reads it from stdin")
     parser.add_argument("--model", metavar="M", help="a pydantic-ai name such as openai-chat:NAME (or BIDE_MODEL)")
+    parser.add_argument(
+        "--mode", choices=get_args(Mode), help="coder has file tools and the shell, agent the shell, chat no tools"
+    )
     parser.add_argument("--yes", action="store_true", help="grant what policy would ask about, in this conversation")
     parser.add_argument(
         "--detach", action="store_true", help="return at the first park, and leave the rest to the daemon"
     )
     parser.add_argument("--max-turns", type=int, metavar="N", help="model replies between parks (default 100)")
+    parser.add_argument("--max-tokens", type=int, metavar="N", help="tokens that the task may use (default no limit)")
     parser.add_argument("--continue", dest="conversation", metavar="ID", help="go on with a conversation")
     parser.add_argument("--list", action="store_true", help="list conversations")
     parser.add_argument("--show", metavar="ID", help="print a conversation")
@@ -29,8 +35,8 @@ def define_agent(parser: ArgumentParser) -> None:
 def run_agent(args: Namespace) -> int:
     if args.list:
         views = client_for(args).request("conversation.list")
-        rows = [(v["id"], v["state"], relative(v["updatedAt"]), v["title"], v["reason"]) for v in views]
-        emit(args, views, lambda: table(("ID", "STATUS", "LAST", "TASK", "WHY"), rows, "No conversations."))
+        rows = [(v["id"], v["state"], v["mode"], relative(v["updatedAt"]), v["title"], v["reason"]) for v in views]
+        emit(args, views, lambda: table(("ID", "STATUS", "MODE", "LAST", "TASK", "WHY"), rows, "No conversations."))
         return 0
     if args.stop:
         view = client_for(args).request("conversation.stop", id=args.stop)
@@ -47,9 +53,10 @@ def run_agent(args: Namespace) -> int:
     text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if args.prompt == "-" else args.prompt
     if not (text or "").strip() and not args.conversation:
         raise Refusal("give the task: `bide agent -p TEXT`. For the prompt, run `bide` by itself.")
-    if args.max_turns is not None and args.max_turns < 1:
-        raise Refusal("--max-turns must be 1 or more.")
-    options = tasks.Options(args.model, args.yes, args.max_turns)
+    for option, value in (("--max-turns", args.max_turns), ("--max-tokens", args.max_tokens)):
+        if value is not None and not 1 <= value <= 10**12:
+            raise Refusal(f"{option} must be 1 or more, and at most 10^12.")
+    options = tasks.Options(args.model, args.yes, args.max_turns, args.mode, args.max_tokens)
     return asyncio.run(tasks.one_task(text, args.conversation, options, detach=args.detach, as_json=args.json))
 
 
@@ -59,7 +66,8 @@ def run_prompt(args: Namespace) -> int:
     import asyncio
 
     from bide.agent.tasks import Options
+    from bide.cli.completion import offers
     from bide.repl.prompt import Prompt
 
     commands = {name: description for name, (_, description) in COMMANDS.items() if name not in _NOT_FOR_THE_PROMPT}
-    return asyncio.run(Prompt(commands, args.owner, Options(args.model, args.yes, None)).run())
+    return asyncio.run(Prompt(commands, args.owner, Options(args.model, args.yes, None), offers).run())

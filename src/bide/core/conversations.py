@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from bide.core.caller import AGENT_PREFIX
 from bide.core.journal import Usage
-from bide.core.states import ConversationState, Mode
+from bide.core.states import ConversationState, Mode, StopCause
 
 
 class Told(Struct, frozen=True):
@@ -26,9 +26,11 @@ class Conversation(Struct, kw_only=True):
     yes: bool = False
     mode: Mode = "agent"
     max_turns: int = 100
+    max_tokens: int = 0  # 0 leaves it to the settings
     state: ConversationState = "idle"
     awaiting: str | None = None  # a park's token, or an approval's id
     reason: str = ""  # why it stopped, or why it must try again
+    cause: StopCause | None = None
     attempts: int = 0  # tries since the journal last grew
     retry_at: float = 0.0
     length: int = 0

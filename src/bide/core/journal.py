@@ -45,11 +45,21 @@ class Replied(_Entry, frozen=True, tag="replied", kw_only=True):
     calls: tuple[Call, ...] = ()
     message: dict[str, Any] | None = None  # in the library's own form, which keeps thinking and signatures
     library: str = ""  # the version of the library that wrote `message`
+    cut_short: bool = False
     usage: Usage = Usage()
 
 
 class Started(_Entry, frozen=True, tag="started"):
     """The first call that has no answer is about to be made."""
+
+
+class Writing(_Entry, frozen=True, tag="writing"):
+    """That call is about to replace a file. After a crash, the file's SHA-256 tells whether it did."""
+
+    path: str
+    before: str | None
+    after: str
+    text: str  # the answer, if it did
 
 
 class Parked(_Entry, frozen=True, tag="parked"):
@@ -71,7 +81,8 @@ class Compacted(_Entry, frozen=True, tag="compacted"):
 
     text: str
     upto: int
+    kept: tuple[int, ...] = ()  # the user's messages among them that are still sent
     usage: Usage = Usage()
 
 
-Entry = Said | Woke | Replied | Started | Parked | Answered | Compacted
+Entry = Said | Woke | Replied | Started | Writing | Parked | Answered | Compacted

@@ -10,6 +10,7 @@ WakeState = Literal["queued", "delivered", "undeliverable"]
 ApprovalState = Literal["pending", "approved", "denied", "expired"]
 # A stopped conversation (interrupted, cancelled or given up on) differs from an idle one in that no event wakes it.
 ConversationState = Literal["running", "parked", "approval", "idle", "stopped"]
+StopCause = Literal["user", "model", "limit", "crash"]
 # Which tools a conversation has: the shell and the file tools, the shell alone, or none.
 Mode = Literal["coder", "agent", "chat"]
 

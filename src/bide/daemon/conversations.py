@@ -12,12 +12,14 @@ from bide.core.errors import Refusal, only_match
 from bide.core.jobs import Job
 from bide.core.journal import Compacted, Entry, Replied, Said
 from bide.core.locks import is_locked
+from bide.core.masking import Masker
 from bide.core.models import choose_model
 from bide.core.paths import Paths
 from bide.core.settings import Settings
-from bide.core.states import ConversationState, Mode
+from bide.core.states import ConversationState, Mode, StopCause
 from bide.core.tasks import Topics
 from bide.core.times import rfc3339
+from bide.core.transcript import masked_entries
 from bide.core.wakes import Wake
 from bide.schedule.jobs import Jobs
 from bide.schedule.schedules import RunResult
@@ -66,7 +68,7 @@ class Conversations:
         now = self._clock.now()
         conversation = Conversation(
             id=conversation_id,
-            title=" ".join(title.split())[:100],
+            title=" ".join(Masker.of(place.env, command=title).text(title).split())[:100],
             model=model,
             cwd=place.cwd,
             sealed=self._jobs.sealer.seal(place),
@@ -84,6 +86,11 @@ class Conversations:
         sealed = self._table.entries(conversation.id, start, limit)
         return [self._jobs.sealer.unseal(text, dict[str, Any]) for text in sealed]
 
+    def masked(self, conversation: Conversation, entries: list[Any], reader: Place) -> list[Any]:
+        """Without the secrets of either environment, or those that the calls among them spell out."""
+        place = self._jobs.sealer.unseal(conversation.sealed, Place)
+        return masked_entries(entries, Masker.of(place.env, reader.env))
+
     def write(
         self,
         conversation: Conversation,
@@ -92,6 +99,7 @@ class Conversations:
         *,
         awaiting: str | None = None,
         reason: str = "",
+        cause: StopCause = "user",
         taken: Collection[str] = (),
         heard: Collection[str] = (),
     ) -> None:
@@ -109,6 +117,7 @@ class Conversations:
             elif state == "idle" and conversation.parks:  # it was called away from a park, and has dealt with that
                 state, awaiting = "parked", conversation.parks[-1]
             conversation.state, conversation.awaiting, conversation.reason = state, awaiting, reason
+            conversation.cause = cause if state == "stopped" else None
             conversation.updated_at = self._clock.now()
             if entries:
                 conversation.attempts, conversation.retry_at = 0, 0.0
@@ -153,15 +162,20 @@ class Conversations:
         wake = self._store.wakes.get(f"park-{job.id}")
         return job.pending or bool(wake and wake.state != "delivered")
 
-    def set_back(self, conversation: Conversation, reason: str, tries: int) -> None:
-        """Try again later, or stop once `tries` in a row have failed."""
+    def set_back(
+        self, conversation: Conversation, reason: str, tries: int, cause: StopCause, wait: float | None = None
+    ) -> None:
+        """Try again later, or stop once `tries` in a row have failed. `wait` takes the place of the usual backoff."""
         if conversation.state == "stopped":
             return
         tries += bool(conversation.told)  # a message that came meanwhile gets a try of its own
         conversation.attempts += 1
-        conversation.retry_at = self._clock.now() + min(2.0 ** min(conversation.attempts - 1, 10), LONGEST_BACKOFF)
+        backoff = 2.0 ** min(conversation.attempts - 1, 10)
+        # A provider that keeps asking for a short wait must not use up a day's tries in a minute.
+        wait = backoff if wait is None else wait if conversation.attempts <= 5 else max(wait, backoff)
+        conversation.retry_at = self._clock.now() + min(wait, LONGEST_BACKOFF)
         if conversation.attempts >= tries:
-            self.write(conversation, [], "stopped", reason=reason)
+            self.write(conversation, [], "stopped", reason=reason, cause=cause)
         else:
             self.write(conversation, [], conversation.state, awaiting=conversation.awaiting, reason=reason)
 
@@ -233,6 +247,7 @@ class Conversations:
             "state": conversation.state,
             "awaiting": conversation.awaiting,
             "reason": conversation.reason,
+            "cause": conversation.cause,
             "length": conversation.length,
             "seen": conversation.seen,
             "queued": len(conversation.told),

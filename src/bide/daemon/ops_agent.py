@@ -1,12 +1,16 @@
 """Operations on conversations."""
 
+from fnmatch import fnmatchcase
 from typing import Any
 
 from bide.core.errors import Refusal
 from bide.core.journal import Entry
-from bide.core.states import ConversationState, Mode
+from bide.core.models import chosen_model
+from bide.core.states import ConversationState, Mode, StopCause
+from bide.daemon import ops_files
 from bide.daemon.conversations import digest
 from bide.daemon.operations import Request, operation
+from bide.tools import registry
 
 View = dict[str, Any]
 
@@ -15,10 +19,27 @@ View = dict[str, Any]
 async def agent_settings(request: Request, model: str | None = None) -> View:
     settings = request.settings()
     view = {"mode": settings.agent.mode, "maxTurns": settings.agent.max_turns, "bell": settings.notify.bell}
+    view["guessed"] = not chosen_model(model, request.caller.place.env, settings.agent.model)
     try:
         return view | {"model": request.app.conversations.choose_model(model, request.caller.place, settings)}
     except Refusal as advice:
         return view | {"model": None, "advice": str(advice)}
+
+
+@operation("agent.setup")
+async def setup(request: Request, id: str) -> View:
+    """What its next request to the model goes by."""
+    found, settings = request.app.conversations.find(id), request.settings()
+    tools = [] if found.mode == "chat" else registry.definitions(settings, for_agent=True)
+    names = (found.model, found.model.partition(":")[2])
+    return {
+        "tools": tools + (ops_files.definitions(settings) if found.mode == "coder" else []),
+        "textCalls": any(fnmatchcase(name, pattern) for name in names for pattern in settings.agent.text_calls),
+        "promptCache": settings.agent.prompt_cache,
+        "contextTokens": settings.agent.context_tokens,
+        "maxTokens": found.max_tokens or settings.agent.max_tokens,
+        "maxParks": settings.agent.max_parks,
+    }
 
 
 @operation("conversation.create")
@@ -38,10 +59,13 @@ async def recent(request: Request, limit: int = 200) -> list[View]:
 
 
 @operation("conversation.read")
-async def read(request: Request, id: str, start: int = 0) -> View:
+async def read(request: Request, id: str, start: int = 0, masked: bool = False) -> View:
     conversations = request.app.conversations
     found = conversations.find(id)
-    return {"conversation": conversations.view(found), "entries": conversations.entries(found, start)}
+    entries = conversations.entries(found, start)
+    if masked:
+        entries = conversations.masked(found, entries, request.caller.place)
+    return {"conversation": conversations.view(found), "entries": entries}
 
 
 @operation("conversation.adopt")
@@ -61,12 +85,18 @@ async def adopt(request: Request, id: str, model: str | None, yes: bool) -> View
 
 @operation("conversation.configure")
 async def configure(
-    request: Request, id: str, mode: Mode | None = None, model: str | None = None, max_turns: int | None = None
+    request: Request,
+    id: str,
+    mode: Mode | None = None,
+    model: str | None = None,
+    max_turns: int | None = None,
+    max_tokens: int | None = None,
 ) -> View:
     """These apply from its next request to the model."""
     app = request.app
     found = app.conversations.find(id)
     found.mode, found.model, found.max_turns = mode or found.mode, model or found.model, max_turns or found.max_turns
+    found.max_tokens = max_tokens or found.max_tokens
     app.store.conversations.put(found)
     return app.conversations.view(found)
 
@@ -101,6 +131,7 @@ async def write(
     state: ConversationState,
     awaiting: str | None = None,
     reason: str = "",
+    cause: StopCause = "user",
     taken: dict[str, str] | None = None,
     heard: tuple[str, ...] = (),
     unless_told: bool = False,
@@ -115,10 +146,12 @@ async def write(
             return app.conversations.view(found)
         if was_stopped := found.state == "stopped":
             # It was stopped under its runner. What was done is recorded, but only the user sets it going again.
-            state, awaiting, reason = "stopped", None, found.reason
+            state, awaiting, reason, cause = "stopped", None, found.reason, found.cause or "user"
         if not unattended and found.seen == found.length:
             found.seen += len(entries)
-        app.conversations.write(found, entries, state, awaiting=awaiting, reason=reason, taken=taken or (), heard=heard)
+        app.conversations.write(
+            found, entries, state, awaiting=awaiting, reason=reason, cause=cause, taken=taken or (), heard=heard
+        )
         # Now, in case the runner dies before it confirms: an unclaimed session would wake the agent with old news.
         if answers and (session := app.sessions.for_key(answers)) and session.row.role == "foreground":
             app.sessions.discard(session)
@@ -136,10 +169,12 @@ async def stop(request: Request, id: str) -> View:
 
 
 @operation("conversation.set_back")
-async def set_back(request: Request, id: str, reason: str, tries: int, unattended: bool = False) -> View:
+async def set_back(
+    request: Request, id: str, reason: str, tries: int, wait: float | None = None, unattended: bool = False
+) -> View:
     app = request.app
     found = app.conversations.find_here(id)
-    app.conversations.set_back(found, reason, tries)
+    app.conversations.set_back(found, reason, tries, "model", wait)
     if unattended and found.state == "stopped":
         app.runners.call_for_person(found)
     return app.conversations.view(found)

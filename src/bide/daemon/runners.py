@@ -101,6 +101,6 @@ class Runners:
         conversation = self._conversations.find(conversation.id)
         if not self._jobs.store.peers.here(conversation.machine):
             return
-        self._conversations.set_back(conversation, failure, _CRASHES)
+        self._conversations.set_back(conversation, failure, _CRASHES, "crash")
         if conversation.state == "stopped":
             self.call_for_person(conversation)

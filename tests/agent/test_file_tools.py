@@ -1,0 +1,165 @@
+"""The file tools as a model uses them, with the real daemon's policy."""
+
+import base64
+import os
+import stat
+
+from support.model import call
+
+
+def test_changes_keep_modes_and_links_and_leave_nothing_behind(agent, home):
+    script, link = home.work / "run.sh", home.work / "link"
+    script.write_bytes(b"\xef\xbb\xbfecho one\r\necho two\r\n")
+    script.chmod(0o750)
+    link.symlink_to("run.sh")
+    assert (
+        agent.call("read", file="link")
+        == "1\techo one\n2\techo two\n[The file is BOM, CRLF. write and patch keep that.]"
+    )
+    assert agent.call("patch", path="link", old="one\necho two", new="1\necho 2") == "Patched link."
+    assert "-echo one\n-echo two\n+echo 1\n+echo 2\n" in agent.results[-1]["diff"]
+    assert script.read_bytes() == b"\xef\xbb\xbfecho 1\r\necho 2\r\n"
+    assert link.is_symlink() and stat.S_IMODE(script.stat().st_mode) == 0o750
+    content = base64.b64encode("é\n".encode()).decode()
+    assert agent.call("write", path="new/deep/f", content=content, encoding="base64") == "Created new/deep/f."
+    assert (home.work / "new/deep/f").read_text() == "é\n"
+    assert "already" in agent.call("write", path="new/deep/f", content="é\n")
+    assert sorted(os.listdir(home.work)) == ["link", "new", "run.sh"]
+
+
+def test_what_cannot_be_done_is_explained_and_changes_nothing(agent, home):
+    files = {"binary": b"\x7fELF\0\1", "twice": b"a\na\n", "locked": b"a\n"}
+    for name, data in files.items():
+        (home.work / name).write_bytes(data)
+    (home.work / "locked").chmod(0o444)
+    (home.work / "loop").symlink_to("loop")
+    os.mkfifo(home.work / "pipe")
+    cases = [
+        (call("read", path="binary"), "binary file"),
+        (call("write", path="binary", content="x"), "binary file"),
+        (call("patch", path="twice", old="a", new="b"), "more than once (lines 1, 2)"),
+        (call("patch", path="twice", old="z", new="b"), "does not occur"),
+        (call("patch", path="missing", old="a", new="b"), "no such file"),
+        (call("patch", path="locked", old="a", new="b"), "read-only"),
+        (call("read", path="pipe"), "not a regular file"),
+        (call("read", path="loop"), "not a regular file"),
+        (call("read", path="."), "a folder"),
+        (call("read", path="twice", start=9), "the file has 2"),
+        (call("read", path="a\0b"), "NUL"),
+        (call("read", pth="twice"), 'Did you mean "path"'),
+        (call("read", path=str(home.paths.key)), "bide's own"),
+        (call("write", path="twice/x", content=""), "Not a directory"),
+        (call("write", path="f"), "content is required"),
+        (call("write", path="f", content="!", encoding="base64"), "not valid base64"),
+        (call("search", pattern="("), "not valid RE2"),
+        (call("search", term="a", path="missing"), "No such file"),
+        (call("tree", path="twice"), "Not a directory"),
+    ]
+    agent.model.script([made for made, _ in cases], "Sorry.")
+    assert agent.say("go") == "idle"
+    told = agent.model.requests[1].results
+    assert [(text, wanted) for text, (_, wanted) in zip(told, cases, strict=True) if wanted not in text] == []
+    assert {name: (home.work / name).read_bytes() for name in files} == files
+    assert len(os.listdir(home.work)) == 5
+
+
+def test_a_write_is_approved_by_its_diff_and_asked_about_again_if_that_changes(agent, home):
+    file = home.work / "f"
+    file.write_text("one\ntwo\n")
+
+    async def edit_and_agree():
+        file.write_text("zero\none\ntwo\n")
+        return "yes"
+
+    agent.begin(yes=False).answers = [edit_and_agree, "yes", "no"]
+    assert agent.call("read", path="f").startswith("1\tone") and not agent.asked
+    agent.call("patch", path="f", old="two", new="2")
+    first, second = (approval["diff"] for approval in agent.asked)
+    assert "-two\n+2\n" in first and " zero\n" in second and file.read_text() == "zero\none\n2\n"
+    assert "said no" in agent.call("write", path="f", content="") and file.read_text() == "zero\none\n2\n"
+
+
+def test_a_link_out_of_the_project_is_judged_by_where_it_leads(agent, home):
+    outside = home.root / "outside"
+    outside.mkdir()
+    (outside / "diary").write_text("walrus\n")
+    (home.work / "door").symlink_to(outside)
+    (home.work / "AGENTS.md").symlink_to(outside / "diary")
+    agent.begin(yes=False).answers = ["no", "no", "yes"]
+    assert agent.call("tree") == f"AGENTS.md -> {outside}/diary\ndoor -> {outside}"
+    assert agent.call("search", term="wal") == "No line matches."
+    assert "said no" in agent.call("read", path="door/diary")
+    assert "said no" in agent.call("patch", path="door/diary", old="not there", new="")
+    assert "walrus" not in agent.model.requests[-1].text
+    assert agent.call("search", term="wal", path="door") == f"{outside}/diary:1: walrus"
+    assert [approval["path"] for approval in agent.asked] == [f"{outside}/diary"] * 2 + [str(outside)]
+
+
+def test_search_and_tree_leave_out_what_is_ignored_denied_or_binary_and_mask_secrets(agent, home):
+    home.env["DEPLOY_TOKEN"] = "needle-0123456789"
+    home.configure('[policy.paths]\ndeny = ["*.pem"]\n')
+    files = {
+        ".gitignore": "build/\n*.log\n",
+        ".git/config": "needle",
+        "build/out": "needle",
+        "key.pem": "needle",
+        "logo.png": "needle\0",
+        "settings": "token: needle-0123456789",
+        "src/.gitignore": "!keep.log\n",
+        "src/a.py": "x\nNeedle = 1\n",
+        "src/drop.log": "needle",
+        "src/keep.log": "needle",
+    }
+    for name, text in files.items():
+        (home.work / name).parent.mkdir(exist_ok=True)
+        (home.work / name).write_text(text)
+    found = agent.call("search", pattern="need.e", ignoreCase="true")
+    assert found == "src/a.py:2: Needle = 1\nsrc/keep.log:1: needle\n[Left out by policy: 1.]"
+    assert agent.call("search", pattern="^[xn]", path="src", glob="*.log") == "src/keep.log:1: needle"
+    assert agent.call("search", term="needle", path="build") == "build/out:1: needle"
+    assert agent.call("search", term="token", path="settings") == "settings:1: token: ***"
+    assert agent.call("tree", dir="src") == ".gitignore\na.py\nkeep.log"
+    assert agent.call("tree", depth=1).split("\n")[:4] == [".gitignore", "logo.png", "settings", "src/"]
+    assert "denied by the policy rule" in agent.call("read", path="key.pem")
+    assert agent.call("read", path="settings") == "1\ttoken: ***"
+    assert "write over it" in agent.call("write", path="settings", content="token: ***\nmore\n")
+    agent.call("patch", path="settings", old="token", new="key")
+    assert (home.work / "settings").read_text() == "key: needle-0123456789"
+    assert "0123456789" not in agent.model.requests[-1].text + str(agent.results)
+
+
+def test_a_long_file_is_read_in_pages(agent, home):
+    (home.work / "long").write_text("".join(f"line {n}\n" for n in range(1, 20_001)))
+    first = agent.call("read", path="long")
+    following = int(first.rpartition("start ")[2].rstrip(".]"))
+    assert len(first) <= 30_000 and f"line {following - 1}\n[" in first
+    assert agent.call("read", path="long", start=following, end=following).startswith(
+        f"{following}\tline {following}\n["
+    )
+    assert "first 200 matches" in agent.call("search", term="line")
+
+
+def test_with_the_sandbox_enabled_they_reach_no_further_than_it(agent, home):
+    for name in ("hidden", "shared"):
+        (home.root / name).mkdir()
+        (home.root / name / "f").write_text("text\n")
+    (home.work / "door").symlink_to(home.root / "hidden")
+    home.configure(f'[tools.exec]\nhost = "sandbox"\n[tools.sandbox]\nreadable = ["{home.root}/shared"]\n')
+    assert agent.call("write", path="mine", content="x") == "Created mine."
+    assert agent.call("read", path="../shared/f") == "1\ttext"
+    assert "read-only in the sandbox" in agent.call("write", path="../shared/f", content="x")
+    for made in ({"old": "text"}, {"old": "other"}):
+        assert "outside the sandbox" in agent.call("patch", path="door/f", new="x", **made)
+    assert "outside the sandbox" in agent.call("search", term="text", path="..")
+    assert [(home.root / name / "f").read_text() for name in ("hidden", "shared")] == ["text\n"] * 2
+
+
+def test_each_agents_md_from_the_top_of_the_project_down_is_in_the_instructions(agent, home):
+    (home.work / ".git").mkdir()
+    (home.work / "part").mkdir()
+    for folder, text in ((home.root, "Above."), (home.work, "Use tabs."), (home.work / "part", "Except here.")):
+        (folder / "AGENTS.md").write_text(text)
+    agent.model.script("Fine.")
+    agent.begin(cwd=home.work / "part").say("go")
+    system = agent.model.requests[0].system
+    assert system.index("Use tabs.") < system.index("Except here.") and "Above." not in system
