@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import bide.holder
+from bide.holder.node_boot import OLDEST
 
 PACKAGE = Path(bide.holder.__file__).parent
 
@@ -19,3 +20,8 @@ def test_the_holder_imports_nothing_once_it_has_started():
         for function in ast.walk(ast.parse(path.read_text())):
             if isinstance(function, ast.FunctionDef):
                 assert not any(isinstance(node, ast.Import | ast.ImportFrom) for node in ast.walk(function)), path
+
+
+def test_the_holder_keeps_to_the_syntax_of_the_oldest_python_that_a_node_may_have():
+    for path in PACKAGE.glob("*.py"):
+        assert ast.parse(path.read_text(), feature_version=OLDEST)

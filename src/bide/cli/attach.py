@@ -92,15 +92,20 @@ class Attachment:
         return self._outcome
 
     def _copy_output(self) -> None:
-        offset, ended = self._view["offset"], None
+        offset, ended, away = self._view["offset"], None, False
         try:
             while not ended and not self._left:
                 piece = self._client.request(
-                    "session.read", session=self._session, offset=offset, mine=self._mine, viewer=self._on_terminal
+                    "session.read",
+                    session=self._session,
+                    offset=offset,
+                    mine=self._mine,
+                    viewer=self._on_terminal,
+                    away=away,
                 )
-                gap = piece["gap"] and f"\r\n{piece['gap']}\r\n"
+                gap = "".join(f"\r\n{notice}\r\n" for notice in (piece.get("notice"), piece["gap"]) if notice)
                 self._draw(gap.encode() + base64.b64decode(piece["data"]))
-                offset, ended = piece["offset"], piece["ended"]
+                offset, ended, away = piece["offset"], piece["ended"], piece.get("away", False)
             self._outcome = ended
         except (BideError, OSError) as error:
             self._outcome = error

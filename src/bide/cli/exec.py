@@ -178,7 +178,10 @@ class Forwarder:
             # Whoever sends TERM or HUP means the whole job, and may not wait long. Ctrl-C may be handled, twice.
             fatal = number in (signal.SIGTERM, signal.SIGHUP) or interrupts > 2
             with suppress(BideError):
-                self._client.request("session.signal", session=session, name=signal.Signals(number).name, fatal=fatal)
+                name = signal.Signals(number).name
+                if self._client.request("session.signal", session=session, name=name, fatal=fatal):
+                    remark("bide: its node is unreachable. The command will be killed once it is back.")
+                    os._exit(128 + number)
 
 
 def _started(result: View) -> str:
@@ -193,13 +196,13 @@ def _started(result: View) -> str:
 
 
 def _stream(client: Client, session: str) -> str:
-    offset = 0
+    offset, away = 0, False
     while True:
-        piece = client.request("session.read", session=session, offset=offset, mine=True)
-        if piece["gap"]:
-            remark(piece["gap"])
+        piece = client.request("session.read", session=session, offset=offset, mine=True, away=away)
+        for notice in filter(None, (piece.get("notice"), piece["gap"])):
+            remark(notice)
         put(base64.b64decode(piece["data"]))
-        offset = piece["offset"]
+        offset, away = piece["offset"], piece.get("away", False)
         if piece["ended"]:
             return str(piece["ended"])
 
@@ -208,6 +211,7 @@ def _pass_input(client: Client, session: str) -> None:
     with suppress(BideError, OSError):  # the command has ended, or closed its input
         while True:
             data = os.read(0, 1 << 18)
-            client.request("session.input", session=session, data=base64.b64encode(data).decode(), eof=not data)
+            text = base64.b64encode(data).decode()
+            client.request("session.input", session=session, data=text, eof=not data, patient=True)
             if not data:
                 return

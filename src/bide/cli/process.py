@@ -104,6 +104,8 @@ def _words(action: str, words: list[str]) -> View:
 
 
 def _status(session: View) -> str:
+    if session.get("unreachable") and session["status"] == "running":
+        return "unreachable"
     if session["status"] == "running":
         return "password" if session["needsHuman"] else "input" if session["waitingForInput"] else "running"
     left = f" +{session['leftovers']} left" if session.get("leftovers") else ""
@@ -163,10 +165,12 @@ def _follow(client: Client, args: Namespace) -> None:
     view = client.request("session.attach", session=args.session, lines=int((args.limit or "200")[:18]))
     if sys.platform == "linux" and not os.isatty(1):
         threading.Thread(target=_exit_with_reader, daemon=True).start()
-    offset, held, last = view["offset"], "", ""
+    offset, held, last, away = view["offset"], "", "", False
     while True:
-        piece = client.request("session.follow", session=view["sessionId"], offset=offset)
-        offset, text = piece["offset"], piece["text"]
+        piece = client.request("session.follow", session=view["sessionId"], offset=offset, away=away)
+        offset, text, away = piece["offset"], piece["text"], piece.get("away", False)
+        if piece.get("notice"):
+            remark(piece["notice"])
         if args.json:
             text = json.dumps({"output": text, "replacesLine": piece["replacesLine"], "ended": piece["ended"]}) + "\n"
         elif sys.stdout.isatty():

@@ -47,3 +47,8 @@ class SessionRow(Struct, kw_only=True, omit_defaults=True):
     ending_size: int = 0  # the output up to the exit; processes left behind may add more
     expires_at: float | None = None
     log_bytes: int = 0  # what trimming could still free
+
+    @property
+    def node(self) -> str:
+        """The name of the node that it runs on, if any."""
+        return self.host.partition(":")[2]

@@ -84,16 +84,19 @@ async def exec_result(request: Request, session: str, streamed: bool = False) ->
 
 
 @operation("session.read")
-async def read(request: Request, session: str, offset: int, mine: bool = False, viewer: bool = False) -> dict[str, Any]:
+async def read(
+    request: Request, session: str, offset: int, mine: bool = False, viewer: bool = False, away: bool = False
+) -> dict[str, Any]:
     """Wait for raw output from `offset` on.
 
     `mine` says that the caller will report the exit itself, and `viewer` that its terminal will answer queries.
+    `away` is whether the caller last heard that its node was unreachable.
     """
     found = _attend(request, session) if mine else _find(request, session)
     if viewer:
         request.app.sessions.mirror(found).viewers.add(request.connection)
     with found.awaited(mine):
-        await found.output_after(offset, None, lambda: found.row.ending)
+        await found.output_after(offset, None, lambda: found.row.ending or bool(found.unreachable) != away)
     ending = found.row.ending
     # Processes left behind may write for ever, but the command's own output is complete.
     end = found.row.ending_size if ending and found.row.held else None
@@ -107,14 +110,16 @@ async def read(request: Request, session: str, offset: int, mine: bool = False, 
 
     data, following, gap = found.read_now(next_piece)
     verdict = report.verdict(found) if ending and not data else None
-    return {"data": base64.b64encode(data).decode(), "offset": following, "gap": gap, "ended": verdict}
+    return {"data": base64.b64encode(data).decode(), "offset": following, "gap": gap, "ended": verdict} | _reach(
+        found, away
+    )
 
 
 @operation("session.follow")
-async def follow(request: Request, session: str, offset: int) -> dict[str, Any]:
+async def follow(request: Request, session: str, offset: int, away: bool = False) -> dict[str, Any]:
     """Wait for clean text from `offset` on. It moves no cursor."""
     found = _find(request, session)
-    await found.output_after(offset, None, lambda: found.row.ending)
+    await found.output_after(offset, None, lambda: found.row.ending or bool(found.unreachable) != away)
     verdict = report.verdict(found) if found.row.ending else None
     held = found.row.held
 
@@ -128,7 +133,7 @@ async def follow(request: Request, session: str, offset: int) -> dict[str, Any]:
         ended = verdict if not more or (held and log.size >= found.row.ending_size) else None
         return {"text": new.text, "replacesLine": new.replaces_line, "offset": log.size, "ended": ended}
 
-    return await found.read(next_piece)
+    return await found.read(next_piece) | _reach(found, away)
 
 
 @operation("session.names")
@@ -173,10 +178,17 @@ async def detach(request: Request, session: str, size: tuple[int, int]) -> bool:
 
 
 @operation("session.input")
-async def give_input(request: Request, session: str, data: bytes, eof: bool = False) -> None:
-    """What a person types or pipes in. It is passed on, and kept nowhere."""
+async def give_input(request: Request, session: str, data: bytes, eof: bool = False, patient: bool = False) -> None:
+    """What a person types or pipes in. It is passed on, and kept nowhere. `patient` waits for a node that is away."""
     found = _find(request, session)
-    await request.app.sessions.write(found, data, request.key, eof=eof, person=True)
+    while True:
+        try:
+            await request.app.sessions.write(found, data, request.key, eof=eof, person=True)
+            break
+        except Refusal:
+            if not (found.unreachable and patient):
+                raise
+            await found.until_reachable(None)  # the key keeps it from arriving twice
     while found.stdin_writable and found.record["unsent"] > _STREAM_BYTES:  # a pipe's pace is the reader's
         await asyncio.sleep(0.02)
         await found.refresh()
@@ -192,10 +204,26 @@ async def resize(request: Request, session: str, cols: int, rows: int) -> None:
 
 
 @operation("session.signal")
-async def forward_signal(request: Request, session: str, name: str, fatal: bool = False) -> None:
-    """Signal the command's process group, as a terminal would. A fatal signal goes to the tree, and KILL follows."""
-    with suppress(Gone, Refusal):
-        await _find(request, session).ask("kill" if fatal else "signal", signal=signal_number(name))
+async def forward_signal(request: Request, session: str, name: str, fatal: bool = False) -> bool:
+    """Signal the command's process group, as a terminal would. A fatal signal goes to the tree, and KILL follows.
+
+    Returns whether its node is away, and it has been removed instead, to be killed when the node is back.
+    """
+    with suppress(Refusal):
+        found = _find(request, session)
+        with suppress(Gone):
+            await found.ask("kill" if fatal else "signal", signal=signal_number(name))
+        if found.unreachable and not name.startswith("SIGUSR"):
+            request.app.sessions.discard(found)
+            return True
+    return False
+
+
+def _reach(session: Session, was_away: bool) -> dict[str, Any]:
+    """Whether its node is away, and a notice if that is news."""
+    away, node = bool(session.unreachable), session.row.node
+    notice = f"[node {node} is unreachable ({session.unreachable}); reconnecting]" if away else f"[node {node} is back]"
+    return {"away": away, "notice": notice if away != was_away else ""}
 
 
 def _find(request: Request, prefix: str) -> Session:

@@ -217,6 +217,7 @@ class Hold:
         finally:
             self.record["stdin"] = self._feeder.open
         self._recent_keys.append(request["key"])
+        self.record["inputKey"] = request["key"][-64:]
         # A person sends a key at a time, and the wait for the next key is not a new question.
         answer = not request.get("person") or b"\r" in data or b"\n" in data
         self.record.update({"inputs": self.record["inputs"] + answer, "reading": "busy"})

@@ -4,11 +4,15 @@ Output lies in files named `log.OFFSET`, by the offset of their first byte. What
 single gap after the head, with its lines counted, so that offsets and line numbers never shift.
 """
 
+import fcntl
 import os
 import re
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Literal
 
+from . import record as records
 from .record import Gap, Record
 
 _BLOCK = 1 << 20
@@ -24,6 +28,28 @@ def segment_path(folder: str, offset: int) -> str:
 
 def segment_offsets(folder: str) -> list[int]:
     return sorted(int(name[4:]) for name in os.listdir(folder) if name.startswith("log."))
+
+
+def last_word(folder: str) -> Record | None:
+    """What a holder that is gone left behind, or None if one is still there.
+
+    A holder writes its record under the lock before it starts anything. So with no record the command has
+    not started, and one is written now, after which it never will.
+    """
+    fd = records.open_status(folder)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        record = records.read(fd) or records.blank(time.time())
+        for offset in segment_offsets(folder)[-1:]:  # a holder that was killed had not saved its count
+            record["size"] = max(record["size"], offset + os.stat(segment_path(folder, offset)).st_size)
+        if not os.fstat(fd).st_size:
+            with suppress(OSError):
+                records.write(fd, record)
+        return record
+    except BlockingIOError:
+        return None
+    finally:
+        os.close(fd)
 
 
 def widen_gap(record: Record, start: int, data: bytes, why: Literal["cap", "disk", "total"]) -> None:

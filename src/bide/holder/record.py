@@ -46,6 +46,7 @@ class Record(TypedDict):
     activeAt: float  # the last output or input
     stdin: bool
     inputs: int  # how many times input was given
+    inputKey: NotRequired[str]  # of the last request that gave it
     unsent: int  # bytes of it that the command has yet to take
     reading: str  # blocked, listening, busy or unknown
     secret: bool  # the terminal is set up for a password

@@ -23,9 +23,12 @@ from .peer import Peer
 
 def main() -> None:
     """Arguments: the descriptor of the daemon's socket, and the open-file limit that commands get."""
-    daemon = socket.socket(fileno=int(sys.argv[1]))
     hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (int(sys.argv[2]), hard_limit))
+    serve(socket.socket(fileno=int(sys.argv[1])))
+
+
+def serve(daemon: socket.socket) -> None:
     spawn.reset_signals()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     # A collection would write to every object's header, and so copy pages that holders could share.

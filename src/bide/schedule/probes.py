@@ -34,6 +34,7 @@ from bide.sessions.launch import Launch
 from bide.sessions.manager import Sessions
 from bide.sessions.output import Output
 from bide.sessions.session import Session
+from bide.sessions.ssh import Unreachable
 
 COMMANDS_AT_ONCE, NEW_COMMANDS_AT_ONCE = 512, 32
 _NEW_SECONDS = 2.0
@@ -150,7 +151,13 @@ class Prober:
         await refuse_if_denied(subject, settings)
         if settings.tools.sandboxed and host != "sandbox":
             raise Refusal(f"it runs on {host}, outside the sandbox, which has since been enabled")
-        if not os.path.isdir(condition.cwd):
+        if node := host.partition(":")[2]:
+            try:
+                async with asyncio.timeout(self._time_allowed(watch)):
+                    await self._sessions.nodes.reach(node)
+            except (Unreachable, TimeoutError) as error:
+                return Sighting(str(error) or f"node {node} does not answer", self._clock.now())
+        elif not os.path.isdir(condition.cwd):
             raise Refusal(f"its directory {condition.cwd} is gone")
         async with self._new_commands:
             # After a restart the key finds the probe that was in flight, so two never overlap.
@@ -172,14 +179,15 @@ class Prober:
             )
             await _ended(session, _NEW_SECONDS)
         await _ended(session, None)
-        ending = session.row.ending
-        assert ending
+        if not (ending := session.row.ending):
+            # The next probe finds it by its key, and takes its result instead of running beside it.
+            return Sighting(f"the command {report.verdict(session)}", self._clock.now())
         body, cut = await session.read(_first_mebibyte)
         if session.row.held:
             await self._sessions.kill(session)
         self._sessions.discard(session)
         started, hidden = session.row.started_at, named_secrets(secrets.place.env | env)
-        if ending.failure == "spawn" and host == "sandbox":
+        if ending.failure == "spawn" and (host == "sandbox" or (node and "[Errno 2]" in ending.detail)):
             raise Refusal(ending.detail)  # no later probe would fare better
         if ending.code is None or ending.failure == "timeout" or ending.status == "killed":
             return Sighting(f"the command {report.verdict(session)}", started, hung=ending.failure == "timeout")
@@ -218,7 +226,10 @@ class Prober:
 
 
 async def _ended(session: Session, seconds: float | None) -> None:
-    await session.until(lambda: session.row.ending, seconds)
+    """Or is out of reach, since a park must keep its deadline while a node is away."""
+    if session.unreachable:
+        await session.until_reachable(_NEW_SECONDS)  # its node may have come back just now
+    await session.until(lambda: session.row.ending or session.unreachable, seconds)
 
 
 async def _refuse_denied_url(url: str, cwd: str, settings: Settings) -> None:

@@ -1,19 +1,15 @@
 """Gets holders: new ones from the zygote, and old ones by their folders."""
 
-import fcntl
 import os
 import socket
 import subprocess
 import sys
-import time
 from contextlib import suppress
 
 from bide.core.paths import short_path
 from bide.core.version import installation
 from bide.holder import record as records
-from bide.holder.record import Record
 from bide.sessions.link import Link
-from bide.sessions.rawlog import RawLog
 
 # Loads the holder as a package of its own, so that nothing else of bide is imported.
 _BOOT = "import sys; sys.path.append(sys.argv.pop(1)); from holder.zygote import main; main()"
@@ -99,28 +95,6 @@ async def connect(folder: str) -> Link | None:
         connection.close()
         return None
     return await Link.over(connection)
-
-
-def last_word(folder: str) -> Record | None:
-    """What a holder that is gone left behind, or None if one is still there.
-
-    A holder writes its record under the lock before it starts anything. So with no record the command has
-    not started, and one is written now, after which it never will.
-    """
-    fd = records.open_status(folder)
-    try:
-        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        record = records.read(fd) or records.blank(time.time())
-        with RawLog(folder) as log:
-            record["size"] = max(record["size"], log.size)  # a holder that was killed had not saved its count
-        if not os.fstat(fd).st_size:
-            with suppress(OSError):
-                records.write(fd, record)
-        return record
-    except BlockingIOError:
-        return None
-    finally:
-        os.close(fd)
 
 
 def untouched(folder: str) -> bool:

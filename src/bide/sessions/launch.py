@@ -12,6 +12,7 @@ from bide.core.sessions import Role, SessionRow
 from bide.core.settings import Settings
 from bide.holder.spawn import Spec
 from bide.sessions import sandbox, shell
+from bide.sessions.ssh import Hello
 from bide.wakes import desktop
 
 _SMALLEST_CAP = 4096
@@ -69,12 +70,19 @@ class Launch:
         spec["sandbox"] = sandbox.describe(view, self.settings, row.cwd, inherited)
         return spec
 
-    def _spec(self, row: SessionRow, folder: str, inherited: Mapping[str, str]) -> Spec:
+    def node_spec(self, row: SessionRow, node: Hello) -> Spec:
+        """Of the caller's environment, only what the call names goes to a node."""
+        env = node.env | {"SHLVL": "1"}  # or bash would take itself for sshd's own shell, and read .bashrc again
+        spec = self._spec(row, f"{node.root}/{row.id}", env, node.shell)
+        spec["umask"] = node.umask
+        return spec
+
+    def _spec(self, row: SessionRow, folder: str, inherited: Mapping[str, str], program: str = "") -> Spec:
         env = shell.environment(inherited, self.env, row.cwd, pty=bool(self.pty))
-        program = shell.find_shell(self.settings.tools.exec.shell, inherited)
+        program = program or shell.find_shell(self.settings.tools.exec.shell, inherited)
         spec = Spec(
             folder=folder,
-            argv=shell.invocation(program, self.command, env),
+            argv=shell.invocation(program, self.command, env, here=not row.node),
             env=env,
             cwd=row.cwd,
             umask=self.place.umask,

@@ -14,6 +14,10 @@ class Gone(BideError):
     """The holder finished or died before it answered."""
 
 
+class Unanswered(Gone):
+    """A node was asked and then fell silent, so it may have done what it was asked."""
+
+
 class Link(asyncio.Protocol):
     def __init__(self) -> None:
         self.open = True
@@ -57,22 +61,29 @@ class Link(asyncio.Protocol):
         *lines, self._partial = (self._partial + data).split(b"\n")
         for line in lines:
             message = json.loads(line)
-            answer = self._answers.pop(message.get("id"), None)
-            if answer and not answer.done():
-                if "error" in message:
-                    answer.set_exception(Refusal(message["error"]))
-                else:
-                    answer.set_result(None)
-            if done := bool(message.get("done")):
-                self._abandon_answers()
-            if self.on_state:
-                self.on_state(message["state"], done)
+            self._answered(message)
+            self._heard(message["state"], bool(message.get("done")))
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.open = False
         self._abandon_answers()
         if self.on_lost:
             self.on_lost()
+
+    def _answered(self, message: dict[str, Any]) -> None:
+        answer = self._answers.pop(message.get("id", 0), None)
+        if not answer or answer.done():
+            return
+        if "error" in message or "gone" in message:
+            answer.set_exception(Refusal(message["error"]) if "error" in message else Gone("it has ended"))
+        else:
+            answer.set_result(None)
+
+    def _heard(self, state: Record, done: bool) -> None:
+        if done:
+            self._abandon_answers()
+        if self.on_state:
+            self.on_state(state, done)
 
     def _abandon_answers(self) -> None:
         for answer in self._answers.values():

@@ -15,16 +15,18 @@ from bide.core.masking import Masker
 from bide.core.paths import Paths
 from bide.core.tasks import Tasks, Topics
 from bide.holder import record as records
+from bide.holder.log import last_word
 from bide.holder.record import Record
 from bide.holder.spawn import Spec
+from bide.holder.strays import kill_strays
 from bide.policy.sealing import Sealer
-from bide.sessions import holders, labels, report, secrets
+from bide.sessions import holders, labels, remote, report, secrets
 from bide.sessions.launch import Launch
 from bide.sessions.link import Gone, Link
 from bide.sessions.mirror import Mirror
+from bide.sessions.nodes import Nodes
 from bide.sessions.rawlog import TRIMMED_BYTES
 from bide.sessions.session import Session, ending_of
-from bide.sessions.strays import kill_strays
 from bide.store.database import StoreError
 from bide.store.store import Store
 from bide.wakes import desktop
@@ -52,6 +54,7 @@ class Sessions:
         self.active: dict[str, Session] = {}  # held, or in the foreground, or not yet saved
         self.unsaved: set[Session] = set()
         self.tasks = Tasks()
+        self.nodes = Nodes(paths, self.tasks, lambda name: [s.id for s in self.active.values() if s.row.node == name])
         self.on_exit: Callable[[Session], None] = lambda _: None
 
     # Finding
@@ -111,14 +114,14 @@ class Sessions:
             if live >= limits.LIVE_SESSIONS:
                 raise Refusal(f"{limits.LIVE_SESSIONS:,} sessions are live, which is the limit. Kill some first.")
         row = launch.row(self._clock.now())
-        spec = launch.spec(row, self.paths)
+        spec = None if row.node else launch.spec(row, self.paths)
         secrets.keep(row, Masker.of(launch.place.env, launch.env, command=launch.command), self._sealer)
         self._store.sessions.put(row)
-        session = Session(row, spec["folder"], records.blank(row.started_at), self._sealer)
+        session = Session(row, self.paths.session(row.id), records.blank(row.started_at), self._sealer)
 
         def hand_over() -> None:
             self._known[row.id] = self.active[row.id] = session
-            self.tasks.spawn(self._hand_over(session, spec))
+            self.tasks.spawn(self._hand_over(session, spec) if spec else self._send_to_node(session, launch))
 
         self._store.after_commit(hand_over)
         return session
@@ -147,6 +150,16 @@ class Sessions:
         if not link.open:
             lost()
 
+    async def _send_to_node(self, session: Session, launch: Launch) -> None:
+        crash_point("before-spawn")
+        try:
+            await remote.start(self.nodes, session, launch, self._follow)
+        except (Refusal, OSError) as error:
+            self._not_started(session, str(error).rstrip("."))
+            return
+        self.save(session)
+        crash_point("after-spawn")
+
     def _not_started(self, session: Session, reason: str) -> None:
         exit_ = records.Exit(cause="spawn", at=self._clock.now(), code=None, signal=None, error=reason)
         self._heard(session, {**session.record, "exit": exit_}, done=True)
@@ -165,10 +178,16 @@ class Sessions:
     async def find_holder(self, session: Session) -> None:
         """Reconnect to a session's holder, or learn from its folder how it ended."""
         session.link = None
+        if session.row.node:
+            try:
+                await remote.find(self.nodes, session, self._follow)
+            except Refusal as error:
+                self._heard(session, session.record, done=True, lost=f"It may still be running, but {error}")
+            return
         pause = 0.01
         while session.row.held:
             with suppress(OSError):
-                if record := holders.last_word(session.folder):
+                if record := last_word(session.folder):
                     self._heard(session, record, done=True)
                     return
             if (link := await holders.connect(session.folder)) and link.open:
@@ -177,7 +196,7 @@ class Sessions:
                 return
             await asyncio.sleep(pause := min(pause * 2, 2.0))
 
-    def _follow(self, session: Session, link: Link, *, reusable: bool) -> None:
+    def _follow(self, session: Session, link: Link, *, reusable: bool = False) -> None:
         def heard(record: Record, done: bool) -> None:
             if done and reusable and record["size"] < _REUSE_BELOW:
                 self._pool.give_back(link)
@@ -194,16 +213,16 @@ class Sessions:
             mirror = self._mirrors[session.id] = Mirror(session)
             self.tasks.spawn(mirror.follow())
 
-    def _heard(self, session: Session, record: Record, *, done: bool) -> None:
+    def _heard(self, session: Session, record: Record, *, done: bool, lost: str = "") -> None:
         row, now = session.row, self._clock.now()
         session.record = record
         ended = not row.ending and bool(record["exit"] or done)
         if ended:
             crash_point("exit")
-            row.ending, row.ending_size = ending_of(record, now), record["size"]
+            row.ending, row.ending_size = ending_of(record, now, lost), record["size"]
             row.expires_at = 0 if row.removed else now + limits.KEEP_UNREAD_SECONDS
         if done:
-            row.held, session.link = False, None
+            row.held, session.link, session.unreachable = False, None, ""
             self._mirrors.pop(row.id, None)
             kept = min(record["size"], row.cap)
             row.log_bytes = kept if kept > 2 * TRIMMED_BYTES else 0
@@ -235,6 +254,8 @@ class Sessions:
             self.unsaved.add(session)
             return
         self.unsaved.discard(session)
+        if not row.held and row.node:
+            remote.release(self.nodes, session)
         if not row.held and row.role != "foreground":
             self.active.pop(row.id, None)
 
@@ -296,11 +317,13 @@ class Sessions:
 
     async def kill(self, session: Session, number: int = signal.SIGTERM) -> int:
         """Return once the tree is gone, or has resisted even SIGKILL. Counts what a lost holder had left."""
+        if session.status == "lost" and session.row.node:
+            return await remote.kill_strays(self.nodes, session)
         if session.status == "lost":
             return await asyncio.to_thread(kill_strays, session.record)
         with suppress(Gone):
             await session.ask("kill", signal=number)
-        await session.until(lambda: not session.row.held, _KILL_PATIENCE)
+        await session.until(lambda: not session.row.held or session.unreachable, _KILL_PATIENCE)
         return 0
 
     def discard(self, session: Session, *, keep_wake: bool = False) -> None:
@@ -330,6 +353,9 @@ class Sessions:
 
     async def _discard_when_dead(self, session: Session) -> None:
         await self.kill(session)
+        while session.row.node and session.row.held:
+            await session.until_reachable(None)
+            await self.kill(session)
         if not session.row.held:
             self.discard(session)
 
@@ -340,8 +366,12 @@ class Sessions:
             self.tasks.spawn(asyncio.to_thread(shutil.rmtree, session.folder, ignore_errors=True))
 
     async def close(self) -> None:
+        for session in self.active.values():
+            if session.link and session.row.node:
+                session.link.close()  # first, or the end of its connection would set off a search for it
         await self.tasks.stop()
         for session in self.active.values():
             if session.link:
                 session.link.close()
+        self.nodes.close()
         self._pool.close()

@@ -13,6 +13,8 @@ TAIL_LINES, TAIL_CHARS = 20, 2000
 def verdict(session: Session) -> str:
     """What became of it, to follow its name: "exited with code 1"."""
     ending = session.row.ending
+    if not ending and session.unreachable:
+        return f"was running on node {session.row.node}, which is unreachable ({session.unreachable})"
     if not ending:
         return "is still running"
     if ending.status == "lost":
@@ -41,8 +43,9 @@ def runtime(session: Session, now: float) -> float:
 def running_fields(session: Session) -> dict[str, Any]:
     row = session.row
     fields = {"status": "running", "pid": session.record["pid"], "cwd": row.cwd, "startedAt": rfc3339(row.started_at)}
-    host, _, node = row.host.partition(":")
-    return fields | {"host": host} | ({"node": node} if node else {})
+    if not row.node:
+        return fields | {"host": row.host}
+    return fields | {"host": "node", "node": row.node} | ({"unreachable": True} if session.unreachable else {})
 
 
 def status_fields(session: Session, now: float) -> dict[str, Any]:
@@ -73,6 +76,10 @@ def input_advice(session: Session) -> str:
         return f"It is asking for a secret. Have the user type it, with `bide attach {session.id}`."
     how = "write, send-keys or submit" if session.row.cols else "write"
     return f"It is waiting for input: answer with process {how}, or kill it."
+
+
+def away_advice(session: Session) -> str:
+    return "bide keeps reconnecting, and will then catch up on its output and exit." if session.unreachable else ""
 
 
 def leftover_advice(session: Session) -> str:
@@ -106,7 +113,8 @@ def input_wake(session: Session, now: float) -> Wake:
 
 
 def _subject(session: Session) -> str:
-    return f"Session {session.id} ({shown(session.row.title or session.row.command, 120)})"
+    where = f" on node {session.row.node}" if session.row.node else ""
+    return f"Session {session.id} ({shown(session.row.title or session.row.command, 120)}){where}"
 
 
 def _wake(session: Session, cause: str, outcome: str, text: str, now: float) -> Wake:

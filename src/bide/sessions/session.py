@@ -16,7 +16,7 @@ from bide.core.tasks import Topics
 from bide.holder.record import Record
 from bide.policy.sealing import Sealer
 from bide.sessions import secrets
-from bide.sessions.link import Gone, Link
+from bide.sessions.link import Gone, Link, Unanswered
 from bide.sessions.output import Output
 from bide.sessions.rawlog import LineIndex, RawLog
 from bide.wakes.inbox import Reader
@@ -34,6 +34,8 @@ class Session:
         self.folder = folder
         self.record = record
         self.link: Link | None = None
+        self.unreachable = ""  # why its node is away, while it is
+        self.draining = False  # it has ended on its node, and the last of its output is on the way
         self.waiters = 0
         self.labelled = False
         self.attendant: Reader | None = None  # the connection of a foreground session's caller
@@ -53,13 +55,14 @@ class Session:
 
     @property
     def stdin_writable(self) -> bool:
-        return not self.row.ending and self.record["stdin"]
+        return not self.row.ending and not self.unreachable and self.record["stdin"]
 
     @property
     def blocked(self) -> bool:
         """Whether it is known to be waiting for input."""
         reading = self.record["reading"]
-        return self.stdin_writable and (reading == "blocked" or (reading == "unknown" and self.record["secret"]))
+        asking = reading == "blocked" or (reading == "unknown" and self.record["secret"])
+        return self.stdin_writable and asking
 
     @property
     def newly_blocked(self) -> bool:
@@ -114,7 +117,10 @@ class Session:
         self._watching = None
 
     async def ask(self, op: str, **fields: Any) -> None:
-        await self.until(lambda: self.link or not self.row.held, _HOLDER_PATIENCE)
+        await self.until(lambda: self.link or self.unreachable or not self.row.held, _HOLDER_PATIENCE)
+        if self.row.node and self.row.held and (self.unreachable or not self.link):
+            self.unreachable = self.unreachable or "ssh is still connecting"
+            raise Gone(f"node {self.row.node} is unreachable ({self.unreachable})")
         if not self.link:
             raise Gone("it has ended" if self.row.ending else "its holder does not answer")
         try:
@@ -122,7 +128,19 @@ class Session:
             async with asyncio.timeout(_HOLDER_PATIENCE):
                 await self.link.ask(op, **fields)
         except TimeoutError:
-            raise Gone("its holder does not answer; has it been stopped?") from None
+            if not self.row.node:
+                raise Gone("its holder does not answer; has it been stopped?") from None
+            self.unreachable = "it does not answer"  # until the late answer comes
+            self.changed()
+        except Gone:
+            if not self.unreachable:
+                raise
+        else:
+            return
+        raise Unanswered(f"node {self.row.node} is unreachable ({self.unreachable})")
+
+    async def until_reachable(self, seconds: float | None) -> bool:
+        return await self.until(lambda: not self.row.held or (self.link and not self.unreachable), seconds)
 
     async def refresh(self) -> None:
         if self.row.held:
@@ -130,11 +148,22 @@ class Session:
                 await self.ask("status")
 
     async def write(self, data: bytes, key: str, *, eof: bool = False, person: bool = False) -> None:
+        def arrived() -> bool:
+            """The input may be what ended the command, and the call a repeat whose first answer was lost."""
+            return self.record.get("inputKey") == key[-64:]
+
+        if arrived():
+            return
         if self.row.ending:
             raise Refusal(f"session {self.id} has ended ({self.status}), so it takes no input.")
         try:
             await self.ask("write", data=base64.b64encode(data).decode(), eof=eof, key=key, person=person)
+        except Unanswered as error:
+            advice = "Look at its output once the node is back, before you send it again."
+            raise Refusal(f"session {self.id} may or may not have had the input: {error}. {advice}") from None
         except (Gone, Refusal) as error:
+            if arrived():
+                return
             closed = "input is closed" in str(error) and not self.record["inputs"]
             fix = " To give a command input, start it with stdin: true." if closed else ""
             raise Refusal(f"nothing was sent to session {self.id}: {error}.{fix}") from None
@@ -163,13 +192,13 @@ class Session:
         return result
 
 
-def ending_of(record: Record, now: float) -> Ending:
+def ending_of(record: Record, now: float, lost: str = "") -> Ending:
     """How a command ended, by its holder's record."""
     exit_ = record["exit"]
     if not exit_:
         started = "Its holder died or the machine restarted, so its exit status is unknown."
         unsure = "bide was interrupted while starting it. It may not have run, and it will not be run again."
-        return Ending("lost", now, detail=started if record["pid"] else unsure)
+        return Ending("lost", now, detail=lost or (started if record["pid"] else unsure))
     at, code, number, detail = exit_["at"], exit_["code"], exit_["signal"] or exit_.get("sent"), exit_.get("error", "")
     name = signal_name(number) if number else None
     match exit_["cause"]:

@@ -22,6 +22,12 @@ _BUILT_IN = re.compile(
     r"[.]|alias|bg|cd|command|echo|false|fc|fg|getopts|hash|jobs|kill|printf|pwd|read|test|time|true|type|"
     r"ulimit|umask|unalias|wait"
 )
+# A node's PATH cannot be searched from here, so there every other word is taken for a program.
+_SHELLS_OWN = re.compile(
+    r"bind|break|builtin|caller|case|chdir|compgen|complete|compopt|continue|coproc|declare|dirs|disown|do|done|elif|"
+    r"else|enable|esac|eval|exec|exit|export|fi|for|function|help|history|if|in|let|local|logout|mapfile|popd|pushd|"
+    r"readarray|readonly|return|select|set|shift|shopt|source|suspend|then|times|trap|typeset|unset|until|while"
+)
 
 _PAGERS = {"PAGER": "cat", "GIT_PAGER": "cat", "GH_PAGER": "cat", "MANPAGER": "cat", "SYSTEMD_PAGER": "cat"}
 _NO_EDITOR = (
@@ -52,9 +58,9 @@ def _search(name: str, path: str) -> str | None:
     return shutil.which(name, path=":".join([*folders, "/usr/bin", "/bin"]))
 
 
-def invocation(shell: str, command: str, env: dict[str, str]) -> list[str]:
+def invocation(shell: str, command: str, env: dict[str, str], *, here: bool = True) -> list[str]:
     """Returns the argv, and puts the command in `env`: in argv, `ps` would show it and `pgrep -f` match it."""
-    command = _exec_last(command, env)
+    command = _exec_last(command, env, here)
     names: list[str] = []
     for start in range(0, len(command), _PIECE):
         names.append(f"_BIDE_{len(names)}")
@@ -63,7 +69,7 @@ def invocation(shell: str, command: str, env: dict[str, str]) -> list[str]:
     return [shell, "-c", f'_bide="{joined}"; unset {" ".join(names)}; eval "$_bide"', os.path.basename(shell)]
 
 
-def _exec_last(command: str, env: Mapping[str, str]) -> str:
+def _exec_last(command: str, env: Mapping[str, str], here: bool) -> str:
     """Have the shell become a lone program, as `sh -c` does and `eval` does not.
 
     Otherwise a crash would reach the holder as the shell's exit code 139, and not as SIGSEGV.
@@ -74,7 +80,8 @@ def _exec_last(command: str, env: Mapping[str, str]) -> str:
     before, program = found["before"], found["program"]
     if "/" not in program:
         shadowed = _BUILT_IN.fullmatch(program) or f"BASH_FUNC_{program}%%" in env or "BASH_ENV" in env
-        if shadowed or "PATH=" in before or not shutil.which(program, path=env.get("PATH", "")):
+        known = shutil.which(program, path=env.get("PATH", "")) if here else not _SHELLS_OWN.fullmatch(program)
+        if shadowed or "PATH=" in before or not known:
             return command
     return f"{before}exec {command[len(before) :]}"
 

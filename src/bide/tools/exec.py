@@ -88,7 +88,7 @@ async def start(call: ToolCall, args: ExecArgs) -> Session:
         with call.services.store.transaction(durable=call.caller.actor == "agent"):
             session = sessions.start(launch)
     session.attendant = call.connection
-    await session.until(lambda: session.record["pid"] or session.row.ending, _START_PATIENCE)
+    await session.until(lambda: session.record["pid"] or session.row.ending or session.unreachable, _START_PATIENCE)
     return session
 
 
@@ -102,6 +102,7 @@ async def _launch(call: ToolCall, args: ExecArgs) -> Launch:
     site = sites.choose(call, args.host, args.node, args.workdir, elevated=args.elevated)
     subject = site.subject(args.command, args.env)
     await call.services.gate.clear([subject], "run", call.caller, call.settings, call.key, args.ask)
+    await sites.check_node(call, site)
     implied = args.background or args.yield_ms is not None or args.pty
     return Launch(
         key=call.key,
@@ -185,9 +186,13 @@ def _backgrounded(call: ToolCall, session: Session) -> Result:
 
 
 def _running(session: Session) -> str:
+    if session.unreachable:
+        what = report.verdict(session) if session.record["pid"] else "may have started, but its node is unreachable"
+        return f"Session {session.id} {what}. {report.away_advice(session)} Do not run it again."
     limit = f", killed after {span(session.row.timeout)}" if session.row.timeout else ""
+    where = f" on node {session.row.node}" if session.row.node else ""
     advice = f'To wait for it, park with mode "for_process" and sessionId "{session.id}". Do not poll in a loop.'
     return paragraphs(
-        f"Running in the background as session {session.id} (pid {session.record['pid']}{limit}).",
+        f"Running in the background as session {session.id} (pid {session.record['pid']}{where}{limit}).",
         report.input_advice(session) if session.blocked else advice,
     )

@@ -3,6 +3,7 @@
 import asyncio
 import signal
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 from bide.core.cleaning import visible
@@ -12,6 +13,7 @@ from bide.sessions import report
 from bide.sessions.names import derive_name
 from bide.sessions.output import GREP_COUNT, Output, Page
 from bide.sessions.session import Session
+from bide.store.database import StoreError
 from bide.tools import process_input
 from bide.tools.arguments import parse
 from bide.tools.call import Result, ToolCall, paragraphs
@@ -23,6 +25,7 @@ write, send-keys, submit, paste: give input; add timeout to get the reply. scree
 kill ends the whole process tree. To wait for an exit, use park, not repeated polls."""
 
 _DEFAULT_LINES = 200
+_NODE_WAIT = 3.0
 _LISTED_COMMAND_CHARS = 2000
 
 
@@ -33,13 +36,33 @@ async def run(call: ToolCall, raw: dict[str, Any]) -> Result:
     if not args.session_id:
         raise Refusal(f"sessionId is required for {args.action}. process list shows the sessions.")
     sessions = call.services.sessions
+    earlier = args.action in ("clear", "remove") and call.services.store.answers.get(call.key)
+    if earlier and (not (left := sessions.get(earlier["sessionId"])) or left.row.removed):
+        return Result(f"Session {earlier['sessionId']} is removed.", earlier)  # by this call, whose answer was lost
     session = sessions.find(args.session_id, call.caller.scope)
     with session.awaited():
+        if session.unreachable:
+            await _await_node(call, args, session)
         return await _ACTIONS[args.action](call, args, session)
+
+
+async def _await_node(call: ToolCall, args: ProcessArgs, session: Session) -> None:
+    """Reading goes on from the copy that is here. Whatever needs the node is refused unless it comes back."""
+    call.services.sessions.nodes.hurry(session.row.node, call.caller.place.env)
+    needed = args.action not in ("poll", "log", "screen", "clear", "remove")
+    if needed and not await session.until_reachable(_NODE_WAIT):
+        raise Refusal(f"nothing was sent. {_away(session)}")
+
+
+def _away(session: Session) -> str:
+    advice = "Try again later, or use remove, which kills it once the node is back."
+    return f"Session {session.id} {report.verdict(session)}. {advice}"
 
 
 async def _list(call: ToolCall) -> Result:
     sessions = await call.services.sessions.visible(call.caller.scope)
+    for node in {session.row.node for session in sessions if session.unreachable}:
+        call.services.sessions.nodes.hurry(node, call.caller.place.env)
     await asyncio.gather(*(session.refresh() for session in sessions if not session.row.ending))
     rows, lines = [], []
     for session in sessions:
@@ -138,7 +161,11 @@ async def _kill(call: ToolCall, args: ProcessArgs, session: Session) -> Result:
     number, leftovers, ended = signal_number(args.signal or "TERM"), session.leftovers, bool(session.row.ending)
     strays = await call.services.sessions.kill(session, number)
     text = f"Session {session.id} {'had ended already: it ' * ended}{report.verdict(session)}."
-    if session.row.held:
+    if session.unreachable:
+        raise Refusal(f"the signal may not have arrived. {_away(session)}")
+    if session.draining:
+        text = f"Session {session.id} has ended on its node. The last of its output is still on the way."
+    elif session.row.held:
         text += " Some of its processes resist even SIGKILL: they belong to another user, or are stuck in the kernel."
     elif leftovers or strays:
         text += f" Ended what it had left running ({leftovers or strays})."
@@ -156,9 +183,13 @@ async def _remove(call: ToolCall, args: ProcessArgs, session: Session) -> Result
     sessions = call.services.sessions
     if session.status == "lost":
         await sessions.kill(session)
+    status = "killed" if session.status == "running" else session.status
+    with suppress(StoreError):  # removing must work on a full disk
+        call.services.store.answers.put(call.key, {"status": status, "sessionId": session.id, "removed": True})
     sessions.discard(session)
     await session.until(lambda: not session.row.held, 1.0)
-    text = f"Session {session.id} is removed." + " It is being killed." * session.row.held
+    killing = " It will be killed once its node is back." if session.unreachable else " It is being killed."
+    text = f"Session {session.id} is removed." + killing * session.row.held
     status = "killed" if session.status == "running" else session.status
     return Result(text, {"status": status, "sessionId": session.id, "removed": True})
 

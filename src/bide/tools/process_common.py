@@ -49,7 +49,7 @@ def state_fields(call: ToolCall, session: Session) -> dict[str, Any]:
 
 def state_line(call: ToolCall, session: Session) -> str:
     waiting = session.waiting_for_input(call.now(), call.settings.tools.exec.input_wait_idle_ms)
-    advice = report.input_advice(session) if waiting else report.leftover_advice(session)
+    advice = report.input_advice(session) if waiting else report.away_advice(session) or report.leftover_advice(session)
     return f"Session {session.id} {report.verdict(session)}. {advice}".strip()
 
 

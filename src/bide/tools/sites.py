@@ -1,5 +1,6 @@
 """Decides where a call's command runs: on this machine, in the sandbox or on a node."""
 
+import posixpath
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -7,6 +8,8 @@ from bide.core.approvals import Subject
 from bide.core.errors import Refusal, shown
 from bide.core.sandbox import View, within
 from bide.sessions import sandbox
+from bide.sessions.ssh import Node, Unreachable
+from bide.tools.arguments import check_text
 from bide.tools.call import ToolCall
 
 
@@ -46,13 +49,48 @@ def choose(call: ToolCall, host: str | None, node: str | None, workdir: str | No
     if wanted == "sandbox":
         return _in_sandbox(call, call.directory(workdir))
     if wanted == "node":
-        raise Refusal('host "node" is not available in this version.')
+        found = _node(call, node or tools.exec.node)
+        return Site(f"node:{found.name}", node_directory(found.workdir, workdir or "."), elevated=tools.sandboxed)
     return Site("gateway", call.directory(workdir), elevated=tools.sandboxed)
 
 
 def local(call: ToolCall) -> Site:
     """For the commands that cannot name a host."""
     return choose(call, call.settings.tools.local_host, None, None)
+
+
+def node_directory(base: str, workdir: str) -> str:
+    """A path on a node: absolute, or from ~, which only the node can expand."""
+    check_text(workdir, "workdir")
+    path = workdir if within(workdir, "~") else posixpath.join(base, workdir)
+    if path.startswith("/"):
+        return posixpath.normpath(path)
+    return f"~/{posixpath.normpath(path[1:].lstrip('/'))}".removesuffix("/.")
+
+
+async def check_node(call: ToolCall, site: Site) -> None:
+    """A round trip before the start, so that a connection which has died does not leave the start in doubt."""
+    if not (name := site.host.partition(":")[2]):
+        return
+    nodes = call.services.sessions.nodes
+    for last_try in (not nodes.line(name).live, True):
+        try:
+            connection = await nodes.reach(name, call.caller.place.env)
+            if await connection.ask("isdir", path=(path := connection.hello.path(site.cwd))):
+                return
+            raise Refusal(f"workdir {shown(path, 500)} is not a directory on node {name}. Create it, or give another.")
+        except Unreachable as error:
+            if last_try:
+                raise Refusal(f"{error}, so nothing was started. `bide node list --check` tries it again.") from None
+
+
+def _node(call: ToolCall, name: str | None) -> Node:
+    nodes = call.services.sessions.nodes
+    known = list(nodes.known())
+    if not name and len(known) != 1:
+        fix = f"Give one of {', '.join(known)}." if known else "The user adds one with `bide node add`."
+        raise Refusal(f'host "node" needs node, the name of one. {fix}')
+    return nodes.get(name or known[0])
 
 
 def _in_sandbox(call: ToolCall, cwd: str) -> Site:

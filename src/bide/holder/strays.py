@@ -5,15 +5,16 @@ import signal
 import sys
 from contextlib import suppress
 
-from bide.holder.record import Record
+from .record import Record
+
+if sys.platform == "linux":
+    from .tree_linux import birth, stat
 
 
 def kill_strays(record: Record) -> int:
     """Returns how many were killed. Nothing is, unless the pid is provably still the command's."""
     if sys.platform != "linux" or not record["birth"]:
         return 0
-    from bide.holder.tree_linux import birth, stat
-
     leader = record["pid"]
     if birth(leader) != record["birth"]:
         return 0
