@@ -14,6 +14,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TypedDict
 
+from . import program
+
 _START_SECONDS = 30.0
 _BOOT = "import marshal; order = marshal.load(open(0, 'rb', closefd=False)); exec(order['init']); main(order)"
 _CREDENTIALS = struct.Struct("iII")
@@ -93,9 +95,7 @@ def _start(sandbox: Sandbox, spec: Mapping[str, object], streams: Sequence[int],
             order.seek(0)
             # bubblewrap gives a terminal on its standard output a name in the sandbox's /dev.
             moves = [(max(terminal, 0), 1), (order.fileno(), 0), (reports, 2)]
-            argv = [*sandbox["argv"], "-I", "-S", "-X", "utf8", "-c", _BOOT]
-            actions = [(os.POSIX_SPAWN_DUP2, source, target) for source, target in moves]
-            return os.posix_spawn(argv[0], argv, {}, file_actions=actions, setsid=True)
+            return program.run([*sandbox["argv"], "-I", "-S", "-X", "utf8", "-c", _BOOT], {}, moves)
     finally:
         for fd in passed:
             os.close(fd)

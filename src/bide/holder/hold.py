@@ -12,8 +12,8 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
+from . import program, spawn, tree_posix
 from . import record as records
-from . import spawn, tree_posix
 from .enclosure import Enclosure
 from .feeder import Feeder, Unsendable
 from .log import LogWriter
@@ -338,8 +338,7 @@ class Hold:
                 self._reap()
             elif op == "launch":
                 with self._tree.letting_go():
-                    argv = request["argv"]
-                    os.waitpid(os.posix_spawn(argv[0], argv, request["env"], setsid=True), 0)
+                    os.waitpid(program.run(request["argv"], request["env"]), 0)
             else:
                 reply["error"] = f"its holder is from an older bide, which has no {op}"
         except (Unsendable, OSError) as error:

@@ -7,11 +7,10 @@ import struct
 import termios
 from typing import NamedTuple, NotRequired, TypedDict
 
+from . import program
 from .enclosure import Enclosure, Sandbox
 
 _SIGNALS = [int(s) for s in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}]
-# The only signals that a holder ignores or handles, once `reset_signals` has run.
-_CHANGED = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGCHLD, signal.SIGTERM)
 
 
 class Spec(TypedDict):
@@ -70,14 +69,12 @@ def _on_pipes(spec: Spec) -> Child:
     output, stdout = os.pipe()
     errors, stderr = os.pipe() if spec.get("splitStderr") else (-1, stdout)
     stdin, input_ = os.pipe() if spec["stdin"] else (0, -1)  # the holder's own input is the null device
-    actions = [(os.POSIX_SPAWN_DUP2, fd, n) for n, fd in enumerate((stdin, stdout, stderr)) if fd]
+    moves = [(fd, n) for n, fd in enumerate((stdin, stdout, stderr)) if fd]
     try:
         if "sandbox" in spec:
             enclosure = Enclosure(spec["sandbox"], spec, (stdin, stdout, stderr), -1)
             return Child(enclosure.pid, output, errors, input_, -1, enclosure)
-        pid = os.posix_spawn(
-            spec["argv"][0], spec["argv"], spec["env"], file_actions=actions, setsid=True, setsigdef=_CHANGED
-        )
+        pid = program.run(spec["argv"], spec["env"], moves)
     except (OSError, ValueError):
         for fd in {output, errors, input_} - {-1}:
             os.close(fd)
@@ -108,10 +105,7 @@ def _in_terminal(spec: Spec) -> Child:
     pid = os.fork()
     if not pid:
         try:
-            signal.set_wakeup_fd(-1)
-            for number in _CHANGED:
-                signal.signal(number, signal.SIG_DFL)
-            os.setsid()
+            program.detach()
             fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)  # os.login_tty is too new for some nodes
             for fd in range(3):
                 os.dup2(terminal, fd)
