@@ -143,7 +143,6 @@ def test_a_session_survives_a_cut_in_mid_output_and_a_dead_daemon_and_wakes_once
     wake = home.wake()
     assert (wake["sessionId"], "on node far exited with code 7" in wake["text"]) == (session, True)
     assert wake["text"].endswith("200000")
-    home.client.ack(wake["id"])
     until(lambda: not far.folders(), "the node to be cleaned")
     home.kill_daemon()
     assert home.process("log", session, offset=0, limit=1)["output"] == "1\n"
@@ -201,10 +200,9 @@ def test_parks_follow_a_node_through_a_cut_and_keep_their_deadlines(home, far):
     far.cut()
     wake = home.wake()
     assert (wake["outcome"], "hung" in wake["text"], "unreachable" in wake["text"]) == ("timeout", True, True)
-    home.client.ack(wake["id"])
     (far.home / "go").write_text("there\n")
     far.mend()
-    wakes = until(lambda: len(found := home.client.inbox(1)) == 2 and found, "both wakes")
+    wakes = until(lambda: len(found := home.client.inbox(1, peek=True)) == 2 and found, "both wakes")
     assert [wake["outcome"] for wake in wakes] == ["matched", "matched"]
     gone(hung)
 
@@ -245,7 +243,6 @@ def test_a_session_is_lost_when_its_holder_dies_or_its_node_is_given_up(home, fa
     processes.kill(processes.parent(pid))
     wake = home.wake()
     assert (wake["outcome"], "so far" in wake["text"]) == ("lost", True)
-    home.client.ack(wake["id"])
     home.process("kill", session)
     gone(pid)
 
