@@ -132,6 +132,11 @@ def test_bides_own_files_are_hidden_inside_the_working_directory_too(home):
     assert "outside the sandbox" in called_from(home, inner / "state", "true", home=inner)["error"]
 
 
+def test_bides_own_code_cannot_be_changed_from_a_project_that_holds_it(boxed):
+    command = f"for folder in . {installation()}/bide; do test -w $folder && echo $folder; done"
+    assert called_from(boxed, Path(installation()).parent, command)["aggregated"] == ".\n"
+
+
 def test_a_sandboxed_command_cannot_approve(boxed):
     source = installation()
     boxed.configure(ENABLED + f"[tools.sandbox]\nreadable = ['{sys.prefix}', '{source}', '{boxed.root}']\n")

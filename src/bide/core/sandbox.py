@@ -11,6 +11,7 @@ from typing import Literal
 from bide.core.errors import Refusal, shown
 from bide.core.paths import Paths
 from bide.core.settings import Settings
+from bide.core.version import installation
 
 # Scratch is an empty folder that goes with the command. Hidden is empty too, and cannot be written.
 Access = Literal["read", "write", "scratch", "hidden"]
@@ -56,6 +57,10 @@ class View:
                 self._share(path, "read")
         if project and _may_be_project(os.path.realpath(project)):
             self._share(project, "write")
+        # bide itself runs outside, so a project that holds its installation must not be able to change it.
+        for path in (installation(), sysconfig.get_path("purelib"), sysconfig.get_path("scripts")):
+            if self.writes(path):
+                self._share(path, "read")
         for home in homes:
             if os.path.isdir(real := os.path.realpath(home)) or not self.reads(real):
                 self._share(home, "scratch")

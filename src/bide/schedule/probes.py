@@ -147,8 +147,9 @@ class Prober:
         secrets = self._secrets(job)
         env, settings = secrets.requests[index].env, self._settings.last_good(secrets.place.env)
         host = condition.host or settings.tools.local_host
-        subject = Subject(kind="command", text=condition.command, cwd=condition.cwd, env=env, host=host, repeats=True)
-        await refuse_if_denied(subject, settings)
+        command = secrets.requests[index].command or condition.command
+        subject = Subject(kind="command", text=command, cwd=condition.cwd, env=env, host=host, repeats=True)
+        await refuse_if_denied(subject, settings, secrets.place.env)
         if settings.tools.sandboxed and host != "sandbox":
             raise Refusal(f"it runs on {host}, outside the sandbox, which has since been enabled")
         if node := host.partition(":")[2]:
@@ -166,7 +167,7 @@ class Prober:
                     key=_key(job, index),
                     owner=job.owner,
                     role="internal",
-                    command=condition.command,
+                    command=command,
                     place=replace(secrets.place, cwd=condition.cwd),
                     host=host,
                     project=condition.project or secrets.place.cwd or "/",
@@ -186,13 +187,14 @@ class Prober:
         if session.row.held:
             await self._sessions.kill(session)
         self._sessions.discard(session)
-        started, hidden = session.row.started_at, named_secrets(secrets.place.env | env)
+        started, hidden = session.row.started_at, session.masker.values
         if ending.failure == "spawn" and (host == "sandbox" or (node and "[Errno 2]" in ending.detail)):
             raise Refusal(ending.detail)  # no later probe would fare better
         if ending.code is None or ending.failure == "timeout" or ending.status == "killed":
             return Sighting(f"the command {report.verdict(session)}", started, hung=ending.failure == "timeout")
         line = f"exit {ending.code}" + (" (output cut at the first 1 MiB)" if cut else "")
-        errors = clean(ending.detail.encode()).strip()
+        errors = session.masker.text(clean(ending.detail.encode()).strip())
+        errors = session.masker.screen(errors)  # it is only the end, and may start inside a value
         observation = Observation(body, exit=ending.code)
         return Sighting(line, started, observation, remark=errors and f"stderr: {errors}", secrets=hidden)
 

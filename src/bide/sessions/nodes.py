@@ -117,13 +117,15 @@ class Nodes:
                 return await self.reach(name)
 
     def hurry(self, name: str, env: Mapping[str, str]) -> None:
-        """Somebody is asking after a node that is away, so it is worth another try soon."""
+        """Somebody is asking after a node, so if it is away it is worth another try soon, with their agent."""
         line = self.line(name)
         line.env, line.pause = env, min(line.pause, _LONGEST_PAUSE if line.pause > _LONGEST_PAUSE else _HURRIED_PAUSE)
         self._changes.notify(name)
 
     async def _connect(self, node: Node, line: Line) -> None:
         connection, env = Connection(node), {**node.env, **line.env}
+        if "SSH_AUTH_SOCK" in node.env and not os.path.exists(env["SSH_AUTH_SOCK"]):
+            env["SSH_AUTH_SOCK"] = node.env["SSH_AUTH_SOCK"]  # that caller's login has ended
         try:
             await connection.connect(env)
         except Unreachable as error:

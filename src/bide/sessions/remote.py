@@ -23,7 +23,7 @@ async def start(nodes: Nodes, session: Session, launch: Launch, follow: Follow) 
     """If this raises, the node has been told nothing. Once it has been told, it is only ever asked what happened."""
     row = session.row
     os.close(records.open_status(session.folder))
-    connection = await nodes.reach(row.node, launch.place.env)
+    connection = await nodes.reach(row.node)
     hello = connection.hello
     row.cwd = hello.path(row.cwd)
     session.masker |= Masker.of(hello.env)

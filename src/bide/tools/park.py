@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shlex
+from collections import deque
 from typing import Any
 
 from msgspec.structs import replace
@@ -29,7 +30,7 @@ Use it instead of sleep or polling. When you wait for a build or deploy to succe
 failure will leave you waiting until the deadline."""
 
 _LONG_SECONDS = 3600.0
-_LISTED = 100
+_LISTED, _DETAILED = 100, 1000
 
 
 async def run(call: ToolCall, raw: dict[str, Any], *, then: str | None = None, attended: bool = False) -> Result:
@@ -66,6 +67,8 @@ async def _arm(call: ToolCall, mode: str, fields: dict[str, Any], then: str | No
     for watch in planner.watches:
         if isinstance(watch.condition, Process):
             planner.bind(watch, services.sessions.find(watch.condition.session_id, caller.scope))
+        elif isinstance(watch.condition, Command) and (node := watch.condition.host.partition(":")[2]):
+            services.sessions.nodes.hurry(node, caller.place.env)
     if then is not None:
         check_command(then, "--then")
         planner.subjects.append(sites.local(call).subject(then, {}))
@@ -129,14 +132,22 @@ def reboot_advice(call: ToolCall) -> str:
 async def _manage(call: ToolCall, mode: str, args: modes.Manage) -> Result:
     scheduler, store = call.services.scheduler, call.services.store
     if mode == "list":
-        views = [job_view(job, store) async for job in scheduler.each(call.caller.scope) if job.is_park]
-        views.sort(key=lambda view: view["endedAt"] is not None)
+        waiting: list[Job] = []
+        over: deque[Job] = deque(maxlen=_DETAILED)
+        async for job in scheduler.each(call.caller.scope):
+            if job.is_park:
+                (waiting if job.pending else over).append(job)
+            if len(waiting) == _DETAILED:  # there may be a million
+                break
+        views = [job_view(job, store) for job in (*waiting, *over)]
+        cut = _DETAILED in (len(waiting), len(over))
         lines = [
             f"{v['token']} {v['outcome'] or v['status']}: {v['summary']}, until {v['resumeAt']}. {v['note']}".strip()
             for v in views[:_LISTED]
         ]
-        more = len(views) > _LISTED and f"[… {len(views) - _LISTED} more left out …]"
-        return Result(paragraphs(*lines, more) or "No parks.", {"status": "completed", "parks": views})
+        more = len(views) > _LISTED and f"[… {'at least ' * cut}{len(views) - _LISTED} more left out …]"
+        listing = {"status": "completed", "parks": views, "truncated": cut}
+        return Result(paragraphs(*lines, more) or "No parks.", listing)
     if not args.token:
         raise Refusal(f'token is required for {mode}. Mode "list" shows the parks.')
     job = scheduler.parks.find(args.token, call.caller.scope)

@@ -9,6 +9,7 @@ from bide.core import jobs, limits, matchers
 from bide.core.approvals import Subject
 from bide.core.errors import Refusal, shown
 from bide.core.jobs import Group, Request, Watch
+from bide.core.masking import Masker
 from bide.core.sandbox import View, require_network
 from bide.core.times import caller_zone, load_zone, local_text, parse_duration, parse_when, span
 from bide.schedule.http import check_url, network_env
@@ -42,6 +43,7 @@ class Planner:
         args = parse(fields, modes.CONDITIONS[mode])
         if len(args.note) > limits.NOTE_CHARS:
             raise Refusal(f"note is {len(args.note)} characters, over the limit of {limits.NOTE_CHARS}. Shorten it.")
+        args.note = Masker.of(self._call.caller.place.env).text(args.note)
         if args.note not in self.note:
             self.note = "; ".join(filter(None, [self.note, args.note]))
         args.tz = args.tz or (outer and outer.tz) or self.zone
@@ -183,11 +185,11 @@ class Planner:
                 check_command(args.command, "cmd")
                 check_env(args.env)
                 site = sites.choose(call, args.host, args.node, args.workdir)
-                self.requests[len(self.watches)] = Request(env=args.env)
+                self.requests[len(self.watches)] = Request(env=args.env, command=args.command)
                 self.subjects.append(site.subject(args.command, args.env, repeats=True))
                 host = "" if site.host == "gateway" else site.host
                 return jobs.Command(
-                    command=args.command,
+                    command=Masker.of(call.caller.place.env, args.env, command=args.command).text(args.command),
                     cwd=site.cwd,
                     host=host,
                     project=site.project,
@@ -227,8 +229,9 @@ class Planner:
             self.remarks.append(f"Warning: {found[0]} in url is sent as it stands. Only headers are filled in.")
         cwd, filled = self._call.caller.place.cwd, tuple(env[name] for name in variables)
         self.requests[len(self.watches)] = Request(url, headers, body, network_env(env, cwd), filled)
-        self.subjects.append(Subject(kind="url", text=url, cwd=cwd, method=method, variables=variables, body=body))
-        return jobs.Url(url=public_url(url), method=method, **pace, **self._matchers(args, "url"))
+        sent: dict[str, Any] = {"method": method, "variables": variables, "headers": args.headers, "body": body}
+        self.subjects.append(Subject(kind="url", text=url, cwd=cwd, repeats=True, **sent))
+        return jobs.Url(url=Masker.of(env).text(public_url(url)), method=method, **pace, **self._matchers(args, "url"))
 
     def _matchers(self, args: modes.Matched, subject: str) -> dict[str, Any]:
         found = {}
