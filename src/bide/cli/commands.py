@@ -16,6 +16,7 @@ COMMANDS = {
     "exec": ("exec", "Run a command."),
     "process": ("process", "List, read, type into and kill sessions."),
     "attach": ("attach", "Take over a session's terminal. Ctrl-] detaches."),
+    "node": ("nodes", "Add, list and remove the machines that commands can run on, over SSH."),
     "park": ("park", "Wait for a time or a condition, and perhaps run a command then."),
     "parked": ("parked", "List parks, or clear them away."),
     "resume": ("parked", "End a park now, and wake its owner."),

@@ -23,7 +23,7 @@ _STYLES: dict[str, Style] = {
     **dict.fromkeys(("completed", "matched", "elapsed", "manual"), "green"),
     **dict.fromkeys(("failed", "error", "timeout", "lost", "exit", "undeliverable"), "red"),
     **dict.fromkeys(("running", "waiting", "parked"), "cyan"),
-    **dict.fromkeys(("input", "password", "paused", "approval"), "yellow"),
+    **dict.fromkeys(("input", "password", "paused", "approval", "unreachable"), "yellow"),
 }
 
 
