@@ -108,13 +108,15 @@ def test_search_and_tree_leave_out_what_is_ignored_denied_or_binary_and_mask_sec
         "src/.gitignore": "!keep.log\n",
         "src/a.py": "x\nNeedle = 1\n",
         "src/drop.log": "needle",
+        "vendor/.bide.toml": '[policy.paths]\ndeny = ["private"]\n',
+        "vendor/private": "needle",
         "src/keep.log": "needle",
     }
     for name, text in files.items():
         (home.work / name).parent.mkdir(exist_ok=True)
         (home.work / name).write_text(text)
     found = agent.call("search", pattern="need.e", ignoreCase="true")
-    assert found == "src/a.py:2: Needle = 1\nsrc/keep.log:1: needle\n[Left out by policy: 1.]"
+    assert found == "src/a.py:2: Needle = 1\nsrc/keep.log:1: needle\n[Left out by policy: 2.]"
     assert agent.call("search", pattern="^[xn]", path="src", glob="*.log") == "src/keep.log:1: needle"
     assert agent.call("search", term="needle", path="build") == "build/out:1: needle"
     assert agent.call("search", term="token", path="settings") == "settings:1: token: ***"
@@ -148,8 +150,8 @@ def test_with_the_sandbox_enabled_they_reach_no_further_than_it(agent, home):
     assert agent.call("write", path="mine", content="x") == "Created mine."
     assert agent.call("read", path="../shared/f") == "1\ttext"
     assert "read-only in the sandbox" in agent.call("write", path="../shared/f", content="x")
-    for made in ({"old": "text"}, {"old": "other"}):
-        assert "outside the sandbox" in agent.call("patch", path="door/f", new="x", **made)
+    (refusal,) = {agent.call("patch", path="door/f", old=guess, new="x") for guess in ("text", "other")}
+    assert "outside the sandbox" in refusal
     assert "outside the sandbox" in agent.call("search", term="text", path="..")
     assert [(home.root / name / "f").read_text() for name in ("hidden", "shared")] == ["text\n"] * 2
 

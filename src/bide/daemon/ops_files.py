@@ -13,8 +13,9 @@ from bide.core.sandbox import View
 from bide.core.settings import Settings
 from bide.daemon.operations import Request, operation
 from bide.policy.files import is_bides, judge_file, project_of
-from bide.policy.gate import refuse_if_denied
-from bide.policy.rules import Rules
+from bide.policy.gate import policy_for
+from bide.policy.judging import rules_for
+from bide.policy.rules import Rules, Verdict
 from bide.tools.arguments import as_object, check_text, parse, properties
 
 
@@ -32,7 +33,7 @@ def definitions(settings: Settings) -> list[dict[str, Any]]:
 
 @operation("file.prepare")
 async def prepare(request: Request, name: str, args: Any) -> dict[str, Any]:
-    """Parse a call, and refuse a path that no approval could open."""
+    """Parse a call and resolve its path. Nothing of that path may be shown or changed until `file.clear` allows it."""
     call = request.tool_call()
     if name not in FILE_TOOLS or name in call.settings.tools.deny:
         raise Refusal("this tool is switched off by tools.deny in config.toml.")
@@ -43,17 +44,8 @@ async def prepare(request: Request, name: str, args: Any) -> dict[str, Any]:
     if (limit := getattr(parsed, "limit", None)) is not None and limit < 1:
         raise Refusal(f"limit is {limit}. Give 1 or more.")
     path, cwd = os.path.realpath(call.path(parsed.path)), os.path.realpath(call.directory(None))
-    write = isinstance(parsed, Write | Patch)
-    if _is_private(request, path):
-        raise Refusal(f"{shown(parsed.path, 500)} is part of bide's own state or a running process, and is not shown.")
-    if sandbox := _sandbox(request):
-        sandbox.require(path, "path")
-        if write and not sandbox.writes(path):
-            raise Refusal(
-                f"{shown(path, 500)} is read-only in the sandbox. "
-                "Only the user can change that, with tools.sandbox.writable in config.toml."
-            )
-    await refuse_if_denied(Subject(kind="file", text=path, cwd=cwd, write=write), call.settings)
+    if _of_a_process(path):
+        raise Refusal(f"{shown(parsed.path, 500)} belongs to a running process, and is not shown. Use a command.")
     fields = msgspec.to_builtins(parsed)
     return {"args": fields, "path": path, "cwd": cwd, "project": project_of(cwd), "room": call.text_room}
 
@@ -61,18 +53,25 @@ async def prepare(request: Request, name: str, args: Any) -> dict[str, Any]:
 @operation("file.visible")
 async def visible(request: Request, paths: list[str], under: str) -> list[str]:
     """Those of some resolved paths that may be read with no more asking, given that the folder `under` was cleared."""
-    policy, sandbox = request.settings().policy.paths, _sandbox(request)
-    rules, project = (
-        Rules(policy.allow, policy.ask, policy.deny),
-        project_of(os.path.realpath(request.caller.place.cwd)),
-    )
-    cleared = judge_file(under, False, project, rules)
+    app, caller, settings = request.app, request.caller, request.settings()
+    cwd = os.path.realpath(caller.place.cwd)
+    sandbox = View(app.paths, settings, cwd, caller.place.env) if settings.tools.sandboxed else None
+    project, rules = project_of(cwd), dict[str, Rules]()
+
+    def judge(path: str) -> Verdict:
+        if (folder := os.path.dirname(path)) not in rules:  # any folder may have a settings file that adds some
+            subject = Subject(kind="file", text=path, cwd=cwd)
+            rules[folder] = rules_for(subject, policy_for(subject, caller, settings))
+        return judge_file(path, False, project, rules[folder])
+
+    cleared = judge(under)
 
     def allowed(path: str) -> bool:
-        if _is_private(request, path) or (sandbox and sandbox.access(path) not in ("read", "write")):
+        hidden = sandbox and sandbox.access(path) not in ("read", "write")
+        if hidden or _of_a_process(path) or is_bides(path, app.paths):
             return False
-        verdict = judge_file(path, False, project, rules)
-        granted = request.caller.yes or (cleared.decision == "ask" and verdict.rule == cleared.rule)
+        verdict = judge(path)
+        granted = caller.yes or (cleared.decision == "ask" and verdict.rule == cleared.rule)
         return verdict.decision == "allow" or (verdict.decision == "ask" and granted)
 
     return await asyncio.to_thread(lambda: list(filter(allowed, paths)))
@@ -92,12 +91,6 @@ async def guides(request: Request) -> list[tuple[str, str]]:
     return [(name, path) for name, path in real.items() if path in allowed]
 
 
-def _sandbox(request: Request) -> View | None:
-    settings, place = request.settings(), request.caller.place
-    return View(request.app.paths, settings, place.cwd, place.env) if settings.tools.sandboxed else None
-
-
-def _is_private(request: Request, path: str) -> bool:
-    # A process's own folder holds its environment, in which masking knows only this caller's secrets.
-    process = path.startswith("/proc/") and path.split("/")[2].isdigit()
-    return process or is_bides(path, request.app.paths)
+def _of_a_process(path: str) -> bool:
+    """Its folder holds its environment, with secrets that this caller's masking may not know."""
+    return path.startswith("/proc/") and path.split("/")[2].isdigit()
