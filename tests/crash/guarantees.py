@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from crash import tasks
-from crash.work import OWNERS, STANDING
+from crash.work import COMMAND_LINES, OWNERS, STANDING
 
 from support import processes
 from support.waiting import until
@@ -74,13 +74,16 @@ class Checker:
         if kind == "agent":
             return self.conversation(name)
         steps = {entry["step"]: entry for entry in work.ledger(name)}
-        self.expect("finished" in steps or name in work.killed, "errors", f"{name} did not finish")
+        finished = "finished" in steps or name in work.killed or kind in COMMAND_LINES
+        self.expect(finished, "errors", f"{name} did not finish")
         for entry in work.ledger(name):
             self.expect("error" not in entry, "errors", f"{name} was refused: {entry.get('error')}")
         self.expect(work.runs(name) <= 1, "duplicate runs", f"{name} ran {work.runs(name)} times")
         self.expect(len(self.sessions[name]) <= 1, "duplicate runs", f"{name} has several sessions")
         self.expect(len(self.jobs[name]) <= 1, "duplicate runs", f"{name} has several jobs")
         self.expect(self.jobs[name] or not steps.keys() & {"park", "schedule"}, "lost wakes", f"{name} has no job")
+        if kind in COMMAND_LINES:
+            return self.command_line(name)
         for job in self.jobs[name]:
             self.schedule(name, job) if kind == "schedule" else self.park(name, kind, job, steps)
         if kind == "tree":
@@ -128,6 +131,21 @@ class Checker:
             self.expect(len(found) <= 4 + (sys.platform != "linux"), "leaked descriptors", f"{name} inherited {found}")
         else:
             self.output(name, reported.get("aggregated", ""))
+
+    def command_line(self, name):
+        work = self.work
+        printed = work.home.work / "printed" / name
+        text, code = printed.read_text() if printed.exists() else "", work.children[name].returncode
+        if name in work.killed:
+            # Unless it had shown everything, its owner must hear of the command some other way.
+            if work.runs(name) and not text.endswith(f"{tasks.lines_of(name)}\n"):
+                heard = [wake for session in self.sessions[name] for wake in self.told[session["sessionId"]]]
+                self.expect(heard, "lost wakes", f"{name} ran, and woke nobody")
+        elif not work.runs(name):
+            self.never_started(name, (work.home.work / "errors" / name).read_text())
+        else:
+            self.expect(code == tasks.code_of(name), "lost work", f"{name} exited with {code}")
+            self.output(name, text)
 
     def output(self, name, text):
         """Every line is there, or counted in a notice. A gap may cut the line on each side of it."""
@@ -245,7 +263,7 @@ class Checker:
 
     def errors(self):
         for path in sorted((self.work.home.work / "errors").iterdir()):
-            text = path.read_text()
+            text = re.sub(f".*{_UNCERTAIN}.*", "", path.read_text())
             self.expect("Traceback" not in text and "bide: " not in text, "errors", f"{path.name}: {text[-400:]}")
         log = self.work.home.log()
         broke = re.search(r"Traceback| broke", log)

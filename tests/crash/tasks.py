@@ -125,6 +125,17 @@ class Task:
     def schedule(self):
         self.note("schedule", **self.client.request("schedule", name=self.name, at="+1s", run=counting(self.name)))
 
+    def streamed(self):
+        self.become("exec", counting(self.name))
+
+    def waited(self):
+        self.become("park", "delay", "0.3", "--note", self.name, "--then", counting(self.name), "--wait")
+
+    def become(self, *arguments):
+        """The command line, in this same process, so that a kill reaches it."""
+        os.dup2(os.open(f"printed/{self.name}", os.O_WRONLY | os.O_CREAT), 1)
+        os.execv(sys.executable, [sys.executable, "-m", "bide", "--owner", self.client.owner, *arguments])
+
     def reader(self):
         for wake in self.client.wakes():
             with open(f"heard/{self.client.owner}", "a") as heard:

@@ -160,6 +160,16 @@ def test_parks_that_can_be_read_still_fire_and_their_owner_hears_of_any_loss(hom
     assert [wake["text"] for wake in wakes if wake["kind"] != "park"] == [notice] * ("missing" in notice)
 
 
+def test_an_owner_whose_only_park_is_lost_is_still_told(home):
+    with Virtual(home) as world:
+        world.park("delay", duration="1h", note="the only one", owner="lonely")
+    park_many(home)
+    spoil_page_with(home, "the only one")
+    notice = repair(home.paths)
+    with Virtual(home) as world:
+        assert world.wake("lonely")["text"] == notice and "never wake" in notice
+
+
 def test_whatever_is_damaged_the_rebuilt_store_is_sound_and_any_loss_is_reported(home):
     tokens = park_many(home)
     path, chance = Path(home.paths.database), random.Random(8)

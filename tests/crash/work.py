@@ -18,7 +18,8 @@ from support.web import Reply
 
 COMMANDS = ("foreground", "background", "flood", "descriptors", "terminal", "tree")
 PARKS = ("delay", "then", "file", "probe", "url", "event", "watch", "resume", "cancel")
-KINDS = (*COMMANDS, *PARKS, "schedule")
+COMMAND_LINES = ("streamed", "waited")
+KINDS = (*COMMANDS, *PARKS, *COMMAND_LINES, "schedule")
 OWNERS = ("inbox-a", "inbox-b", "by-command", "by-webhook")
 STANDING = 50  # parks that wait throughout, and must cost nothing
 PATIENCE = 200
@@ -53,7 +54,7 @@ class Work:
         self.ticker = None
         self.uncertain = 0
         self._numbers = itertools.count()
-        for folder in ("runs", "ledger", "typed", "trees", "flags", "heard", "errors"):
+        for folder in ("runs", "ledger", "typed", "trees", "flags", "heard", "printed", "errors"):
             (home.work / folder).mkdir()
         home.configure("[tools.exec]\nmaxLogBytes = 131072\ncleanupMs = 10800000\n[notify]\ndesktop = false\n")
         home.env |= {"PAGE": web.serve("/page", Reply()), "PYTHONPATH": _IMPORTS}

@@ -41,9 +41,10 @@ _DOCS: dict[str, type] = {
     "conversations": Conversation,
 }
 _PENDING = "SELECT count(*) FROM jobs WHERE ended_at IS NULL"
+_JOBS_BY_OWNER = "SELECT owner, count(*) FROM jobs GROUP BY owner"
 _UNREADABLE = (sqlite3.DatabaseError, UnicodeDecodeError, MemoryError)
 _UNDECODABLE = (ValueError, TypeError, msgspec.MsgspecError)
-_MOST_MISSES = 100_000  # row numbers in a row that are tried, to get past a bad page
+_WIDEST_HOLE = 10**9  # in row numbers: with no row beyond that, the rest of the table is given up
 # Pages of 4 KiB, a log, the length to be taken from the file, schema format 4 and UTF-8.
 _HEADER = (b"SQLite format 3\0\x10\0\2\2\0\x40\x20\x20".ljust(47, b"\0") + b"\4" + bytes(11) + b"\1").ljust(100, b"\0")
 
@@ -61,9 +62,9 @@ def rebuild(path: str, cause: str, *, take_over: bool = False) -> str:
             with suppress(FileNotFoundError):
                 shutil.copyfile(path + ending, scratch + ending)
         with closing(connect_new(new)) as target:
-            partial = _fill(target, scratch, path, take_over)
+            partial, bereft = _fill(target, scratch, path, take_over)
             notice = _notice(cause, aside, partial, target)
-            _tell(target, notice, bool(partial), now)
+            _tell(target, notice, bereft | _waiting_owners(target) if partial else set(), now)
         os.mkdir(aside, 0o700)
         with open(os.open(os.path.join(aside, NOTICE), os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
             file.write(os.fsencode(notice + "\n"))
@@ -103,8 +104,8 @@ def _swap(path: str, new: str, aside: str) -> None:
     finish_rebuild(path)
 
 
-def _fill(target: sqlite3.Connection, scratch: str, path: str, take_over: bool) -> list[str]:
-    """Returns the tables that may have lost rows."""
+def _fill(target: sqlite3.Connection, scratch: str, path: str, take_over: bool) -> tuple[list[str], set[str]]:
+    """Returns the tables that may have lost rows, and the owners who are known to have lost jobs."""
     scripts = scripts_in()
     source, version = _open(scratch, len(scripts))
     with closing(source):
@@ -120,6 +121,9 @@ def _fill(target: sqlite3.Connection, scratch: str, path: str, take_over: bool) 
         with suppress(*_UNREADABLE):
             target.executemany("INSERT OR IGNORE INTO meta VALUES (?, ?)", source.execute("SELECT * FROM meta"))
         target.execute("COMMIT")
+        had: dict[str, int] = {}
+        with suppress(*_UNREADABLE):  # an index answers this, so it can name those whose rows are gone
+            had.update(source.execute(_JOBS_BY_OWNER))
     migrate(target, scripts, version)
     target.execute("BEGIN")
     for table, number in list(undecodable(target)):
@@ -127,7 +131,8 @@ def _fill(target: sqlite3.Connection, scratch: str, path: str, take_over: bool) 
         partial.append(table)
     _mend(target)
     target.execute("COMMIT")
-    return sorted(set(partial))
+    has = dict(target.execute(_JOBS_BY_OWNER))
+    return sorted(set(partial)), {owner for owner in had if isinstance(owner, str) and had[owner] != has.get(owner)}
 
 
 def _open(scratch: str, latest: int) -> tuple[sqlite3.Connection, int]:
@@ -157,24 +162,25 @@ def _copy(source: sqlite3.Connection, target: sqlite3.Connection, table: str) ->
         del columns[0]
     select = f"SELECT {', '.join(columns)} FROM {table} NOT INDEXED"
     insert = f"INSERT OR IGNORE INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
-    numbered, whole, after, misses = columns[0] == "rowid", True, 0, 0
+    numbered, whole, after, hole = columns[0] == "rowid", True, 0, 0
 
     def take(row: Any) -> None:
         nonlocal whole
         whole &= bool(target.execute(insert, row).rowcount)
 
-    while misses < _MOST_MISSES:
+    while hole < _WIDEST_HOLE:
         try:
             for row in source.execute(f"{select} WHERE rowid > {after} ORDER BY rowid" if numbered else select):
                 take(row)
-                after, misses = row[0] if numbered else 0, 0
+                after, hole = row[0] if numbered else 0, 0
             return whole
         except _UNREADABLE as error:
             if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL:
                 raise
             if not numbered or "no such" in str(error):
                 break
-            whole, after, misses = False, after + 1, misses + 1
+            step = 1 + hole // 200  # one by one past a bad page, and in strides through a wide hole
+            whole, after, hole = False, after + step, hole + step
             # Python reads a row ahead, so the last one before a bad page has yet to be seen.
             with suppress(*_UNREADABLE):
                 for row in source.execute(f"{select} WHERE rowid = {after}"):
@@ -216,11 +222,15 @@ def _notice(cause: str, aside: str, partial: list[str], target: sqlite3.Connecti
     return f"bide's database was damaged ({cause}), and has been rebuilt. {result} The old one is kept in {aside}."
 
 
-def _tell(target: sqlite3.Connection, notice: str, lossy: bool, now: float) -> None:
-    """Whoever may be waiting for a wake that will now never come is woken with the notice."""
+def _waiting_owners(target: sqlite3.Connection) -> set[str]:
     sql = """SELECT owner FROM jobs WHERE ended_at IS NULL UNION SELECT owner FROM routes
              UNION SELECT owner FROM sessions WHERE active"""
-    owners = {"cli", *(owner for (owner,) in target.execute(sql) if lossy and not owner.startswith(AGENT_PREFIX))}
+    return {owner for (owner,) in target.execute(sql)}
+
+
+def _tell(target: sqlite3.Connection, notice: str, owners: set[str], now: float) -> None:
+    """Whoever may be waiting for a wake that will now never come is woken with the notice."""
+    owners = {"cli", *(owner for owner in owners if not owner.startswith(AGENT_PREFIX))}
     database = Database(target, "the rebuilt database")
     with database.transaction():
         for owner in sorted(owners):
