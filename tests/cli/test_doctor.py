@@ -128,3 +128,12 @@ def test_the_service_is_checked_with_its_manager(home):
     assert "running outside" in examine(home)["service"]
     os.unlink(service["file"])
     assert "problem" in examine(home)["service"]
+
+
+def test_an_enabled_sandbox_that_cannot_work_and_a_node_that_is_away_are_named(home):
+    home.configure("[tools.exec]\nhost = 'sandbox'\n")
+    no_programs = {"PATH": str(home.work)}
+    home.json("node", "add", "far", "--no-check", env=no_programs)
+    found = examine(home, no_programs)
+    assert found["sandbox"].startswith("problem") and "bubblewrap" in found["sandbox"]
+    assert "far is unreachable: there is no ssh on PATH" in found["nodes"]

@@ -42,7 +42,7 @@ Findings = Iterator[Finding]
 
 
 def define_doctor(parser: ArgumentParser) -> None:
-    parser.epilog = "It starts the daemon, runs one test command and mends nothing. It exits 1 on a problem."
+    parser.epilog = "It starts the daemon, runs test commands and mends nothing. It exits 1 on a problem."
 
 
 def run_doctor(args: Namespace) -> int:
@@ -179,6 +179,31 @@ def _command(client: Client) -> Findings:
         yield Finding("problem", f"`echo ready` did not work: {result['content'][0]['text'][:500]}", fix)
 
 
+def _sandbox(client: Client) -> Findings:
+    from bide.core.settings_file import SettingsFile
+
+    enabled = SettingsFile(client.paths.config).load(os.environ).tools.sandboxed
+    if not enabled and not shutil.which("bwrap"):
+        yield Finding("ok", "It is not enabled. To use it, on Linux, install bubblewrap.")
+        return
+    with Client("doctor", cwd="/", actor="person", yes=True) as tester:
+        result = tester.tool("exec", {"command": "echo ready", "host": "sandbox", "timeout": 30, "yieldMs": 60_000})
+    if result["details"].get("exitCode") == 0:
+        yield Finding("ok", f"A test command ran in it. It is {'enabled' if enabled else 'there for calls that ask'}.")
+    else:
+        fix = "Install bubblewrap, and let it make user namespaces: containers and AppArmor often forbid them."
+        yield Finding("problem" if enabled else "warning", result["content"][0]["text"].splitlines()[0], fix)
+
+
+def _nodes(client: Client) -> Findings:
+    for node in client.request("node.list", check=True):
+        if node["state"] == "connected":
+            yield Finding("ok", f"{node['name']} answers: {node['system']}, Python {node['pythonVersion']}.")
+        else:
+            fix = f"`ssh {node['destination']} {node['python']} -V` must work with no prompt."
+            yield Finding("warning", f"{node['name']} is unreachable: {node.get('error', 'no answer')}.", fix)
+
+
 def _service(client: Client) -> Findings:
     again = "Run `bide daemon install` again."
     if not (service := service_state(client.paths)):
@@ -290,6 +315,8 @@ _CHECKS: list[tuple[str, Callable[[Client], Findings], tuple[str, ...]]] = [
     ("cluster", _cluster, ("settings",)),
     ("daemon", _daemon, ("database",)),
     ("command", _command, ("daemon", "settings")),
+    ("sandbox", _sandbox, ("daemon", "settings")),
+    ("nodes", _nodes, ("daemon",)),
     ("service", _service, ("database",)),
     ("wakes", _wakes, ("daemon",)),
     ("jobs", _jobs, ("daemon",)),
