@@ -55,7 +55,11 @@ def test_a_secret_that_a_command_spells_out_is_found(command):
 
 @pytest.mark.parametrize(
     "command",
-    ['curl -H "Authorization: Bearer $SOME_TOKEN" x', "TOKEN=$(cat tokenfile) make", "python -c 'max(a, key=length)'"],
+    [
+        'curl -H "Authorization: Bearer $SOME_TOKEN" x',
+        "TOKEN=$(cat tokenfile) make",
+        "python -c 'f(key=length, password=settings.password)'",
+    ],
 )
 def test_a_reference_to_a_secret_is_left_readable(command):
     assert not Masker.of(command=command)

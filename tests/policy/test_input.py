@@ -172,6 +172,7 @@ def test_a_secret_that_is_typed_in_is_masked_from_then_on(world):
         ("echo \"'!t'\"\r", False, False),
         ("^a^b\r", False, False),
         ("ls\x01touch \r", False, False),
+        ("\x0c#; touch x\r", False, False),
         ("ca\t\r", False, False),
         ("ls;x\x08\x08\r", False, False),
     ],

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import textwrap
 from argparse import ArgumentParser, Namespace
 from datetime import datetime
 
@@ -101,7 +102,9 @@ def _rules_text(view: View) -> str:
         lines.append(paint('Answered "always"', "bold") + " (take one back with `bide approvals --revoke ID`)")
         lines += [f"  {one['id']}  {_line(subject_of(one))}  ({_line(one['always'])})" for one in view["always"]]
         lines.append("")
-    lines += [paint("Read-only, and allowed beneath your rules", "bold"), "  " + ", ".join(view["readOnly"]), ""]
+    lines.append(paint("Allowed beneath your rules, in the forms that only read", "bold"))
+    names = ", ".join(name.replace(" ", "\0") for name in view["readOnly"])  # so that `git log` stays on one line
+    lines += [*("  " + line.replace("\0", " ") for line in textwrap.wrap(names, 76, break_on_hyphens=False)), ""]
     lines.append("Deny beats ask, and ask beats allow. Deny binds every caller.")
     lines.append(f"What no rule allows needs an approval for: {', '.join(view['askFor'])}.")
     return "\n".join(lines)

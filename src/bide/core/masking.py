@@ -65,13 +65,15 @@ def secrets_among(pairs: Iterable[tuple[str, str]]) -> Iterator[str]:
 def secrets_written(command: str) -> Iterator[str]:
     """Those that a command spells out: `API_KEY=…`, `--token …`, a credential header or a URL's password."""
     command = command[:_SCANNED_CHARS]
-    # `key=len` is code, so a bare word counts only as a variable's name.
-    names = (name for name in _ASSIGNED.finditer(command) if name[1].isupper() or _SECRET_PARTS.search(name[1].lower()))
-    pairs = [
-        (name[1], value[1] or value[2] or value[3])
-        for name in islice((name for name in names if names_secret(name[1])), _MOST_WRITTEN)
-        if (value := _ASSIGNED_VALUE.match(command, name.end()))
-    ]
+    names = (name for name in _ASSIGNED.finditer(command) if names_secret(name[1]))
+    pairs = []
+    for name in islice(names, 10 * _MOST_WRITTEN):
+        found = _ASSIGNED_VALUE.match(command, name.end())
+        value = (found[1] or found[2] or found[3]) if found else ""
+        # `key=len` and `password=settings.password` are code, and hold no secret.
+        given = name[1][0] == "-" or command[name.start() - 1 : name.start()] in ("?", "&") or re.search(r"\d", value)
+        if name[1].isupper() or (given and _SECRET_PARTS.search(name[1].lower())):
+            pairs.append((name[1], value))
     pairs += [(found[1], found[2] or found[3] or found[4]) for found in _OPTION.finditer(command)]
     pairs += _HEADER.findall(command)
     values = [*secrets_among(pairs), *_BEARER.findall(command), *_LOGIN.findall(command)]

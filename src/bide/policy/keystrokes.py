@@ -12,7 +12,7 @@ _TOKEN = re.compile(r"[^\0-\x1f\x7f]+|\x1b\[20[01]~|\x1b(?:\[[0-?]*[ -/]*[@-~]|O
 _PASTE, _PASTED = "\x1b[200~", "\x1b[201~"
 # Besides Enter: ^D can end the input, and readline runs the line on ^O, and parts of it on ^X^E and ESC ^E.
 _RUNS = ("\x04", "\x0f", "\x18\x05", "\x1b\x05")
-_IDLE = ("\x04", "\x0c", "\x1a", "\x1c")  # on an empty line these leave it empty
+_IDLE = ("\x04", "\x1a", "\x1c")  # on an empty line these leave it empty
 _HISTORY = re.compile(r"""\A\^|(?<![\\$\[])!(?![\s=("]|\Z)""")
 _SINGLE_QUOTED = re.compile(r"""\\.|("(?:[^"\\]|\\.)*+")|'[^']*'""", re.DOTALL)
 
@@ -56,6 +56,8 @@ def follow(state: Typed, data: str, *, terminal: bool, bracketed: bool, eof: boo
             continue
         if not state.keys and token in _IDLE and (terminal or token == "\x04") and not state.before:
             continue
+        if token == "\x0c" and bracketed and not state.pasting:
+            continue  # a line editor redraws on ^L, where a plainer shell would make it part of a word
         state.keys += token
         if (enter and not state.pasting) or token in _RUNS:
             unclear |= state.unclear or bool(state.loose) or token in _RUNS[1:] or _recalls(state.line)

@@ -1,4 +1,4 @@
-"""Turns the rules of ChatCLI's coder_policy.json into bide's. None comes out allowing more than it did.
+"""Turns the rules of ChatCLI's coder_policy.json into bide's. No allow rule comes out wider than it was.
 
 A ChatCLI pattern is a prefix of "@coder SUBCOMMAND --flag value …", and has no wildcard.
 """
