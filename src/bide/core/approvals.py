@@ -30,6 +30,7 @@ class Subject(Struct, frozen=True, kw_only=True, omit_defaults=True):
     body: str | None = None
     repeats: bool = False  # a probe, which runs again and again
     elevated: bool = False  # it leaves an enabled sandbox
+    label: str = ""  # stands for the text in logs, where any part of that may be a secret
     write: bool = False  # of a file
     diff: str = ""  # what the write changes
     session: str = ""  # that the input goes to

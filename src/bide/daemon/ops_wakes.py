@@ -5,6 +5,8 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
 from bide.core.approvals import Subject
 from bide.core.caller import AGENT_PREFIX
 from bide.core.errors import Refusal, only_match, shown
@@ -66,25 +68,24 @@ async def set_route(
         if len(os.fsencode(cmd)) > _COMMAND_BYTES:
             raise Refusal("--cmd is over the limit of 64 KiB. Put it in a script, and run that.")
         cwd = request.tool_call().directory(None)
-        await _clear(
-            request, Subject(kind="command", text=cmd, cwd=cwd, host=request.settings().tools.local_host, repeats=True)
-        )
+        label, host = f"the command {shown(_program(cmd))}", request.settings().tools.local_host
+        await _clear(request, Subject(kind="command", text=cmd, cwd=cwd, host=host, label=label))
         secrets = RouteSecrets(cmd, cwd, place.env, place.umask)
-        route = Route("cmd", f"the command {shown(_program(cmd))}", app.sealer.seal(secrets))
+        route = Route("cmd", label, app.sealer.seal(secrets))
     elif url is not None:
         check_url(url, "--url")
         filled, variables = fill_headers(headers or {}, place.env)
-        await _clear(
-            request,
-            Subject(kind="url", text=url, method="POST", variables=variables, headers=headers or {}, repeats=True),
-        )
+        label = f"the webhook at {urlsplit(url).netloc.rpartition('@')[2]}"
+        subject = Subject(kind="url", text=url, method="POST", variables=variables, headers=headers or {}, label=label)
+        await _clear(request, subject)
         secrets = RouteSecrets(url, "", network_env(place.env, place.cwd), place.umask, filled)
-        route = Route("url", f"the webhook at {urlsplit(url).netloc.rpartition('@')[2]}", app.sealer.seal(secrets))
+        route = Route("url", label, app.sealer.seal(secrets))
     app.courier.set_route(request.caller.owner, route)
     return await show_route(request)
 
 
 async def _clear(request: Request, subject: Subject) -> None:
+    subject = replace(subject, repeats=True)
     await request.app.gate.clear([subject], "receive wakes", request.caller, request.settings(), request.key, "off")
 
 

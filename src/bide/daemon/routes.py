@@ -3,6 +3,8 @@
 import json
 import os
 
+from msgspec.structs import replace
+
 from bide.core.approvals import Subject
 from bide.core.caller import Place
 from bide.core.errors import BideError, Refusal
@@ -30,7 +32,9 @@ class Senders:
         secrets = self._sealer.unseal(route.sealed, RouteSecrets)
         settings = self._settings.last_good(secrets.env)
         await _check(
-            Subject(kind="command", text=secrets.target, cwd=secrets.cwd, host=settings.tools.local_host), settings
+            route,
+            Subject(kind="command", text=secrets.target, cwd=secrets.cwd, host=settings.tools.local_host),
+            settings,
         )
         if not os.path.isdir(secrets.cwd):
             raise BideError(f"the command's directory {secrets.cwd} is gone")
@@ -58,7 +62,7 @@ class Senders:
 
     async def webhook(self, route: Route, wake: Wake) -> None:
         secrets = self._sealer.unseal(route.sealed, RouteSecrets)
-        await _check(Subject(kind="url", text=secrets.target, method="POST"), self._settings.last_good({}))
+        await _check(route, Subject(kind="url", text=secrets.target, method="POST"), self._settings.last_good({}))
         headers = {"content-type": "application/json", "idempotency-key": wake.id, **secrets.headers}
         body = json.dumps(wake.public()).encode()
         async with self._http.turn(secrets.target):
@@ -67,8 +71,8 @@ class Senders:
             raise BideError(f"the webhook answered HTTP {response.status}")
 
 
-async def _check(subject: Subject, settings: Settings) -> None:
+async def _check(route: Route, subject: Subject, settings: Settings) -> None:
     try:
-        await refuse_if_denied(subject, settings)
-    except Refusal:  # its message quotes the target, and a wake's error is stored unsealed
-        raise BideError("a deny rule in config.toml now covers this route") from None
+        await refuse_if_denied(replace(subject, label=route.shown), settings)
+    except Refusal:
+        raise BideError("a deny rule now covers this route") from None

@@ -217,7 +217,7 @@ class Gate:
         now, (wider, always) = self._clock.now(), _always(subject, verdict)
         public = redacted(subject, caller.place.env)
         # A reason quotes the command cut short, and half of a secret could not be masked.
-        reason = verdict.reason if public.text == subject.text else ""
+        reason = verdict.reason if public.text == subject.text and not subject.label else ""
         approval = Approval(
             id=os.urandom(4).hex(),
             owner=caller.owner,

@@ -31,6 +31,8 @@ def redacted(subject: Subject, env: Mapping[str, str]) -> Subject:
 
 def summary(subject: Subject, env: Mapping[str, str]) -> str:
     """Its text for a log or a refusal, where even a password that is a plain word is masked."""
+    if subject.label:
+        return subject.label
     given = Masker.of(subject.env, subject.headers, command=subject.text)
     masker = Masker.of(env) | Masker(value for value in given.values if not re.search(r"[\s;|]", value))
     return masker.text(public_url(subject.text) if subject.kind == "url" else subject.text)
