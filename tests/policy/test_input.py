@@ -130,6 +130,23 @@ def test_a_question_can_be_answered_but_what_is_typed_ahead_is_judged(world, hom
     assert shell.write("mkdir x\n")["status"] == "approval-pending"
 
 
+def test_where_reading_cannot_be_seen_no_program_passes_for_one_that_asks(world, home, monkeypatch):
+    monkeypatch.setenv("BIDE_TEST_PORTABLE", "1")
+    world.restart()
+    home.configure('[policy]\nallow = ["sleep"]')
+    shell = Session(world, pty=True)
+    shell.write("echo is-$(echo up); sleep 600\n")
+    shell.shows("is-up")
+    assert shell.write("mkdir x\n")["status"] == "approval-pending"
+
+
+def test_a_shell_in_the_sandbox_is_judged_too(world, home):
+    need("bwrap")
+    shell = Session(world, pty=True, host="sandbox")
+    shell.reads()
+    assert shell.write("mkdir x\n")["approvals"][0]["host"] == "sandbox"
+
+
 def test_a_background_job_or_a_faked_screen_does_not_hide_the_shell(world, home):
     home.configure('[policy]\nallow = ["python"]')
     for pty in (False, True):

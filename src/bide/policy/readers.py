@@ -43,7 +43,7 @@ def reader_of(command: str, tree: Sequence[Process], *, terminal: bool, listenin
         return "program" if known else "unknown"
     # An editor's or a REPL's helpers are beneath it, so it need not be a leaf.
     shells = [at for at, process in enumerate(tree) if _takes_commands(process.argv)]
-    beneath = [process for process in tree[shells[-1] + 1 if shells else 0 :] if process.foreground]
+    beneath = [process for process in tree[shells[-1] + 1 :] if process.foreground] if shells else front
     if not terminal:  # with no job control, only its input tells a background job from the one in front
         beneath = [process for process in beneath if (stdin_of(process.pid) or "/dev/null") != "/dev/null"]
     if not listening or not beneath or any(_takes_commands(process.argv) for process in front):

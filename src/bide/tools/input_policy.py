@@ -116,6 +116,8 @@ async def _look(call: ToolCall, session: Session) -> tuple[Reader, bool, str]:
         await session.refresh()
         if alternate and listening in ("program", "unknown"):
             return "program", bracketed, line
+        if listening == "question" and session.record["reading"] == "unknown":
+            break  # it may as well be busy
         if busy == listening or session.record["reading"] != "busy":
             return listening, bracketed, line
         await asyncio.sleep(pause)
