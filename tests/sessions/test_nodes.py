@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+from pathlib import Path
 
 from support import processes
 from support.sessions import asking, finish, folder, gate, gone, logged, on_screen, queued, raw_log
@@ -247,6 +248,12 @@ def test_a_session_is_lost_when_its_holder_dies_or_its_node_is_given_up(home, fa
     gone(pid)
 
     session = home.start("sleep 600", node="far")
+    listing = Path(home.paths.state, "nodes.json")
+    whole = listing.read_text()
+    listing.write_text(whole[:20])
+    home.kill_daemon()
+    assert "nodes.json cannot be read" in home.process("poll", session)["text"]
     far.cut()
+    listing.write_text(whole)
     assert home.json("node", "remove", "far", "--force")["abandoned"] == [session]
     assert "may still be running" in home.wake()["text"]

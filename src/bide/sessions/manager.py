@@ -24,7 +24,7 @@ from bide.sessions import holders, labels, remote, report, secrets
 from bide.sessions.launch import Launch
 from bide.sessions.link import Gone, Link
 from bide.sessions.mirror import Mirror
-from bide.sessions.nodes import Nodes
+from bide.sessions.nodes import Nodes, UnknownNode
 from bide.sessions.rawlog import TRIMMED_BYTES
 from bide.sessions.session import Session, ending_of
 from bide.store.database import StoreError
@@ -181,8 +181,10 @@ class Sessions:
         if session.row.node:
             try:
                 await remote.find(self.nodes, session, self._follow)
-            except Refusal as error:
-                self._heard(session, session.record, done=True, lost=f"It may still be running, but {error}")
+            except UnknownNode:
+                self._heard(
+                    session, session.record, done=True, lost="Its node was removed, and it may still be running."
+                )
             return
         pause = 0.01
         while session.row.held:

@@ -21,6 +21,10 @@ _REFUSED_PAUSE = 300.0  # servers ban a client that keeps failing to log in
 _SETTLED_SECONDS, _IDLE_SECONDS = 10.0, 120.0
 
 
+class UnknownNode(Refusal):
+    pass
+
+
 @dataclass
 class Line:
     """How it stands with one node."""
@@ -72,7 +76,7 @@ class Nodes:
     def get(self, name: str) -> Node:
         if not (node := self.known().get(name)):
             hint = suggestion(name, list(self.known())) if self.known() else "The user adds one with `bide node add`."
-            raise Refusal(f"there is no node {shown(name)}. {hint}")
+            raise UnknownNode(f"there is no node {shown(name)}. {hint}")
         return node
 
     def put(self, node: Node) -> None:

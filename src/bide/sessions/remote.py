@@ -1,5 +1,6 @@
 """Starts and follows sessions on nodes. To the rest of the daemon they differ only in being away at times."""
 
+import asyncio
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +11,7 @@ from bide.holder import record as records
 from bide.sessions import secrets
 from bide.sessions.launch import Launch
 from bide.sessions.link import Link
-from bide.sessions.nodes import Nodes
+from bide.sessions.nodes import Nodes, UnknownNode
 from bide.sessions.rawlog import RawLog
 from bide.sessions.replica import Replica
 from bide.sessions.session import Session
@@ -38,9 +39,12 @@ async def find(nodes: Nodes, session: Session, follow: Follow) -> None:
     while session.row.held:
         try:
             connection = await nodes.regain(session.row.node)
-        except Unreachable as error:
-            session.unreachable = error.reason
+        except UnknownNode:
+            raise
+        except Refusal as error:
+            session.unreachable = error.reason if isinstance(error, Unreachable) else str(error).rstrip(".")
             session.changed()
+            await asyncio.sleep(0 if isinstance(error, Unreachable) else 1)  # the list of nodes cannot be read
             continue
         with RawLog(session.folder) as log:
             connection.tell("follow", session=session.id, offset=log.size)
