@@ -228,6 +228,7 @@ class Line:
         live = FormattedTextControl(lambda: ANSI("\n".join(self._around.live())))
         rows: list[AnyContainer] = [
             ConditionalContainer(Window(live, dont_extend_height=True), Condition(lambda: bool(self._around.live()))),
+            ConditionalContainer(Window(height=1), Condition(lambda: not self._question)),
             ConditionalContainer(field(draft), ~self._asking),
             ConditionalContainer(field(BufferControl(self._reply)), self._asking),
             search,

@@ -202,7 +202,7 @@ class Seat:
             case Running(name="exec"):
                 self._stop_watching()
                 self._watching = asyncio.create_task(self._watch(news.key))
-        self._console.line.screen.refresh()
+        self._host.changed()
 
     async def _watch(self, key: str) -> None:
         size = 0
