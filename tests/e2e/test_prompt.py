@@ -4,7 +4,7 @@ import pytest
 
 from support import processes
 from support.model import Fail, call
-from support.prompts import ASKED, answer, prompt
+from support.prompts import ASKED, answer, held, prompt
 from support.scenes import GATE, conversation, pending_approval
 from support.waiting import until
 
@@ -108,6 +108,26 @@ def test_ctrl_c_kills_the_command_and_the_conversation_goes_on(home, model):
         terminal.wait_for("Still here.")
     assert [result.split()[0] for result in model.requests[1].results] == ["Interrupted", "Not"]
     assert not (home.work / "later").exists()
+
+
+def test_ctrl_c_interrupts_a_reply_or_a_question_and_keeps_the_draft(home, model):
+    ahead = call("park", mode="delay", duration="1h", approve_ahead=["touch later"])
+    model.script(step := held("Too late."), call("exec", command="touch ran"), ahead, "Still here.")
+    with prompt(home) as terminal:
+        terminal.enter("go")
+        assert step.reached.wait(60)
+        terminal.type("my draft\x03")
+        for count in (1, 2):
+            terminal.wait_for("Interrupted.", count=count)
+            terminal.enter("!")
+            terminal.wait_for_line(ASKED)
+            terminal.type("\x03")
+        terminal.wait_for("Interrupted.", count=3)
+        assert not home.json("approvals") and home.json("parked")[0]["status"] == "cancelled"
+        terminal.enter("and now?")
+        terminal.wait_for("Still here.")
+        step.go.set()
+    assert model.requests[1].last.endswith("my draft!") and not (home.work / "ran").exists()
 
 
 def test_an_open_prompt_restarts_a_killed_daemon_and_only_its_owner_wakes(home, model):

@@ -36,26 +36,28 @@ def test_the_end_of_a_sentence_answers_nothing_and_the_draft_comes_back_untouche
 
 def test_keys_typed_ahead_of_a_question_do_not_answer_it(home, model):
     first, second = call("exec", command="touch first"), call("exec", command="touch second")
-    model.script([first, second], "Heard you.", step := held(second), "Left it.")
+    model.script([first, second], step := held(second), "Left it.")
     with prompt(home) as terminal:
         terminal.enter("go")
         terminal.wait_for_line(ASKED)
-        terminal.type("y\ry")  # one answer too many, which is then a message
+        terminal.type("y\ry")  # one answer too many
         wait_for_status(terminal, TAB_HINT)
-        terminal.enter()
-        terminal.wait_for("Heard you.")
-        assert model.requests[1].last.endswith("y")
+        terminal.type("\x15")
+        answer(terminal, "n")
 
         # While a slash command has the terminal, the question has not been seen and keys wait in the kernel.
-        terminal.enter("again")
         assert step.reached.wait(60)
         terminal.enter(f"/exec echo be''gun; {GATE}")
         terminal.wait_for("begun")
         step.go.set()
         pending_approval(home)
-        terminal.enter("y")
+        terminal.enter("\ty")
         (home.work / "go").touch()
+        terminal.wait_for("it does not count")
+        terminal.wait_for_line(ASKED)
+        terminal.enter("no, leave it")
         terminal.wait_for("Left it.")
+    assert model.requests[2].last.endswith("no, leave it")
     assert [path.name for path in sorted(home.work.iterdir())] == ["first", "go"]
 
 
@@ -158,11 +160,16 @@ def test_messages_outlive_the_prompt(home, model):
     with prompt(home) as terminal:
         terminal.enter(f"/switch {parked['id'][:4]}")
         terminal.wait_for_line("[parked] bide>")
+        terminal.enter(f"first note\r/new\r/switch {parked['id']}")
+        terminal.wait_for(f"── {parked['id']}", count=2)
         terminal.enter("don't deploy")
+        terminal.wait_for("It will read that when it wakes", count=2)
+    with prompt(home) as terminal:
+        terminal.enter("/continue\rat all")
         terminal.wait_for_line(PARKED)
         terminal.hang_up()
         terminal.wait()
-    assert home.json("parked")[0]["notes"] == ["don't deploy"]
+    assert home.json("parked")[0]["notes"] == ["first note", "don't deploy", "at all"]
 
 
 def test_a_wake_stays_in_the_inbox_while_a_slash_command_has_the_terminal(home):

@@ -41,7 +41,7 @@ class Desk:
         """Returns the conversations that go on without the prompt."""
         await self._tasks.stop()
         seats = list(self.seats.values())
-        going_on = [seat.conversation.view for seat in seats if seat.busy or seat.conversation.view["queued"]]
+        going_on = [seat.conversation.view for seat in seats if seat.busy]
         await asyncio.gather(*(seat.close() for seat in seats))
         return going_on
 
@@ -72,6 +72,8 @@ class Desk:
         if self.front and self.front.id == conversation_id:
             self.console.remark(f"Conversation {conversation_id} is in front already.")
             return self.front
+        if conversation_id not in self.seats:
+            await load_model(found["conversation"]["model"])  # it is about to be given this shell's key, or lack of one
         try:
             # The prompt's --model and --yes are for the conversations that it begins.
             seat = self.seats.get(conversation_id) or Seat(await Conversation.open(conversation_id), self)

@@ -3,7 +3,6 @@
 import asyncio
 import select
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
@@ -20,12 +19,14 @@ from prompt_toolkit.layout.menus import CompletionsMenu
 from prompt_toolkit.widgets import SearchToolbar
 
 from bide.core.cleaning import visible
+from bide.core.style import paint
 from bide.repl.screen import Screen, size
 
 T = TypeVar("T")
 
 # Longer than a person takes to notice that the screen has changed, and stop typing.
-QUIET_SECONDS = 0.6
+_QUIET_SECONDS = 0.6
+_TOO_EARLY = "That was typed before the question was ready, so it does not count.\n"
 
 
 class Surroundings(Protocol):
@@ -35,13 +36,16 @@ class Surroundings(Protocol):
     def interrupt(self) -> bool:
         """Ctrl-C. Returns whether there was anything to interrupt."""
 
+    def say_how_to_leave(self) -> None: ...
+
 
 @dataclass
 class _Question:
     text: str
     words: frozenset[str]
     answer: "asyncio.Future[str]"
-    shown: bool = False  # what it asks about has reached the terminal
+    over_draft: bool  # something had been typed when it came
+    shown: bool = False  # what it asks about has been on the terminal for a moment
     open: bool = False  # it has the keyboard
 
 
@@ -73,7 +77,8 @@ class Line:
         draft, and with a draft only Tab moves to the question: no pause proves that a sentence is over.
         """
         async with self._one_question:
-            question = self._question = _Question(text, frozenset(answers), asyncio.get_running_loop().create_future())
+            answer = asyncio.get_running_loop().create_future()
+            question = self._question = _Question(text, frozenset(answers), answer, bool(self._draft.text))
             opening = asyncio.create_task(self._open_when_quiet(question))
             try:
                 return answers[await question.answer]
@@ -93,18 +98,16 @@ class Line:
     async def _open_when_quiet(self, question: _Question) -> None:
         while True:
             await self.screen.shown()
-            question.shown = True
-            self.screen.refresh()
             self._stirred.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(QUIET_SECONDS):
-                    await self._stirred.wait()
-                continue
+            await asyncio.sleep(_QUIET_SECONDS)
             unread = select.select([0], [], [], 0)[0]  # this process may have been too busy to read them
-            if not (unread or self._stirred.is_set() or self.screen.lent):
-                if not (self._draft.text or is_searching() or question.open):
-                    self._give_keyboard(to_question=True)
-                await self._stirred.wait()
+            if unread or self.screen.lent:
+                continue
+            question.shown = True
+            if not (self._stirred.is_set() or self._draft.text or self.screen.app.layout.is_searching):
+                self._give_keyboard(to_question=True)
+            self.screen.refresh()
+            await self._stirred.wait()
 
     def _give_keyboard(self, *, to_question: bool) -> None:
         if self._question and self._question.open != to_question:
@@ -114,9 +117,12 @@ class Line:
         self.screen.refresh()
 
     def _submit(self) -> None:
-        text = self._draft.text
-        self._draft.reset(append_to_history=True)
-        if text.strip():
+        text, question = self._draft.text, self._question
+        hasty = bool(question and not question.over_draft and text.strip().lower() in question.words)
+        self._draft.reset(append_to_history=not hasty)
+        if hasty:
+            self.screen.write(paint(_TOO_EARLY, "dim"))
+        elif text.strip():
             self._entered.put_nowait(text)
 
     def _answer(self, question: _Question) -> None:
@@ -131,6 +137,8 @@ class Line:
             self._give_keyboard(to_question=False)
             self._draft.text = typed
             self._submit()
+        elif word:
+            self.screen.write(f"{question.text}{visible(typed)}\n")
 
     def _tab_answers(self) -> bool:
         question = self._question
@@ -183,8 +191,11 @@ class Line:
 
         @keys.add("c-c", filter=~is_searching)
         def _(event: KeyPressEvent) -> None:
-            if not self._around.interrupt():
-                draft.reset(append_to_history=False)
+            if self._around.interrupt():
+                return
+            if not draft.text:
+                self._around.say_how_to_leave()
+            draft.reset(append_to_history=False)
 
         @keys.add("c-d", filter=Condition(lambda: not draft.text and not self._reply.text))
         def _(event: KeyPressEvent) -> None:

@@ -10,7 +10,8 @@ _QUESTION = "Leave a [n]ote, [s]end it now, [c]ancel the park, or new [t]ask? "
 _ANSWERS = {word: meaning for meaning in ("note", "send", "cancel", "task") for word in (meaning, meaning[0])}
 
 
-async def send(desk: Desk, text: str, leaving: asyncio.Event) -> None:
+async def send(desk: Desk, text: str, moving_on: asyncio.Event) -> None:
+    """`moving_on` says that the user is not going to answer a question about this message."""
     seat = desk.front or await desk.begin(text)
     await desk.changes.until("", lambda: seat.conversation.state != "parked" or seat.asking or not seat.in_turn, None)
     if seat.conversation.state != "parked" or seat.asking:
@@ -19,7 +20,7 @@ async def send(desk: Desk, text: str, leaving: asyncio.Event) -> None:
     # The wake must not set the agent going before it has this message, which may be "don't deploy".
     async with seat.pause:
         token = seat.conversation.view["awaiting"]
-        choice = "note" if seat.noted == token else await _choose(desk, seat, leaving)
+        choice = "note" if seat.noted == token else await _choose(desk, seat, moving_on)
         if choice == "task":
             desk.set_aside()
         elif choice == "note" and await _leave_note(desk, seat, token, text):
@@ -33,7 +34,7 @@ async def send(desk: Desk, text: str, leaving: asyncio.Event) -> None:
     await _tell(desk, await desk.begin(text), text)
 
 
-async def _choose(desk: Desk, seat: Seat, leaving: asyncio.Event) -> str:
+async def _choose(desk: Desk, seat: Seat, moving_on: asyncio.Event) -> str:
     """With no answer, the message goes with the wake."""
     choice = "note"
 
@@ -42,7 +43,7 @@ async def _choose(desk: Desk, seat: Seat, leaving: asyncio.Event) -> str:
         choice = await desk.console.line.choose(_QUESTION, _ANSWERS)
 
     desk.console.remark("The agent is parked. It reads a note when it wakes.")
-    await first_of(ask(), seat.due.wait(), leaving.wait())
+    await first_of(ask(), seat.due.wait(), moving_on.wait())
     return choice
 
 
@@ -58,7 +59,6 @@ async def _leave_note(desk: Desk, seat: Seat, token: str, text: str) -> bool:
 
 async def _tell(desk: Desk, seat: Seat, text: str) -> None:
     working = seat.working
-    await asyncio.shield(seat.conversation.tell(text))
-    seat.conversation.view["queued"] += 1
+    await seat.tell(text)
     if working:
         desk.console.remark("It will read that after this step. Ctrl-C interrupts.")

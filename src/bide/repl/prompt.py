@@ -54,7 +54,8 @@ class Prompt:
         # Messages and the commands that move conversations, in the order typed. A question can hold them up.
         self._orders: asyncio.Queue[str] = asyncio.Queue()
         self._order: asyncio.Task[None] | None = None
-        self._leaving = asyncio.Event()
+        self._commands_waiting = 0
+        self._moving_on = asyncio.Event()
         self._hung_up = asyncio.Event()
         self._wakes = Tasks()
         self._shown_wakes: set[str] = set()
@@ -80,7 +81,8 @@ class Prompt:
         try:
             background.spawn(self._follow_orders())
             await first_of(self._converse(), self._hung_up.wait())
-            self._leaving.set()
+            self._commands_waiting += 1
+            self._moving_on.set()
             await self._orders.join()
         finally:
             await background.stop()
@@ -108,6 +110,10 @@ class Prompt:
             return self._order.cancel()
         return bool(self._desk.front and self._desk.front.interrupt())
 
+    def say_how_to_leave(self) -> None:
+        parked = self._desk.front and self._desk.front.conversation.state == "parked"
+        self._console.remark("/stop cancels the park. " * bool(parked) + "Ctrl-D leaves.")
+
     def _status(self) -> Status:
         desk, seat = self._desk, self._desk.front
         others = [view for view in desk.views() if not seat or view["id"] != seat.id]
@@ -129,7 +135,7 @@ class Prompt:
                 match slash.split(text):
                     case ("quit" | "exit", _):
                         return
-                    case ("help", topic):
+                    case ("help" | "", topic):
                         await self._help(topic.removeprefix("/"))
                     case ("agent", options) if options.startswith("-"):
                         await self._twin("agent", options)
@@ -141,14 +147,20 @@ class Prompt:
                         recap.transcript(self._console, *await read(self._client, prefix or self._front_id()), 0)
                     case (name, rest) if name not in slash.OWN_COMMANDS:
                         await self._twin(name, rest)
-                    case _:
+                    case command:
                         self._orders.put_nowait(text)
+                        if command:
+                            self._commands_waiting += 1
+                            self._moving_on.set()
             except BideError as error:
                 self._console.notice(str(error))
 
     async def _follow_orders(self) -> None:
         while True:
             text = await self._orders.get()
+            self._commands_waiting -= bool(slash.split(text))
+            if not self._commands_waiting:
+                self._moving_on.clear()
             self._order = order = asyncio.create_task(self._obey(text))
             self._desk.changed()
             await asyncio.wait([order])
@@ -179,6 +191,8 @@ class Prompt:
                 prefix, *words = rest.split(maxsplit=1) or [""]
                 seat = desk.front if desk.front and not prefix else await desk.switch(prefix)
                 text = "".join(words) or ("Go on." if seat.conversation.state == "stopped" else "")
+                if not text and not seat.busy:
+                    self._console.remark("It has finished. Type a message to go on.")
             case ("stop", prefix):
                 await self._stop(prefix or self._front_id())
                 return
@@ -188,7 +202,7 @@ class Prompt:
             case (name, text):
                 await self._choose_mode(_MODES[name], explain=not text)
         if text:
-            await messages.send(desk, text, self._leaving)
+            await messages.send(desk, text, self._moving_on)
 
     # The prompt's own commands
 
@@ -228,9 +242,12 @@ class Prompt:
         self._console.put(f"The model is {visible(model)}.")
 
     async def _stop(self, prefix: str) -> None:
-        view = await self._client.request("conversation.stop", id=prefix)
-        if not (self._desk.front and self._desk.front.id == view["id"]):
-            self._console.notice(f"{recap.label(view)} is stopped. /continue {view['id']} goes on with it.")
+        view = (await self._client.request("conversation.read", id=prefix, start=1 << 40))["conversation"]
+        if seat := self._desk.seats.get(view["id"]):
+            await seat.stop()
+        else:
+            await self._client.request("conversation.stop", id=view["id"])
+        self._console.notice(f"{recap.label(view)} is stopped. /continue {view['id']} goes on with it.")
 
     def _front_id(self) -> str:
         if not self._desk.front:

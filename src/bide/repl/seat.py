@@ -58,6 +58,7 @@ class Seat:
         self._turn: asyncio.Task[None] | None = None
         self._watching: asyncio.Task[None] | None = None
         self._interrupted = False
+        self._spoken_to = False  # and the turn for that has not begun
         self._stop_explained = conversation.state == "stopped"
         self._unsaid = ""  # the part of a reply that has been streamed so far
         self._driver = asyncio.create_task(self._drive())
@@ -74,7 +75,21 @@ class Seat:
     @property
     def busy(self) -> bool:
         """Whether it has a task in hand."""
-        return bool(self._turn) or self.due.is_set() or self.conversation.state not in ("idle", "stopped")
+        starting = self._spoken_to or self.due.is_set()
+        return bool(self._turn) or starting or self.conversation.state not in ("idle", "stopped")
+
+    async def tell(self, text: str) -> None:
+        """A Ctrl-C that comes meanwhile is for the turn that this starts."""
+        self._spoken_to = not self._turn
+        telling = asyncio.ensure_future(self.conversation.tell(text))
+        try:
+            await asyncio.shield(telling)
+        except asyncio.CancelledError:
+            await telling
+            self.interrupt()
+        except BideError:
+            self._spoken_to = False
+            raise
 
     def move(self, *, front: bool) -> None:
         if self.front:
@@ -86,7 +101,7 @@ class Seat:
 
     def interrupt(self) -> bool:
         """Returns whether there was a turn to interrupt."""
-        if not (self._turn or self.conversation.state in ("running", "approval")):
+        if not (self._turn or self._spoken_to or self.conversation.state in ("running", "approval")):
             return False
         self._interrupted = True
         self._moved.set()
@@ -143,6 +158,7 @@ class Seat:
 
     async def _take_turn(self) -> None:
         worked = self.due.is_set()
+        self._spoken_to &= not (worked or self._interrupted)
         self.due.clear()
         self._moved.clear()
         try:
@@ -170,10 +186,15 @@ class Seat:
             await self._runner.ask_pending()
 
     async def _wind_up(self) -> None:
+        await self.conversation.settled()
+        await self.conversation.look()
+        if self.conversation.told and self.conversation.state == "idle":  # it had not yet taken up the message
+            await self.conversation.write([], "running")
         await self._runner.interrupt()
         if self.conversation.state == "parked":  # at a question about what is to follow the park
             await self.stop()
-        self.notice("Interrupted. Write to go on." if self.conversation.state == "stopped" else "It had finished.")
+        if self.conversation.state == "stopped":
+            self.notice("Interrupted. Type a message to go on.")
 
     async def _broke(self, error: BaseException) -> None:
         reason = f"its turn broke: {_cause(error)}"
@@ -181,7 +202,7 @@ class Seat:
         await conversation.settled()
         conversation.view, conversation.entries = await read(conversation.client, self.id)  # this copy may be at fault
         await conversation.write([], "stopped", reason=reason)
-        self.notice(f"The agent stopped: {reason}. Write to go on.")
+        self.notice(f"The agent stopped: {reason}. Type a message to go on.")
 
     def _explain_stop(self) -> None:
         if self.conversation.state != "stopped":
