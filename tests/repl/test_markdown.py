@@ -92,6 +92,7 @@ def test_a_long_block_reaches_the_transcript_before_it_ends(form):
         ("<div>\nhidden?\n</div>", "<div>\nhidden?\n</div>"),
         ("[1]: https://example.com", "[1]: https://example.com"),
         ("[red]not markup[/red] :smile:", "[red]not markup[/red] :smile:"),
+        ("``` rm -r build\n```", "rm -r build"),
         (">" * 30 + " deep", "deep"),
         ("| a |\n|---|\n| `x | lost` |", "lost"),
     ],

@@ -18,6 +18,7 @@ from bide.core.style import Style, paint
 from bide.core.wakes import unmarked
 
 _RESULT_LINES = 8
+_DIFF_LINES = 24  # of a change that needed no approval
 _TOKEN = re.compile(r"\b(Token|Park) ([0-9a-f]{8})[0-9a-f]{24}\b")
 _DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red", "@": "cyan"}
 # The fields that say what a call is about, in the order that they are shown.
@@ -40,6 +41,7 @@ class Console:
         self._one_stream = everything_to_stdout
         self._unfinished = ""
         self._tool = ""
+        self._diff_shown = False  # in the approval of the call under way
 
     def put(self, text: str, style: Style | None = None, *, aside: bool = True) -> None:
         stream = sys.stderr if aside and not self._one_stream else sys.stdout
@@ -66,7 +68,7 @@ class Console:
             self.text("\n")
 
     def calling(self, call: Call) -> None:
-        self._tool, line = call.name, _call_line(call)
+        self._tool, self._diff_shown, line = call.name, False, _call_line(call)
         self.put(visible(line if len(line) <= 500 else line[:500] + "…").replace("\n", "\n  "), "cyan")
 
     def answered(self, text: str, details: View) -> None:
@@ -77,6 +79,11 @@ class Console:
             text = f"{(count := len(text.splitlines()))} line{'s' * (count != 1)}"
         show = self.prose if "error" in details else self.put
         show(brief(text), "red" if failed else "dim")
+        if details.get("diff") and not self._diff_shown:
+            lines = visible(details["diff"]).removesuffix("\n").split("\n")
+            self._diff([line[:300] for line in lines[:_DIFF_LINES]])
+            if len(lines) > _DIFF_LINES:
+                self.put(f"  … {len(lines) - _DIFF_LINES} more lines", "dim")
 
     def parked(self, text: str, token: str) -> None:
         head, found, rest = _short_tokens(visible(text)).partition(" The deadline is ")
@@ -102,12 +109,20 @@ class Console:
         if approval.get("cwd") == folder:
             head = head.replace(f", in {folder}:", ":")
         self.prose(f"The agent asks to {head}", "bold")
-        for line in lines:
+        self._diff_shown = bool(approval.get("diff"))
+        if self._diff_shown:
+            self._diff(lines)
+        elif lines:
             # Every line is marked, so that a command's text cannot pass for bide's own.
-            self.put(f"  │ {line}", _DIFF_STYLES.get(line[:1]) if approval.get("diff") else "bold")
+            self.put("\n".join(f"  │ {line}" for line in lines), "bold")
         if (always := approval["always"]) and not always.startswith("exactly this"):
             always = re.sub(f" in {re.escape(folder)}$", " in this folder", always)
             self.prose(f"  Always would allow {visible(always)}.", "dim")
+
+    def _diff(self, lines: list[str]) -> None:
+        named = len(lines) > 2 and lines[0].startswith("--- ") and lines[1].startswith("+++ ")
+        for line in lines[2 * named :]:  # the file's name has just been given
+            self.put(f"  │ {line}", _DIFF_STYLES.get(line[:1]))
 
     async def ask(self, approval: View) -> Answer | None:
         self.show_approval(approval)

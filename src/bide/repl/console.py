@@ -60,6 +60,10 @@ class PromptConsole(Console):
     def said(self, text: str) -> None:
         self.entered(text)
 
+    def woke(self, wake: View) -> None:
+        self.put("")
+        super().woke(wake)
+
     def text(self, piece: str) -> None:
         from bide.repl.markdown import Stream  # rich would delay the first prompt
 

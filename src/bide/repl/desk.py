@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from bide.agent import tasks
 from bide.agent.conversation import Conversation, HeldElsewhere, View, read
-from bide.agent.runner import load_model
+from bide.agent.replies import load_model
 from bide.client.aio import AsyncClient
 from bide.core.errors import BideError, Refusal
 from bide.core.states import Mode
@@ -27,6 +27,7 @@ class Desk:
         self.seats: dict[str, Seat] = {}
         self.overview: View = {}
         self._client = client
+        self._wanted: Seat | None = None  # on its way to the front
         self.changes = Topics()
         self._reported: dict[str, int] = {}  # for each conversation, its length when the user was last told of it
         self._tasks = Tasks()
@@ -82,8 +83,16 @@ class Desk:
                 f"conversation {conversation_id} is open in another terminal, or running by itself. "
                 f"/show {conversation_id} prints it, and /stop {conversation_id} stops it."
             ) from None
+        self.seats[seat.id] = seat
+        self._wanted = seat
+        try:
+            entries = None
+            while entries is None or len(entries) < len(seat.conversation.entries):  # it may be at work
+                view, entries = await read(self._client, seat.id, masked=True)
+        finally:
+            self._wanted = None
         self.set_aside()
-        recap.recent(self.console, seat.conversation.view, seat.conversation.entries)
+        recap.recent(self.console, view, entries[: len(seat.conversation.entries)])
         return self._bring_forward(seat)
 
     def _bring_forward(self, seat: Seat) -> Seat:
@@ -109,16 +118,16 @@ class Desk:
         self.changed()
         if not seat.front and seat.conversation.state in ("parked", "idle"):
             after = "It goes on behind" if free() else f"It goes on after this turn, within {LONGEST_HOLD:.0f}s"
-            self.console.prose(f"🔔 resume ready: {recap.label(seat.conversation.view)}. {after}.", "bold")
+            self.console.prose(f"\n🔔 resume ready: {recap.label(seat.conversation.view)}. {after}.", "bold")
             await self.changes.until("", free, LONGEST_HOLD)
 
     def changed(self) -> None:
         self.changes.notify("")
         self.console.line.screen.refresh()
 
-    def rested(self, seat: Seat) -> None:
+    async def rested(self, seat: Seat) -> None:
         self._reported[seat.id] = len(seat.conversation.entries)
-        recap.outcome(self.console, seat.conversation.view, seat.conversation.entries)
+        recap.outcome(self.console, *await read(self._client, seat.id, masked=True))
 
     def lost(self, seat: Seat, cause: str) -> None:
         self.seats.pop(seat.id, None)
@@ -161,10 +170,11 @@ class Desk:
                 await self._mark_seen(self.front)
             elif recap.is_news(view) and self._reported.get(view["id"]) != view["length"]:
                 self._reported[view["id"]] = view["length"]
-                recap.outcome(self.console, *await read(self._client, view["id"]))
+                recap.outcome(self.console, *await read(self._client, view["id"], masked=True))
         for seat in list(self.seats.values()):
             # One that is over is let go, so that another terminal can take it up.
-            if not (seat.front or seat.busy or seat.conversation.view["owner"] in self.overview["busyOwners"]):
+            over = not (seat.busy or seat.conversation.view["owner"] in self.overview["busyOwners"])
+            if over and seat not in (self.front, self._wanted) and seat.id in self.seats:
                 await self.seats.pop(seat.id).close()
 
     async def _mark_seen(self, seat: Seat) -> None:

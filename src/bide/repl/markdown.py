@@ -68,6 +68,8 @@ class _Block(markdown.Markdown):
         super().__init__("", hyperlinks=False)  # so that a link shows where it leads
         self.parsed = tokens
         for token in tokens:
+            if token.type == "fence" and len(token.info.split()) > 1:  # more than a language's name
+                token.content = f"{token.info.strip()}\n{token.content}"
             for child in token.children or ():
                 child.type = "hardbreak" if child.type == "softbreak" else child.type
                 child.content = visible(child.content)  # an entity can spell a control character

@@ -14,7 +14,8 @@ async def send(desk: Desk, text: str, moving_on: asyncio.Event) -> None:
     """`moving_on` says that the user is not going to answer a question about this message."""
     seat = desk.front or await desk.begin(text)
     await desk.changes.until("", lambda: seat.conversation.state != "parked" or seat.asking or not seat.in_turn, None)
-    if seat.conversation.state != "parked" or seat.asking:
+    # In a park for a usage limit, a message is the way to try again now.
+    if seat.conversation.state != "parked" or seat.asking or seat.conversation.view["reason"] == "a usage limit":
         await _tell(desk, seat, text)
         return
     # The wake must not set the agent going before it has this message, which may be "don't deploy".

@@ -14,7 +14,7 @@ from prompt_toolkit.formatted_text import StyleAndTextTuples
 
 from bide.agent import tasks
 from bide.agent.conversation import read
-from bide.agent.runner import load_model
+from bide.agent.replies import load_model
 from bide.client.aio import AsyncClient
 from bide.core.cleaning import visible
 from bide.core.errors import BideError, Refusal
@@ -70,6 +70,8 @@ class Prompt:
         console.remark(f"bide {VERSION}, with {self._model or 'no model'}. /help lists the commands.")
         if self._model:
             console.remark(_ABOUT[self._desk.mode])
+            if settings["guessed"]:
+                console.remark("The model follows from your API key. /model NAME or BIDE_MODEL chooses another.")
         else:
             console.notice(f"Slash commands work, but {settings['advice']}")
         loop, background = asyncio.get_running_loop(), Tasks()
@@ -120,7 +122,8 @@ class Prompt:
         if not seat:
             return Status(desk.mode, self._model, None, "starting" if self._order else "", others, desk.overview)
         view = seat.conversation.view
-        return Status(view["mode"], view["model"], view, seat.activity, others, desk.overview)
+        activity = seat.activity or ("waiting to try again" if view["retryAt"] and not seat.in_turn else "")
+        return Status(view["mode"], view["model"], view, activity, others, desk.overview)
 
     # Input
 
@@ -144,7 +147,8 @@ class Prompt:
                     case ("conversations", _):
                         await self._list()
                     case ("show", prefix):
-                        recap.transcript(self._console, *await read(self._client, prefix or self._front_id()), 0)
+                        view, entries = await read(self._client, prefix or self._front_id(), masked=True)
+                        recap.transcript(self._console, view, entries, 0)
                     case (name, rest) if name not in slash.OWN_COMMANDS:
                         await self._twin(name, rest)
                     case command:

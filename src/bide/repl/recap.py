@@ -34,7 +34,7 @@ async def meanwhile(client: AsyncClient, console: PromptConsole, views: list[Vie
     if len(news) > _TRANSCRIPTS:
         listing(console, news[_TRANSCRIPTS:], None)
     for earlier in reversed(news[:_TRANSCRIPTS]):
-        view, entries = await read(client, earlier["id"])
+        view, entries = await read(client, earlier["id"], masked=True)
         transcript(console, view, entries, max(view["seen"], len(entries) - _ENTRIES))
     if waiting := [view for view in views if view["state"] in ("parked", "approval") and view not in news]:
         console.put("\nStill waiting:", "bold")

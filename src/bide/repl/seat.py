@@ -22,7 +22,7 @@ class Host(Protocol):
         """It has work to do. Returns when it may begin."""
 
     def changed(self) -> None: ...
-    def rested(self, seat: "Seat") -> None: ...
+    async def rested(self, seat: "Seat") -> None: ...
     def lost(self, seat: "Seat", cause: str) -> None: ...
 
 
@@ -177,7 +177,7 @@ class Seat:
         self._explain_stop()
         self._host.changed()
         if worked and not self.front:
-            self._host.rested(self)
+            await self._host.rested(self)
 
     async def _work(self, *, advance: bool) -> None:
         if advance:
@@ -201,7 +201,7 @@ class Seat:
         conversation = self.conversation
         await conversation.settled()
         conversation.view, conversation.entries = await read(conversation.client, self.id)  # this copy may be at fault
-        await conversation.write([], "stopped", reason=reason)
+        await conversation.write([], "stopped", reason=reason, cause="crash")
         self.notice(f"The agent stopped: {reason}. Type a message to go on.")
 
     def _explain_stop(self) -> None:
