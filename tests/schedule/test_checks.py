@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from support.cluster import either_world  # noqa: F401
 from support.virtual import DAY, HOUR, MINUTE
 from support.web import Reply
 
@@ -120,9 +121,12 @@ def test_parks_on_one_process_share_one_listener(home, world):
     async def tasks():
         return len(asyncio.all_tasks())
 
+    world.park("delay", duration=0, owner="other")
+    world.settle()  # by now, whatever the back end itself runs has started
+    before = world.run(tasks())
     parks = [world.park("for_process", sessionId=session, success_when="ready") for _ in range(30)]
     world.settle()
-    assert world.run(tasks()) < 15
+    assert world.run(tasks()) < before + 15
     (home.work / "go").touch()
     assert {ended(world, parked) for parked in parks} == {"matched"}
 

@@ -10,15 +10,10 @@ from bide.core.errors import Refusal
 from bide.schedule import schedules
 from bide.schedule.schedules import KEPT_RUNS, KEPT_WAKES
 from support import processes
+from support.cluster import either_world  # noqa: F401
 from support.virtual import DAY, HOUR, MINUTE, Virtual, instant
 
 HELD = "echo $$ >>started; until [ -e go ]; do sleep 0.05; done; echo done"
-
-
-@pytest.fixture
-def world(home):
-    with Virtual(home) as world:
-        yield world
 
 
 def rest(world):

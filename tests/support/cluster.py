@@ -12,7 +12,9 @@ from support.waiting import until
 
 
 class Cluster:
-    def __init__(self, servers, root):
+    def __init__(self, servers, home):
+        """A daemon that this process starts gets the marks of the `home` fixture, so every machine shares those."""
+        self._marked, root = home, home.root
         self.postgres, self.temporal = servers
         for server in servers:
             server.start()  # in case the last test failed while it was down
@@ -20,6 +22,7 @@ class Cluster:
         self.database = self.postgres.new_database()
         self.key = root / "cluster.key"
         self.key.write_text(os.urandom(32).hex())
+        self.key.chmod(0o600)
         self.homes = []
 
     def toml(self, machine, temporal=(), **settings):
@@ -29,6 +32,8 @@ class Cluster:
 
     def machine(self, name, **settings):
         home = Home(self.root / f"{name}-{len(self.homes)}")
+        home.mark, home.crashes = self._marked.mark, self._marked.crashes
+        home.env |= {variable: self._marked.env[variable] for variable in ("BIDE_TEST_MARK", "BIDE_TEST_CRASH_AT")}
         home.configure(self.toml(name, **settings))
         self.homes.append(home)
         return home
@@ -47,27 +52,70 @@ class Cluster:
 
         until(ready, "the machine to join", 120)
 
+    def lose(self, home):
+        """Kill a machine's daemon, and spare the test the wait until it counts as gone."""
+        name = home.client.request("cluster.status")["machine"]
+        home.kill_daemon()
+        self.query("UPDATE machines SET seen_at = now() - interval '1 hour', gone_after = '0' WHERE name = %s", name)
+
+    def pass_time(self, seconds, remind=0):
+        """Make every job that much older. A short deadline instead could pass before a slow test was ready for it."""
+
+        def earlier(fields):
+            times = ("at", "deadline", "due_at", "resume_at", "next_at", "created_at")
+            return fields | {name: fields[name] - seconds for name in times if fields.get(name)}
+
+        for job, doc in self.query("SELECT id, doc FROM jobs"):
+            doc = json.dumps(json.loads(doc, object_hook=earlier), separators=(",", ":"))
+            self.query("UPDATE jobs SET doc = %s, due_at = 0, remind_at = %s WHERE id = %s", doc, remind, job)
+
     def query(self, sql, *values):
         return self.postgres.query(self.database, sql, *values)
 
-    def histories(self, job):
-        """Those of each run of a job's workflow, newest first."""
+    def workflow(self, job, method, run=None):
         from temporalio.client import Client
 
-        async def fetch():
-            client, run, found = await Client.connect(self.temporal.address), None, []
-            while run != "":
-                found.append(await client.get_workflow_handle(f"bide-{job}", run_id=run).fetch_history())
-                run = found[-1].events[0].workflow_execution_started_event_attributes.continued_execution_run_id
-            return found
+        async def ask():
+            client = await Client.connect(self.temporal.address)
+            return await getattr(client.get_workflow_handle(f"bide-{job}", run_id=run), method)()
 
-        return asyncio.run(fetch())
+        return asyncio.run(ask())
+
+    def histories(self, job):
+        """That of the latest run of a job's workflow, and of those that it continued."""
+        run, found = None, []
+        while run != "":
+            found.append(self.workflow(job, "fetch_history", run))
+            run = found[-1].events[0].workflow_execution_started_event_attributes.continued_execution_run_id
+        return found
 
     def close(self):
         logs = "".join(home.log() for home in self.homes)
         for home in self.homes:
             home.close()
         assert "Traceback" not in logs and " broke" not in logs, logs
+
+
+def by_proxy(web, *homes):
+    """An origin that is not loopback, so that any machine may probe it. `web` answers for it, as a proxy.
+
+    The machines need `sharedLoopback=[address(web)]`.
+    """
+    for home in homes:
+        home.env["http_proxy"] = web.origin
+    return "http://ci.test"
+
+
+def address(web):
+    return f"127.0.0.1:{web.port}"
+
+
+def collect(home, count, owner=None, timeout=120):
+    """Exactly this many wakes, acknowledged."""
+    client, wakes = home.new_client(owner), []
+    until(lambda: wakes.extend(client.inbox(1)) or len(wakes) >= count, f"{count} wakes", timeout)
+    assert len(wakes) == count, wakes
+    return wakes
 
 
 class VirtualMachine(Virtual):
@@ -99,8 +147,8 @@ class VirtualMachine(Virtual):
 
 
 @pytest.fixture(name="cluster")
-def cluster_fixture(servers, tmp_path):
-    cluster = Cluster(servers, tmp_path)
+def cluster_fixture(servers, home):
+    cluster = Cluster(servers, home)
     yield cluster
     cluster.close()
 

@@ -1,7 +1,6 @@
 """`bide cluster` and `bide worker`."""
 
 import os
-import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -23,7 +22,6 @@ actions:
   key FILE   make a sealing key, to copy to every machine
   move       join the cluster in config.toml, and move this machine's jobs, wakes and conversations into it"""
 _OUTDATED = "The settings under `cluster` have changed since the daemon started."
-_CONNECT_SECONDS = 15.0
 
 
 def define_cluster(parser: ArgumentParser) -> None:
@@ -56,10 +54,6 @@ def run_cluster(args: Namespace) -> int:
 
 def _status(args: Namespace, client: Client) -> int:
     view: View = client.request("cluster.status")
-    deadline = time.monotonic() + _CONNECT_SECONDS
-    while view.get("database") == "ok" and view["temporal"].startswith("not yet") and time.monotonic() < deadline:
-        time.sleep(0.1)  # this command has just started the daemon
-        view = client.request("cluster.status")
     text = "This machine is in no cluster."
     if view["machine"]:
         rows = [

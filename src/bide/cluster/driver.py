@@ -20,11 +20,11 @@ from bide.core.tasks import Tasks, log
 from bide.schedule.driver import Tick
 from bide.store.database import Passing, StoreError
 
-TICKS_AT_ONCE = 512
+TICKS_AT_ONCE, CACHED_RUNS = 512, 1000
 _BATCH = 50
-_SWEEP_SECONDS = 5.0
+_SWEEP_SECONDS = 2.0
 _RETRY_SECONDS, _LONGEST_RETRY = 1.0, 60.0
-_SIGNAL_TIMEOUT, _SIGNAL_TRIES = timedelta(seconds=5), 4
+_CALL_TIMEOUT = timedelta(seconds=5)
 _STOP_SECONDS = 3.0
 
 
@@ -37,7 +37,9 @@ class TemporalDriver:
         self._armed = asyncio.Event()
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._failing_since: float | None = None
-        self.trouble: str | None = f"not yet connected to {self._temporal}."
+        self._client: Client | None = None
+        self._tried = asyncio.Event()
+        self._trouble: str | None = None
 
     def arm(self, job_id: str, due: float) -> None:
         self._store.jobs.arm(job_id, due)
@@ -62,10 +64,24 @@ class TemporalDriver:
                 self._note(str(error))
             await asyncio.sleep(_RETRY_SECONDS)
 
+    async def trouble(self) -> str | None:
+        """What keeps this machine from working for Temporal now, if anything."""
+        if not self._store.cluster_id:
+            return "not tried until the database answers."
+        await self._tried.wait()
+        if self._client:
+            try:
+                await self._client.service_client.check_health(timeout=_CALL_TIMEOUT)
+                self._note(None)
+            except RPCError as error:
+                self._note(self._temporal.trouble(error))
+        return self._trouble
+
     def _note(self, trouble: str | None) -> None:
-        if bool(trouble) != bool(self.trouble) or (self.trouble or "").startswith("not yet"):
+        if bool(trouble) != bool(self._trouble) or not self._tried.is_set():
             log.info("%s", trouble or f"connected to {self._temporal}")
-        self.trouble = trouble
+        self._trouble = trouble
+        self._tried.set()
 
     def _queue(self, machine: str | None = None) -> str:
         return f"bide-{self._store.cluster_id}" + (f"-{machine}" if machine else "")
@@ -83,12 +99,14 @@ class TemporalDriver:
                 activities=[run_tick],
                 workflow_runner=UnsandboxedWorkflowRunner(),
                 debug_mode=True,  # all that this does here is to stop a busy daemon being taken for a deadlock
+                max_cached_workflows=CACHED_RUNS,
                 max_concurrent_activities=TICKS_AT_ONCE,
                 sticky_queue_schedule_to_start_timeout=timedelta(seconds=min(self._patience, 5)),
                 max_heartbeat_throttle_interval=timedelta(seconds=self._patience / 4),
             )
             for machine in (None, self._store.peers.machine)
         ]
+        self._client = client
         self._note(None)
         running = [asyncio.create_task(worker.run()) for worker in workers]
         tasks = Tasks()
@@ -96,6 +114,7 @@ class TemporalDriver:
             done, _ = await asyncio.wait([*running, tasks.spawn(self._relay(client))], return_when="FIRST_COMPLETED")
             raise TemporalError(self._temporal.trouble(done.pop().exception() or RuntimeError("its worker stopped")))
         finally:
+            self._client = None
             for worker in workers:
                 tasks.spawn(worker.shutdown())
             # A worker says goodbye to the server, and would wait for ever for one that is down.
@@ -120,25 +139,21 @@ class TemporalDriver:
                 await asyncio.wait_for(self._armed.wait(), _SWEEP_SECONDS)
 
     async def _signal(self, client: Client, job_id: str, alarm: Alarm) -> bool:
-        due = time.monotonic() + alarm.after
-        for _ in range(_SIGNAL_TRIES):
-            try:
-                await client.start_workflow(
-                    JobWorkflow.run,
-                    args=[job_id, None],
-                    id=f"bide-{job_id}",
-                    task_queue=self._queue(),
-                    start_signal="arm",
-                    start_signal_args=[Alarm(round(max(due - time.monotonic(), 0), 3), alarm.patience, alarm.queue)],
-                    rpc_timeout=_SIGNAL_TIMEOUT,
-                )
-            except RPCError as error:
-                self._note(self._temporal.trouble(error))
-                await asyncio.sleep(_RETRY_SECONDS)
-            else:
-                self._note(None)
-                return True
-        return False
+        try:
+            await client.start_workflow(
+                JobWorkflow.run,
+                args=[job_id, None],
+                id=f"bide-{job_id}",
+                task_queue=self._queue(),
+                start_signal="arm",
+                start_signal_args=[alarm],
+                rpc_timeout=_CALL_TIMEOUT,
+            )
+        except RPCError as error:
+            self._note(self._temporal.trouble(error))
+            return False
+        self._note(None)
+        return True
 
     def _alarm(self, job_id: str, due: float) -> Alarm:
         job = self._store.jobs.get(job_id)

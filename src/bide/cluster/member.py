@@ -60,8 +60,8 @@ class Member:
             with suppress(StoreError):
                 self._store.peers.release()
 
-    def view(self) -> dict[str, Any]:
-        view: dict[str, Any] = {"machine": self._store.peers.machine, "temporal": self._driver.trouble or "ok"}
+    async def view(self) -> dict[str, Any]:
+        view: dict[str, Any] = {"machine": self._store.peers.machine, "temporal": await self._driver.trouble() or "ok"}
         try:
             return view | {"database": "ok", "machines": self._store.peers.views()}
         except StoreError as error:

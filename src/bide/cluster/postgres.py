@@ -4,7 +4,6 @@ Queries block the daemon's loop, as SQLite's do, so each has a deadline. Once th
 once, until a thread has made a new one: an outage stalls the loop one time, not once for every query.
 """
 
-import math
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -17,7 +16,6 @@ from psycopg import errors
 from psycopg.abc import PQGen
 from psycopg.conninfo import conninfo_to_dict
 
-from bide.core.crash import crash_point
 from bide.core.errors import Refusal
 from bide.store.database import Conflict, StoreError, Unreachable
 from bide.store.sql import Revised, Sql
@@ -92,8 +90,10 @@ class Postgres(Sql):
         self.on_lost: Callable[[], None] = lambda: None
         self.statements = 0
         self._connection: Connection | None = None
-        self._since = math.inf
-        self._open = self._begun = self._must_sync = False
+        self._since = time.monotonic()  # when the connection was made, or lost
+        self.open = False  # a transaction is
+        self.begun = False  # and it has used the server
+        self._must_sync = False
         self._on_commit: list[Callable[[], object]] = []
 
     @property
@@ -103,7 +103,11 @@ class Postgres(Sql):
     @property
     def steady_for(self) -> float:
         """How long the connection has lasted."""
-        return time.monotonic() - self._since
+        return time.monotonic() - self._since if self._connection else 0
+
+    @property
+    def down_for(self) -> float:
+        return 0 if self._connection else time.monotonic() - self._since
 
     def attach(self, connection: Connection) -> None:
         self._connection, self._since = connection, time.monotonic()
@@ -111,28 +115,27 @@ class Postgres(Sql):
     def close(self) -> None:
         if self._connection:
             self._connection.close()
-        self._connection, self._since = None, math.inf
+            self._connection, self._since = None, time.monotonic()
 
     @contextmanager
     def transaction(self, *, durable: bool = True) -> Iterator[None]:
         """It begins with its first query, so one that turns out to need only the local tables needs no server."""
-        if self._open:
+        if self.open:
             yield
             return
-        self._open, self._must_sync = True, durable
+        self.open, self._must_sync = True, durable
         try:
             yield
-            if self._begun:
+            if self.begun:
                 self._execute("COMMIT" if self._must_sync else "SET LOCAL synchronous_commit = off; COMMIT")
-                crash_point("shared-commit")
         except BaseException:
             self._on_commit.clear()
-            if self._begun and self._connection:
+            if self.begun and self._connection:
                 with suppress(StoreError):
                     self._execute("ROLLBACK")
             raise
         finally:
-            self._open = self._begun = False
+            self.open = self.begun = False
         callbacks, self._on_commit = self._on_commit, []
         for callback in callbacks:
             callback()
@@ -142,7 +145,7 @@ class Postgres(Sql):
         self._must_sync = True
 
     def after_commit(self, callback: Callable[[], object]) -> None:
-        if self._open:
+        if self.open:
             self._on_commit.append(callback)
         else:
             callback()
@@ -155,7 +158,7 @@ class Postgres(Sql):
         return self._query(sql, values).fetchall()
 
     def locking(self, sql: str) -> str:
-        return f"{sql} FOR NO KEY UPDATE" if self._open else sql
+        return f"{sql} FOR NO KEY UPDATE" if self.open else sql
 
     def revise(self, table: str, document: Revised) -> None:
         sql = self.locking(f"SELECT substring(doc FROM ?) FROM {table} WHERE id = ?")
@@ -166,9 +169,9 @@ class Postgres(Sql):
         document.revision += 1
 
     def _query(self, sql: str, values: tuple[object, ...]) -> psycopg.Cursor[Any]:
-        if self._open and not self._begun:
+        if self.open and not self.begun:
             self._execute("BEGIN")
-            self._begun = True
+            self.begun = True
         return self._execute(_translated(sql), [_storable(v) if isinstance(v, str) else v for v in values])
 
     def _execute(self, sql: str, values: list[object] | None = None) -> psycopg.Cursor[Any]:

@@ -12,6 +12,7 @@ from bide.cluster.config import Config
 from bide.cluster.machines import Machines
 from bide.cluster.postgres import Connection, Postgres
 from bide.cluster.tables import SharedAnswers, SharedJobs, SharedWakes
+from bide.core.crash import crash_point
 from bide.policy.sealing import Sealer, SealError
 from bide.store.approvals import ApprovalTable
 from bide.store.conversations import ConversationTable
@@ -21,7 +22,7 @@ from bide.store.store import Store
 
 T = TypeVar("T")
 
-PATIENCE = 20.0  # how long a request waits for the database to come back
+PATIENCE = 20.0  # requests wait out this much of an outage
 _PAUSE = 0.2
 
 
@@ -72,8 +73,15 @@ class ClusterStore(Store):
         A session is saved before the job that launched it: the job then tries again, and its key finds the session.
         """
         own, shared = self._db.transaction(durable=durable), self.shared.transaction(durable=durable)
-        with shared if launches else own, own if launches else shared:
-            yield
+        outermost = not self.shared.open
+        with shared if launches else own:
+            with own if launches else shared:
+                yield
+                both = outermost and self.shared.begun
+            if both and launches:
+                crash_point("between-launch-commits")
+            elif both:
+                crash_point("between-commits")
 
     async def patiently(self, work: Callable[[], Awaitable[T]]) -> T:
         since = None
@@ -84,7 +92,7 @@ class ClusterStore(Store):
             except Passing:
                 now = time.monotonic()
                 since = now if since is None or now - began > PATIENCE else since  # a long wait meets a new outage
-                if now - since >= PATIENCE:
+                if max(now - since, self.shared.down_for) >= PATIENCE:
                     raise
             await asyncio.sleep(_PAUSE)
 

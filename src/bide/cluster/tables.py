@@ -15,7 +15,7 @@ from bide.store.sessions import SessionTable
 from bide.store.wakes import WakeTable
 
 OVERDUE_SECONDS = 600.0
-_TELLING_SECONDS = 30.0
+_TELLING_SECONDS = 10.0
 
 
 class SharedJobs(JobTable):

@@ -1,10 +1,13 @@
 """Connects to Temporal."""
 
 import asyncio
+import logging
 import re
+from functools import cache
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
+from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
 from bide.cluster.config import Config
@@ -15,6 +18,13 @@ _CONNECT_SECONDS = 10.0
 
 class TemporalError(BideError):
     pass
+
+
+@cache
+def _runtime() -> Runtime:
+    """The library would log every retry, in colour. The driver logs each outage once."""
+    logging.getLogger("temporalio").setLevel(logging.WARNING)
+    return Runtime(telemetry=TelemetryConfig(logging=None))
 
 
 class Temporal:
@@ -50,6 +60,7 @@ class Temporal:
                     tls=self._tls or False,
                     api_key=self._api_key,
                     identity=self._identity,
+                    runtime=_runtime(),
                 )
                 await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=settings.namespace))
         except (RuntimeError, ValueError, TimeoutError, RPCError) as error:

@@ -12,7 +12,8 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
 TICK = "bide-tick"
-TICKS_IN_A_RUN = 20  # a worker that has not got a run cached replays all of it, so short runs are cheap ones
+# A worker that has not got a run cached replays all of it, and starting a run costs the server. This suits both.
+TICKS_IN_A_RUN = 4
 _LONGEST_TICK = timedelta(days=15)
 
 

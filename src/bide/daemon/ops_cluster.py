@@ -9,5 +9,5 @@ from bide.daemon.operations import Request, operation
 async def status(request: Request) -> dict[str, Any]:
     """`outdated` says that the settings under `cluster` have changed since the daemon started."""
     backend = request.app.backend
-    view = backend.member.view() if backend.member else {"machine": None}
+    view = await backend.member.view() if backend.member else {"machine": None}
     return view | {"outdated": request.app.settings.last_good({}).cluster != backend.settings}

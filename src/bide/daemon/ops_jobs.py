@@ -7,6 +7,7 @@ from bide.core import limits
 from bide.core.approvals import Subject
 from bide.core.errors import Refusal, shown
 from bide.core.jobs import Job, Schedule, Secrets
+from bide.core.masking import Masker
 from bide.core.recurrence import check_cron
 from bide.core.times import caller_zone, load_zone, parse_duration, parse_when
 from bide.daemon.operations import Request, operation
@@ -23,7 +24,7 @@ _LONGEST_EVERY = 366 * limits.DAY
 
 
 def _view(request: Request, job: Job) -> View:
-    return job_view(job, request.app.store)
+    return job_view(job, request.app.store) | ({"machine": job.machine} if job.machine else {})
 
 
 def _park(request: Request, token: str) -> Job:
@@ -47,7 +48,7 @@ async def park_wait(request: Request, job: str, seconds: float | None = None) ->
 
     def over() -> bool:
         found = store.jobs.get(job)
-        return not found or not found.pending
+        return not found or not (found.pending or found.owes_command)
 
     await request.app.scheduler.jobs.changes.until(job, over, seconds)
     found, wake = store.jobs.get(job), store.wakes.get(f"park-{job}")
@@ -71,7 +72,7 @@ async def cancel_park(request: Request, token: str) -> View:
 @operation("park.note")
 async def note(request: Request, token: str, text: str) -> View:
     job = _park(request, token)
-    request.app.scheduler.parks.add_note(job, text, request.key)
+    request.app.scheduler.parks.add_note(job, Masker.of(request.caller.place.env).text(text), request.key)
     return _view(request, job)
 
 
@@ -85,7 +86,7 @@ async def collect(request: Request, age: str) -> View:
 async def send_signal(request: Request, name: str, text: str = "") -> list[View]:
     if len(text) > _SIGNAL_CHARS:
         raise Refusal(f"the text is {len(text):,} characters, over the limit of {_SIGNAL_CHARS:,}. Send less.")
-    store = request.app.store
+    store, text = request.app.store, Masker.of(request.caller.place.env).text(text)
     with store.transaction():
         # Sent again, it would end the next park on this name too, or report that none was waiting.
         if (ids := store.job_answers.get(request.key)) is None:

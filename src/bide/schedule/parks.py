@@ -236,6 +236,7 @@ class Parks:
             park.then_owed, job.sealed = False, None
             self._jobs.record(job, "command", park.cause or f"started as session {park.then_session}")
             self._save(job)
+        self._jobs.changes.notify(job.id)
         return job
 
     def _launch(self, job: Job, text: str) -> Launch:

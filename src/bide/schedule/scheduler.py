@@ -97,7 +97,8 @@ class Scheduler:
             if job.is_park and job.created_at <= self.jobs.clock.now() - age:
                 (cancelled if job.pending else finished).append(job)
                 self.parks.cancel(job)
-                self._store.jobs.delete(job.id)
+                if not job.needs or self.jobs.here(job) or self._store.peers.absence(job.machine):
+                    self._store.jobs.delete(job.id)  # otherwise its own machine has yet to clear up after it
         return cancelled, finished
 
     def expire(self) -> None:

@@ -20,6 +20,7 @@ from bide.store.database import StoreError
 KEPT_RUNS = 10
 KEPT_WAKES = 20
 _LATE = 5.0
+_ROLL_CALL = 300.0
 _OUTCOMES: dict[str, Outcome] = {"completed": "elapsed", "error": "error"}
 
 
@@ -75,7 +76,7 @@ class Schedules:
         if job.pending and plan.current and (result := self._result(plan)):
             self._settle(job, result)
         if job.status != "waiting" or plan.current or plan.next_at is None:
-            return None  # the end of the run pokes it
+            return self._during_run(job)
         if plan.next_at > self._jobs.clock.now():
             return plan.next_at
         try:
@@ -88,7 +89,12 @@ class Schedules:
             return None
         self._forget_runs(started, keep=KEPT_RUNS)
         # In a cluster the key may have found a run that a crash kept off the job's record, and that has ended since.
-        return self._jobs.clock.now() if job.machine and self._result(started.schedule) else None
+        return self._jobs.clock.now() if job.machine and self._result(started.schedule) else self._during_run(started)
+
+    def _during_run(self, job: Job) -> float | None:
+        """The end of the run pokes it. In a cluster it is ticked meanwhile too, in case its machine has gone."""
+        watched = job.machine and job.status == "waiting" and job.schedule.current
+        return self._jobs.clock.now() + _ROLL_CALL if watched else None
 
     def _tick_elsewhere(self, job: Job) -> float | None:
         """Only its own machine can run it. Any other can say that this one is gone."""
