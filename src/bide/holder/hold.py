@@ -31,6 +31,7 @@ KILL_AFTER = 5.0
 _SETTLE = 0.05  # helpers such as `tee >(…)` get this long to follow the shell out
 _FIRST_CHECK, _CHATTY_CHECK, _SLOWEST_CHECK = 0.04, 0.2, 5.0
 _SMALL_PIPE, _BIG_PIPE = 1 << 16, 1 << 20
+_GATHER = 0.0002  # too short for any command to fill a big pipe
 
 
 class Hold:
@@ -47,7 +48,7 @@ class Hold:
         self._log = LogWriter(spec["folder"], spec["cap"], record, self._save)
         self._feeder = Feeder(child.input, child.terminal)
         self._streams = [fd for fd in (child.output, child.errors) if fd >= 0]
-        self._chunk = _SMALL_PIPE
+        self._chunk, self._roomy = _SMALL_PIPE, False
         self._errors = b""
         self._watchers: list[tuple[Peer, Message]] = []
         self._recent_keys: deque[str] = deque(maxlen=64)
@@ -149,12 +150,18 @@ class Hold:
         else:
             self._log.append(data)
             self._touch()
-            if len(data) == self._chunk == _SMALL_PIPE:
-                # Only now: big pipes count against a quota shared by all of the user's programs.
-                self._chunk = _BIG_PIPE
-                with suppress(OSError, AttributeError):
-                    fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _BIG_PIPE)
+            self._pace(fd, len(data))
         return len(data)
+
+    def _pace(self, fd: int, count: int) -> None:
+        """Take a flood in large gulps. Waking for each of the command's writes would cost more than they do."""
+        if self._chunk == _SMALL_PIPE and (count == _SMALL_PIPE or self.record["size"] > _BIG_PIPE):
+            # Only now: big pipes count against a quota shared by all of the user's programs.
+            self._chunk = _BIG_PIPE
+            with suppress(OSError, AttributeError):
+                self._roomy = bool(fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _BIG_PIPE))
+        elif self._roomy and count < _BIG_PIPE // 8 and not self._ended:
+            time.sleep(_GATHER)
 
     def _drain(self) -> None:
         """Read what the command wrote before it exited. A survivor that writes for ever cannot hold this up."""

@@ -5,7 +5,10 @@ import socket
 from collections import deque
 from typing import Any
 
+from .record import encode
+
 Message = dict[str, Any]
+_decode = json.JSONDecoder().raw_decode  # json.loads touches more memory, which each holder would have to copy
 
 
 class Peer:
@@ -26,7 +29,7 @@ class Peer:
             self._partial += data
             if b"\n" in data:
                 *lines, self._partial = self._partial.split(b"\n")
-                self.messages.extend(json.loads(line) for line in lines)
+                self.messages.extend(_decode(line.decode())[0] for line in lines)
         except BlockingIOError:
             return
         except (OSError, ValueError):
@@ -35,7 +38,7 @@ class Peer:
             self.close()
 
     def send(self, message: Message) -> None:
-        self.unsent += json.dumps(message, separators=(",", ":")).encode() + b"\n"
+        self.unsent += encode(message).encode() + b"\n"
         self.flush()
 
     def flush(self) -> None:

@@ -15,6 +15,8 @@ STATUS = "status"
 SOCKET = "sock"
 _BLOCK = 4096
 
+encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
 Cause = Literal["exit", "timeout", "kill", "spawn"]
 
 
@@ -86,7 +88,7 @@ def open_status(folder: str) -> int:
 
 
 def write(fd: int, record: Record) -> None:
-    body = json.dumps(record, separators=(",", ":")).encode()
+    body = encode(record).encode()
     os.pwrite(fd, (b"%08x %s" % (zlib.crc32(body), body)).ljust(_BLOCK - 1) + b"\n", 0)
 
 

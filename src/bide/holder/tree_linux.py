@@ -3,7 +3,7 @@
 import ctypes
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from .reading_linux import reading
 
@@ -11,6 +11,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 _prctl = ctypes.CDLL(None).prctl
 with open("/proc/sys/kernel/random/boot_id", "rb") as _file:
     _BOOT = _file.read(8).decode()
+_LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")  # a kernel option, which most distributions set
 
 
 def stat(pid: int) -> list[bytes] | None:
@@ -28,6 +29,17 @@ def stat(pid: int) -> list[bytes] | None:
 def birth(pid: int) -> str:
     fields = stat(pid)
     return f"{_BOOT}:{int(fields[19])}" if fields else ""
+
+
+def _descendants() -> list[int]:
+    """This costs by the size of the tree, where a scan of /proc costs by the size of the machine."""
+    found = [os.getpid()]
+    for pid in found:
+        with suppress(OSError):  # it has just ended
+            for thread in os.listdir(f"/proc/{pid}/task"):
+                with suppress(OSError), open(f"/proc/{pid}/task/{thread}/children", "rb", buffering=0) as children:
+                    found += map(int, children.read().split())
+    return found[1:]
 
 
 def adopt_orphans(enabled: bool) -> None:
@@ -64,7 +76,9 @@ class Tree:
         return True
 
     def pids(self, *, thorough: bool = True) -> list[int]:
-        """The live processes. A quick look skips known strangers, so it can miss one whose pid was reused."""
+        """The live processes. A quick look can miss one that is being forked or adopted, or whose pid was reused."""
+        if not thorough and _LISTS_CHILDREN:
+            return _descendants()
         present = {int(name) for name in os.listdir("/proc") if name.isdigit()}
         self._strangers = set() if thorough else self._strangers & present
         children: dict[int, list[int]] = {}

@@ -4,6 +4,7 @@ The daemon sends the zygote one end of a socket pair, and a new holder then list
 that ended cleanly, a holder whose daemon is still there takes another, which saves a fork.
 """
 
+import _signal  # type: ignore[import-not-found]
 import fcntl
 import gc
 import os
@@ -20,11 +21,16 @@ from . import spawn
 from .hold import Hold, Tree
 from .peer import Peer
 
+_REHEARSALS = 8  # Python 3.11 specialises a function on its eighth call
+
 
 def main() -> None:
-    """Arguments: the descriptor of the daemon's socket, and the open-file limit that commands get."""
+    """Arguments: the descriptor of the daemon's socket, the open-file limit that commands get, and a folder to make."""
     hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (int(sys.argv[2]), hard_limit))
+    spawn.reset_signals()
+    with suppress(OSError):
+        _rehearse(f"{sys.argv[3]}{os.getpid()}")
     serve(socket.socket(fileno=int(sys.argv[1])))
 
 
@@ -45,15 +51,43 @@ def serve(daemon: socket.socket) -> None:
         os.close(fds[0])
 
 
-def _serve(fd: int) -> None:
-    os.setsid()
-    os.set_inheritable(fd, False)
-    Tree.prepare()
+def _rehearse(folder: str) -> None:
+    """Hold a trivial command. What Python caches and rewrites on first use is then shared by every holder."""
+    spec = spawn.Spec(
+        folder=folder, argv=["/bin/sh", "-c", ":"], env={}, cwd="/", umask=0o077, timeout=5, cap=4096, stdin=True
+    )
+    signals, (ours, theirs) = _signal_pipe(), socket.socketpair()
+    try:
+        for _ in range(_REHEARSALS):
+            theirs.send(b'{"op":"status"}\n')
+            _hold(spec, Peer(ours), signals)
+            for name in os.listdir(folder):
+                os.unlink(os.path.join(folder, name))
+        os.rmdir(folder)
+    finally:
+        for fd in (signal.set_wakeup_fd(-1), signals, ours.detach(), theirs.detach()):
+            os.close(fd)
+
+
+def _signal_pipe() -> int:
+    """A descriptor from which the number of each SIGCHLD and SIGTERM can be read."""
     signals, wakeup = os.pipe()
     os.set_blocking(wakeup, False)
     signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
     for number in (signal.SIGCHLD, signal.SIGTERM):
-        signal.signal(number, lambda *_: None)
+        _signal.signal(number, _note)  # signal.signal goes through an enum, which costs each holder 100 KB
+    return signals
+
+
+def _note(*_: object) -> None:
+    """Python writes to the signal pipe only for a signal that has a handler."""
+
+
+def _serve(fd: int) -> None:
+    os.setsid()
+    os.set_inheritable(fd, False)
+    Tree.prepare()
+    signals = _signal_pipe()
     home = Peer(socket.socket(fileno=fd))
     while not home.closed:
         if home.messages:

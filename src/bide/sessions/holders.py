@@ -1,6 +1,8 @@
 """Gets holders: new ones from the zygote, and old ones by their folders."""
 
+import glob
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -17,7 +19,8 @@ _SPARES = 2
 
 
 class HolderPool:
-    def __init__(self, file_limit: int) -> None:
+    def __init__(self, file_limit: int, state: str) -> None:
+        self._rehearsals = os.path.join(state, "rehearsal-")
         self._file_limit = file_limit
         self._zygote: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._idle: list[Link] = []
@@ -64,10 +67,12 @@ class HolderPool:
 
     def _control(self) -> socket.socket:
         if not self._zygote:
+            for folder in glob.glob(glob.escape(self._rehearsals) + "*"):  # of one that was killed as it started
+                shutil.rmtree(folder, ignore_errors=True)
             ours, theirs = socket.socketpair()
             ours.settimeout(1)  # a zygote that was stopped is replaced, like one that died
             argv = [sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOT, installation()]
-            argv += [str(theirs.fileno()), str(self._file_limit)]
+            argv += [str(theirs.fileno()), str(self._file_limit), self._rehearsals]
             argv += ["--portable"] if os.environ.get("BIDE_TEST_PORTABLE") else []
             with theirs:
                 process = subprocess.Popen(

@@ -47,7 +47,7 @@ class Sessions:
         self._inbox = inbox
         self._clock = clock
         self._sealer = Sealer(paths.key)
-        self._pool = holders.HolderPool(file_limit)
+        self._pool = holders.HolderPool(file_limit, paths.state)
         self._known: WeakValueDictionary[str, Session] = WeakValueDictionary()
         self._mirrors: dict[str, Mirror] = {}
         self._exits = Topics()
