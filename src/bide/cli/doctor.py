@@ -318,9 +318,9 @@ _CHECKS: list[tuple[str, Callable[[Client], Findings], tuple[str, ...]]] = [
     ("sandbox", _sandbox, ("daemon", "settings")),
     ("nodes", _nodes, ("daemon",)),
     ("service", _service, ("database",)),
-    ("wakes", _wakes, ("daemon",)),
-    ("jobs", _jobs, ("daemon",)),
-    ("approvals", _approvals, ("daemon",)),
-    ("conversations", _conversations, ("daemon",)),
+    ("wakes", _wakes, ("daemon", "cluster")),
+    ("jobs", _jobs, ("daemon", "cluster")),
+    ("approvals", _approvals, ("daemon", "cluster")),
+    ("conversations", _conversations, ("daemon", "cluster")),
     ("model", _model, ("settings",)),
 ]

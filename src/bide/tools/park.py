@@ -120,6 +120,8 @@ def _delivery(call: ToolCall, job: Job) -> str:
 
 def _reboot(call: ToolCall, job: Job) -> str:
     on_processes = all(isinstance(watch.condition, Process) for watch in job.park.watches)  # a reboot ends those
+    if job.machine and not job.needs:
+        return ""  # any machine of the cluster can see to it
     return "" if on_processes or job.park.resume_at - job.created_at <= _LONG_SECONDS else reboot_advice(call)
 
 
