@@ -4,7 +4,7 @@ import pytest
 
 from support.model import PROTOCOLS, call
 from support.prompts import ASKED, answer, held, prompt, wait_for_status
-from support.scenes import GATE, conversation, pending_approval
+from support.scenes import GATE, conversation
 from support.waiting import until
 
 PARKED = "[t]ask?"
@@ -50,7 +50,7 @@ def test_keys_typed_ahead_of_a_question_do_not_answer_it(home, model):
         terminal.enter(f"/exec echo be''gun; {GATE}")
         terminal.wait_for("begun")
         step.go.set()
-        pending_approval(home)
+        conversation(home, "approval")
         terminal.enter("\ty")
         (home.work / "go").touch()
         terminal.wait_for("it does not count")
@@ -143,6 +143,17 @@ def test_cancelling_a_park_drops_what_was_approved_ahead_and_sending_now_keeps_t
         answer(terminal, "n")
         terminal.wait_for("Left it.")
     assert not (home.work / "deployed").exists()
+
+
+def test_one_task_on_a_terminal_takes_no_answer_that_was_typed_ahead(home, model):
+    model.script(step := held(call("exec", command="touch ran")), "Left it.")
+    with home.terminal("agent", "-p", "go") as terminal:
+        terminal.enter("y")
+        terminal.wait_for("y")
+        step.go.set()
+        answer(terminal, "n")
+        assert terminal.wait() == 0
+    assert "the user said no" in model.requests[1].last and not (home.work / "ran").exists()
 
 
 def test_messages_outlive_the_prompt(home, model):

@@ -17,6 +17,7 @@ from bide.core.journal import Answered, Call, Compacted, Entry, Parked, Replied,
 from bide.core.style import Style, paint
 from bide.core.wakes import unmarked
 
+QUIET_SECONDS = 0.6  # longer than a person takes to notice that the screen has changed, and stop typing
 _RESULT_LINES = 8
 _DIFF_LINES = 24  # of a change that needed no approval
 _TOKEN = re.compile(r"\b(Token|Park) ([0-9a-f]{8})[0-9a-f]{24}\b")
@@ -131,6 +132,7 @@ class Console:
             return None
         self.ring()
         text, answers = question(approval)
+        await asyncio.sleep(QUIET_SECONDS)
         termios.tcflush(0, termios.TCIFLUSH)  # what was typed before the question is no answer to it
         while True:
             print(text, end="", file=sys.stderr, flush=True)

@@ -18,14 +18,13 @@ from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
 from prompt_toolkit.layout.menus import CompletionsMenu
 from prompt_toolkit.widgets import SearchToolbar
 
+from bide.agent.console import QUIET_SECONDS
 from bide.core.cleaning import visible
 from bide.core.style import paint
 from bide.repl.screen import Screen, size
 
 T = TypeVar("T")
 
-# Longer than a person takes to notice that the screen has changed, and stop typing.
-_QUIET_SECONDS = 0.6
 _TOO_EARLY = "That was typed before the question was ready, so it does not count.\n"
 
 
@@ -99,7 +98,7 @@ class Line:
         while True:
             await self.screen.shown()
             self._stirred.clear()
-            await asyncio.sleep(_QUIET_SECONDS)
+            await asyncio.sleep(QUIET_SECONDS)
             unread = select.select([0], [], [], 0)[0]  # this process may have been too busy to read them
             if unread or self.screen.lent:
                 continue

@@ -37,6 +37,7 @@ _ABOUT: dict[Mode, str] = {
     "agent": "Type a task: the agent can run commands here. /coder adds the file tools.",
     "chat": "This is plain chat, so nothing runs. /coder or /agent gives the model tools.",
 }
+_AT_REST = ("idle", "stopped")
 _ROUTED_SECONDS = 30
 
 
@@ -227,6 +228,8 @@ class Prompt:
         """A conversation that has a task in hand keeps its tools, and this starts another."""
         desk = self._desk
         desk.mode = mode
+        if seat := desk.front:  # a turn that has just ended may still be winding down
+            await desk.changes.until("", lambda: not seat.in_turn or seat.conversation.state not in _AT_REST, None)
         if desk.front and desk.front.busy:
             desk.set_aside()
         elif desk.front:
