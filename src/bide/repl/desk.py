@@ -125,9 +125,15 @@ class Desk:
         self.changes.notify("")
         self.console.line.screen.refresh()
 
-    async def rested(self, seat: Seat) -> None:
+    def rested(self, seat: Seat) -> None:
         self._reported[seat.id] = len(seat.conversation.entries)
-        recap.outcome(self.console, *await read(self._client, seat.id, masked=True))
+        self._tasks.spawn(self._report(seat.id))  # not in the seat's own task, which ends when it is let go
+
+    async def _report(self, conversation_id: str) -> None:
+        try:
+            recap.outcome(self.console, *await read(self._client, conversation_id, masked=True))
+        except BideError as error:
+            self.console.notice(f"Conversation {conversation_id} has gone on, but cannot be shown: {error}")
 
     def lost(self, seat: Seat, cause: str) -> None:
         self.seats.pop(seat.id, None)
@@ -170,7 +176,7 @@ class Desk:
                 await self._mark_seen(self.front)
             elif recap.is_news(view) and self._reported.get(view["id"]) != view["length"]:
                 self._reported[view["id"]] = view["length"]
-                recap.outcome(self.console, *await read(self._client, view["id"], masked=True))
+                await self._report(view["id"])
         for seat in list(self.seats.values()):
             # One that is over is let go, so that another terminal can take it up.
             over = not (seat.busy or seat.conversation.view["owner"] in self.overview["busyOwners"])

@@ -22,7 +22,7 @@ class Host(Protocol):
         """It has work to do. Returns when it may begin."""
 
     def changed(self) -> None: ...
-    async def rested(self, seat: "Seat") -> None: ...
+    def rested(self, seat: "Seat") -> None: ...
     def lost(self, seat: "Seat", cause: str) -> None: ...
 
 
@@ -177,7 +177,7 @@ class Seat:
         self._explain_stop()
         self._host.changed()
         if worked and not self.front:
-            await self._host.rested(self)
+            self._host.rested(self)
 
     async def _work(self, *, advance: bool) -> None:
         if advance:
