@@ -1,11 +1,13 @@
 """Expiry and limits, on a clock that the test moves."""
 
+import gc
 import threading
 
 import pytest
 
 from bide.core import limits
 from bide.sessions import output
+from bide.store.database import Database, StoreError
 from support.sessions import folder, raw_log
 from support.virtual import DAY, HOUR, MINUTE, Virtual
 
@@ -103,3 +105,21 @@ def test_only_small_pieces_are_cleaned_on_the_event_loop(world, monkeypatch):
     for action, fields in [("poll", {"timeout": 1}), ("log", {}), ("log", {"grep": "9"}), ("list", {})]:
         process(world, action, session, **fields)
     assert 0 < max(on_loop) <= 8192
+
+
+def test_an_exit_that_the_store_could_not_take_is_not_forgotten_once_a_poll_has_shown_it(world, monkeypatch):
+    session = start(world, "read x; exit 4")["sessionId"]
+    execute = Database._execute
+
+    def full(self, sql, values=()):
+        if sql == "COMMIT":
+            raise StoreError("database or disk is full")
+        return execute(self, sql, values)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Database, "_execute", full)
+        process(world, "write", session, data="\n")
+        world.until(lambda: not world.app.sessions.get(session).row.held)
+        assert process(world, "poll", session)["exitCode"] == 4
+    gc.collect()
+    assert process(world, "poll", session)["exitCode"] == 4

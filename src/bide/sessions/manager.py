@@ -255,6 +255,11 @@ class Sessions:
             row.asked = asked
             self.unsaved.add(session)
             return
+        # This may be part of a larger transaction. Until that commits, memory has the only copy.
+        self._store.after_commit(lambda: self._saved(session))
+
+    def _saved(self, session: Session) -> None:
+        row = session.row
         self.unsaved.discard(session)
         if not row.held and row.node:
             remote.release(self.nodes, session)
