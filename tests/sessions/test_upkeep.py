@@ -1,6 +1,5 @@
 """Expiry and limits, on a clock that the test moves."""
 
-import gc
 import threading
 
 import pytest
@@ -120,6 +119,6 @@ def test_an_exit_that_the_store_could_not_take_is_not_forgotten_once_a_poll_has_
         patch.setattr(Database, "_execute", full)
         process(world, "write", session, data="\n")
         world.until(lambda: not world.app.sessions.get(session).row.held)
-        assert process(world, "poll", session)["exitCode"] == 4
-    gc.collect()
-    assert process(world, "poll", session)["exitCode"] == 4
+        world.request("confirm", receipt={"session": session, "exit_seen": True})
+    world.run(world.app.keep_house())
+    assert world.app.store.sessions.get(session).ending.code == 4 and not world.wakes()
