@@ -41,6 +41,15 @@ def test_the_embedded_default_imports_none_of_this(tmp_path):
     assert done.stdout == "[]\n", done.stderr
 
 
+def test_the_manuals_trial(cluster, home):
+    """On the servers that are running already."""
+    script = "".join(blocks(section("cluster.md", "A trial on one computer"), "sh")[2:])
+    script = script.replace("postgresql://bide@127.0.0.1:5439/postgres", cluster.postgres.url(cluster.database))
+    script = script.replace("127.0.0.1:7233", cluster.temporal.address)
+    done = subprocess.run(["sh", "-ec", script], cwd=home.work, env=home.env, capture_output=True, text=True)
+    assert "Note: from one" in done.stdout and "Temporal: ok" in done.stdout, done.stderr
+
+
 def refusal(home, toml):
     home.configure(toml)
     world = Virtual(home)

@@ -66,6 +66,7 @@ def test_what_belongs_to_a_machine_happens_there_whoever_asks(pair):
     probing = park(one, "for_cmd", cmd="echo $$ >probe; exec sleep 600", probe_now=True)
     one.json("schedule", "nightly", "--at", "0s", "--run", "echo $$ >run; exec sleep 600")
     pids = [int(written(one.work / name)) for name in ("probe", "run")]
+    assert "Its output is on machine one" in two.run("jobs", "logs", "nightly").stdout
     two.json("cancel-park", probing)
     two.json("jobs", "cancel", "nightly")
     until(lambda: not any(map(processes.alive, pids)), "the probe and the run to be killed")

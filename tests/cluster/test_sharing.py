@@ -94,3 +94,12 @@ def test_nobody_is_judged_gone_by_a_machine_that_has_only_just_connected(cluster
     assert not one.peers.absence("two")
     cluster.query("UPDATE machines SET gone_after = '0'")
     assert "machine two is gone" in one.peers.absence("two") and not one.peers.absence("one")
+
+
+def test_a_machine_keeps_house_for_its_own_conversations_and_for_those_of_forgotten_machines(stores):
+    one, _ = stores
+    for name in ("one", "two", "forgotten"):
+        fields = {"title": "", "model": "", "cwd": "/", "sealed": "", "created_at": 0, "updated_at": 5}
+        one.conversations.put(Conversation(id=name, machine=name, **fields))
+    assert {found.id for found in one.resting_conversations(5)} == {"one", "forgotten"}
+    assert not one.resting_conversations(4)

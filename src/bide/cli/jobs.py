@@ -78,6 +78,8 @@ def run_jobs(args: Namespace) -> None:
             emit(args, lines, _trail(lines))
         elif action == "logs":
             output = f"\n\nOutput of the latest run:\n{view['output'].rstrip()}" if view["output"] else ""
+            if view.get("elsewhere"):
+                output = f"\n\nIts output is on machine {view['machine']}. Run this there."
             if view.get("conversation"):
                 output = f"\n\nThe latest run is a conversation: bide agent --continue {view['conversation']}"
             emit(args, view, _trail(view["trail"]) + visible(output))

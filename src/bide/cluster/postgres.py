@@ -34,9 +34,11 @@ _DEFAULTS = {
     "keepalives_count": "3",
 }
 # A machine that freezes inside a transaction loses it, rather than keep its rows from the others.
+# A plan made without the values would scan a whole table for some of the queries that have a LIMIT.
 SESSION = """SELECT set_config('search_path', 'bide', FALSE), set_config('bide.machine', %s, FALSE),
     set_config('lock_timeout', '2s', FALSE), set_config('idle_in_transaction_session_timeout', '15s', FALSE),
-    set_config('default_transaction_isolation', 'read committed', FALSE)"""
+    set_config('default_transaction_isolation', 'read committed', FALSE),
+    set_config('plan_cache_mode', 'force_custom_plan', FALSE)"""
 
 
 class Connection(psycopg.Connection[Any]):
@@ -88,7 +90,6 @@ class Postgres(Sql):
         self.writer = machine
         self.trouble = f"not yet connected to {address}."  # why there is no connection
         self.on_lost: Callable[[], None] = lambda: None
-        self.statements = 0
         self._connection: Connection | None = None
         self._since = time.monotonic()  # when the connection was made, or lost
         self.open = False  # a transaction is
@@ -177,7 +178,6 @@ class Postgres(Sql):
     def _execute(self, sql: str, values: list[object] | None = None) -> psycopg.Cursor[Any]:
         if not (connection := self._connection):
             raise Unreachable(self.trouble)
-        self.statements += 1
         try:
             return connection.execute(sql, values, prepare=False if values is None else None)
         except _CONFLICTS as error:

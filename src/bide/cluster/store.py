@@ -12,6 +12,7 @@ from bide.cluster.config import Config
 from bide.cluster.machines import Machines
 from bide.cluster.postgres import Connection, Postgres
 from bide.cluster.tables import SharedAnswers, SharedJobs, SharedWakes
+from bide.core.conversations import Conversation
 from bide.core.crash import crash_point
 from bide.policy.sealing import Sealer, SealError
 from bide.store.approvals import ApprovalTable
@@ -95,6 +96,12 @@ class ClusterStore(Store):
                 if max(now - since, self.shared.down_for) >= PATIENCE:
                     raise
             await asyncio.sleep(_PAUSE)
+
+    def resting_conversations(self, before: float) -> list[Conversation]:
+        """With those of machines that have been forgotten, or nobody would look after them."""
+        sql = """SELECT doc FROM conversations WHERE updated_at <= ? AND state IN ('idle', 'stopped')
+                 AND machine NOT IN (SELECT name FROM machines WHERE name <> ?) ORDER BY updated_at DESC LIMIT 5000"""
+        return self.shared.docs(Conversation, sql, before, self.peers.machine)
 
     def expire(self) -> None:
         self.shared.write("DELETE FROM answers WHERE at < now() - interval '1 hour'", durable=False)

@@ -110,6 +110,8 @@ async def show(request: Request, job: str, output: bool = False) -> View:
         session = app.sessions.get(latest) if latest else None
         limit = request.settings().tools.exec.max_output_chars
         view["output"] = (await session.read(lambda out: out.everything(limit))).text if session else None
+        if latest and not app.scheduler.jobs.here(found):
+            view["elsewhere"] = True
         if not found.is_park and found.schedule.action == "agent":
             view["conversation"] = latest
     return view

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from typing import TypeVar
 
+from bide.core.conversations import Conversation
 from bide.store.answers import AnswerTable
 from bide.store.approvals import ApprovalTable
 from bide.store.conversations import ConversationTable
@@ -42,6 +43,11 @@ class Store:
     def patiently(self, work: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         """Do some work that is safe to repeat, again if need be while the store's trouble is `Passing`."""
         return work()
+
+    def resting_conversations(self, before: float) -> list[Conversation]:
+        """This machine's that have been idle or stopped since then."""
+        everything = self.conversations.recent(1 << 30)
+        return [c for c in everything if c.updated_at <= before and c.state in ("idle", "stopped")]
 
     def close(self) -> None:
         self._db.close()
