@@ -39,9 +39,7 @@ class Wiping:
     def _forget_environments(self, before: float) -> None:
         """Of conversations that nothing can wake. Whoever takes one up again brings an environment."""
         store = self._store
-        for old in store.conversations.recent(1 << 30):
-            if old.updated_at > before or old.state not in ("idle", "stopped"):
-                continue
+        for old in store.resting_conversations(before):
             place = self._sealer.unseal(old.sealed, Place)
             if not place.env or store.sessions.visible(old.owner) or store.jobs.page(old.owner, 0)[0]:
                 continue
