@@ -13,6 +13,7 @@ import pytest
 
 from bide.core.errors import BideError
 from support.cluster import VirtualMachine
+from support.manual import blocks, section
 from support.virtual import Virtual
 from support.web import make_certificate
 

@@ -158,6 +158,17 @@ def test_a_job_that_temporal_has_lost_is_armed_again(cluster):
     assert collect(one, 1)[0]["outcome"] == "elapsed"
 
 
+def test_the_time_that_an_alarm_waited_for_a_worker_is_not_waited_again(cluster):
+    from bide.cluster.workflow import Alarm
+
+    (one,) = cluster.started("one")
+    job = one.park("delay", duration="1h")["job"]
+    until(lambda: cluster.query("SELECT 1 FROM jobs WHERE remind_at > due_at"), "Temporal to be told")
+    cluster.pass_time(3600, remind=time.time() + 3600)
+    cluster.workflow(job, "signal", "arm", Alarm(at=time.time(), after=3600, patience=15))
+    assert collect(one, 1)[0]["outcome"] == "elapsed"
+
+
 def test_a_crash_between_the_two_commits_neither_loses_an_exit_nor_repeats_a_command(cluster):
     (one,) = cluster.started("one", goneAfterSec=20)
     session = one.start(f"{GATE}; echo built")

@@ -72,12 +72,12 @@ class Cluster:
     def query(self, sql, *values):
         return self.postgres.query(self.database, sql, *values)
 
-    def workflow(self, job, method, run=None):
+    def workflow(self, job, method, *arguments, run=None):
         from temporalio.client import Client
 
         async def ask():
             client = await Client.connect(self.temporal.address)
-            return await getattr(client.get_workflow_handle(f"bide-{job}", run_id=run), method)()
+            return await getattr(client.get_workflow_handle(f"bide-{job}", run_id=run), method)(*arguments)
 
         return asyncio.run(ask())
 
@@ -85,7 +85,7 @@ class Cluster:
         """That of the latest run of a job's workflow, and of those that it continued."""
         run, found = None, []
         while run != "":
-            found.append(self.workflow(job, "fetch_history", run))
+            found.append(self.workflow(job, "fetch_history", run=run))
             run = found[-1].events[0].workflow_execution_started_event_attributes.continued_execution_run_id
         return found
 

@@ -160,7 +160,10 @@ class TemporalDriver:
         machine = job.needs if job else None
         queue = self._queue(machine) if machine and not self._store.peers.absence(machine) else ""
         after = due - self._clock.now()
-        return Alarm(round(after + 0.002, 3) if after > 0 else 0, self._patience, queue)  # never a moment early
+        return self._after(after + 0.002 if after > 0 else 0, queue)  # never a moment early
+
+    def _after(self, seconds: float, queue: str) -> Alarm:
+        return Alarm(round(time.time() + seconds, 3), round(seconds, 3), self._patience, queue)
 
     # From Temporal to the scheduler
 
@@ -187,7 +190,7 @@ class TemporalDriver:
         finally:
             beating.cancel()
         queue = activity.info().task_queue
-        return Alarm(pause, self._patience, "" if queue == self._queue() else queue)
+        return self._after(pause, "" if queue == self._queue() else queue)
 
     async def _heartbeat(self) -> None:
         # The patience is that of whichever machine set the alarm.

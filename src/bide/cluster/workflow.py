@@ -14,12 +14,14 @@ from temporalio.exceptions import ActivityError
 TICK = "bide-tick"
 # A worker that has not got a run cached replays all of it, and starting a run costs the server. This suits both.
 TICKS_IN_A_RUN = 4
+_SHORTEST_SLEEP = 1.0
 _LONGEST_TICK = timedelta(days=15)
 
 
 @dataclass
 class Alarm:
-    after: float  # seconds from now, so that Temporal's clock need not agree with the workers'
+    at: float  # by the clock of the machine that set it
+    after: float  # how many seconds away that was
     patience: float  # how long a worker may be silent before the tick goes to another
     queue: str = ""  # that of the job's own machine, if it needs it
 
@@ -38,7 +40,10 @@ class JobWorkflow:
 
     @workflow.signal
     def arm(self, alarm: Alarm) -> None:
-        due = workflow.time() + alarm.after
+        # It may have waited long for a worker, and Temporal's clock may be off. If that is ahead, the tick comes
+        # early and sets the alarm again, which the shortest sleep keeps from becoming a tight loop.
+        now = workflow.time()
+        due = now + min(max(alarm.at - now, _SHORTEST_SLEEP), alarm.after)
         self._due = min(self._due, due) if self._alarm else due
         self._alarm = alarm
 
@@ -54,7 +59,7 @@ class JobWorkflow:
             if following := await self._tick(job_id, alarm):
                 self.arm(following)
         if alarm := self._alarm:
-            alarm.after = self._due - workflow.time()
+            alarm.at, alarm.after = self._due, self._due - workflow.time()
             workflow.continue_as_new(args=[job_id, alarm])
 
     async def _sleep(self) -> None:
