@@ -3,6 +3,7 @@
 import base64
 import os
 import stat
+from contextlib import suppress
 
 from support.model import call
 
@@ -165,3 +166,11 @@ def test_each_agents_md_from_the_top_of_the_project_down_is_in_the_instructions(
     agent.begin(cwd=home.work / "part").say("go")
     system = agent.model.requests[0].system
     assert system.index("Use tabs.") < system.index("Except here.") and "Above." not in system
+
+
+def test_a_name_that_is_not_utf_8_does_not_spoil_a_listing_or_a_search(agent, home):
+    with suppress(OSError):  # macOS has no such names
+        (home.work / os.fsdecode(b"caf\xe9")).write_text("needle\n")
+    (home.work / "plain").write_text("needle\n")
+    assert agent.call("tree").endswith("plain")
+    assert agent.call("search", term="needle").endswith("plain:1: needle")

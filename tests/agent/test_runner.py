@@ -167,3 +167,20 @@ def test_an_interrupt_ends_the_command_and_leaves_a_conversation_that_goes_on(ea
     assert agent.view["state"] == "stopped" and agent.say("where were we?") == "idle" and ran(home) == ["first"]
     assert agent.model.requests[1].last == f"{wording.INTERRUPTED}\n{wording.NOT_RUN}\ntyped meanwhile\nwhere were we?"
     until(lambda: not home.client.request("status")["busy"], "the command to die")
+
+
+def test_a_park_that_is_made_just_as_the_agent_is_stopped_is_cancelled(agent, home):
+    agent.model.script(PARK)
+    agent.calling = lambda _: home.client.request("conversation.stop", id=agent.conversation.id)
+    assert agent.say("go") == "stopped"
+    assert [park["status"] for park in home.json("parked")] == ["cancelled"]
+
+
+def test_the_command_line_reaches_a_conversation_that_another_process_holds(agent, home):
+    agent.model.script(PARK, "Fine.")
+    name = agent.begin().conversation.id
+    assert "running elsewhere" in home.run("agent", "--continue", name, "-p", "wait for it").stderr
+    assert agent.advance() == "parked" and agent.model.requests[0].last == "wait for it"
+    assert "this is a note" in home.run("agent", "--continue", name, "-p", "do not deploy").stderr
+    resume(agent)
+    assert agent.wait() == "idle" and "Note added while parked: do not deploy" in agent.model.requests[1].last

@@ -1,12 +1,15 @@
 import json
 import random
+from pathlib import Path
 
 import pytest
 
 from bide.agent.text_calls import Prose, parse, write_call
 from bide.core.journal import Call
 from support.model import call
+from support.scenes import conversation, pending_approval
 
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "chatcli"
 LS = [("exec", {"command": "ls"})]
 
 
@@ -107,3 +110,15 @@ def test_a_model_with_native_calls_does_not_have_its_text_run(agent, home):
     agent.model.script(coder, write_call(Call("", "exec", {"command": "touch ran"})))
     assert agent.say("go") == "idle" and "agent.textCalls" in agent.notices[0]
     assert [path.name for path in home.work.iterdir()] == ["made"]
+
+
+def test_an_imported_chatcli_conversation_goes_on_in_its_own_dialect(agent, home):
+    home.configure('[agent]\nmode = "chat"\ntextCalls = ["*"]\n')
+    write = Call("", "coder", {"cmd": "write", "args": {"file": "made", "content": "aGk=", "encoding": "base64"}})
+    agent.model.script(write_call(write), "Done.")
+    assert home.run("import", FIXTURES / "5c1e9a70b4d24f6e8a3b0c7d91e2f458.json", "--yes").returncode == 0
+    (park,) = home.json("parked")
+    home.run("resume", park["token"])
+    home.json("approve", pending_approval(home)["id"])
+    assert conversation(home, "idle")["mode"] == "coder" and (home.work / "made").read_text() == "hi"
+    assert '<tool_call name="@park"' in agent.model.requests[0].messages[-2].text

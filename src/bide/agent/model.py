@@ -70,7 +70,7 @@ class Model:
         if prose:
             text, calls = text_calls.parse(reply.text)
             prose.finish(text)
-            return Replied(text=text, calls=tuple(calls), usage=reply.usage, cut_short=reply.cut_short)
+            return Replied(text=text, calls=(*calls, *reply.calls), usage=reply.usage, cut_short=reply.cut_short)
         return reply
 
     async def _request(

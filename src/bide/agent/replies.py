@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _TRIES_IF_PASSING, _TRIES_IF_REFUSED = 150, 3
 _TRIES_IF_WATCHED = 4  # somebody has just spoken, and would sooner be told
 _PARK_FROM, _LONGEST_PARK = 10, 13 * 86400  # seconds
+USAGE_LIMIT = "a usage limit"
 
 
 class _Setup(msgspec.Struct, rename="camel"):
@@ -133,7 +134,7 @@ class Replies:
             if not (token := result["details"].get("token")):
                 return False
             text = f"{limit} Parked for {span(seconds)}, until the limit resets. `bide resume {token[:8]}` tries now."
-            await conversation.write([Parked(token, text)], "parked", awaiting=token, reason="a usage limit")
+            await conversation.write([Parked(token, text)], "parked", awaiting=token, reason=USAGE_LIMIT)
         self._display.parked(text, token)
         return True
 

@@ -14,7 +14,6 @@ from bide.agent.display import Display, Heard, OnProgress, Running
 from bide.agent.files.tools import FileCall
 from bide.agent.history import OpenCall
 from bide.agent.replies import Replies
-from bide.agent.replies import load_model as load_model
 from bide.client.wire import refused
 from bide.core.crash import crash_point
 from bide.core.errors import Refusal

@@ -12,7 +12,7 @@ from bide.agent.conversation import Conversation, HeldElsewhere, View, read
 from bide.agent.display import Display, OnProgress
 from bide.agent.events import Events
 from bide.agent.failures import ModelFailure
-from bide.agent.replies import load_model
+from bide.agent.replies import USAGE_LIMIT, load_model
 from bide.agent.runner import Runner
 from bide.client.aio import AsyncClient
 from bide.core.cleaning import visible
@@ -40,7 +40,7 @@ async def begin(text: str, options: Options, display: Display, progress: OnProgr
     settings = await agent_settings(options)
     if not settings["model"]:
         raise ModelFailure(settings["advice"], passing=False)
-    if settings["guessed"]:
+    if settings["guessed"] and not isinstance(display, Events):  # the first event names it
         display.notice(f"Using {settings['model']}. --model or BIDE_MODEL chooses another.")
     model = await load_model(settings["model"])
     max_turns = options.max_turns or settings["maxTurns"]
@@ -57,7 +57,13 @@ async def one_task(text: str | None, prefix: str | None, options: Options, *, de
     events = Events(sys.stdout if as_json else None)
     display = events if as_json else Console(bell=(await agent_settings(options))["bell"])
     if prefix:
-        opened = await Conversation.open(prefix, model=options.model, yes=options.yes)
+        try:
+            opened = await Conversation.open(prefix, model=options.model, yes=options.yes)
+        except HeldElsewhere:
+            if not text:
+                raise
+            events.emit("end", exitCode=0, conversation=await _pass_on(prefix, text, display))
+            return 0
         await opened.configure(mode=options.mode, max_turns=options.max_turns, max_tokens=options.max_tokens)
         runner = Runner(opened, display, progress=events.progress)
     else:
@@ -71,10 +77,9 @@ async def one_task(text: str | None, prefix: str | None, options: Options, *, de
     events.emit("start", conversation=conversation.view)
     try:
         await conversation.look()
-        if text and conversation.state == "parked":
-            await conversation.client.request("park.note", token=conversation.view["awaiting"], text=text)
-            display.notice("It is parked, so this is a note that it will read on waking.")
-        elif text or conversation.state == "stopped":
+        if text and _in_own_park(conversation.view):
+            await _pass_on(conversation.id, text, display)
+        elif text or conversation.state == "stopped" or (options.model and conversation.view["reason"] == USAGE_LIMIT):
             await runner.say(text or "Go on.")
         else:
             await runner.ask_pending()
@@ -92,6 +97,24 @@ async def one_task(text: str | None, prefix: str | None, options: Options, *, de
     code = EXIT_CODES[conversation.view["cause"]]
     events.emit("end", exitCode=code, conversation=conversation.view)
     return code
+
+
+def _in_own_park(view: View) -> bool:
+    return bool(view["state"] == "parked" and view["reason"] != USAGE_LIMIT)
+
+
+async def _pass_on(prefix: str, text: str, display: Display) -> View:
+    """Leave a message for whoever runs the conversation."""
+    async with AsyncClient() as client:
+        view: View = (await client.request("conversation.read", id=prefix, start=1 << 40))["conversation"]
+    async with AsyncClient(view["owner"]) as client:
+        if _in_own_park(view):
+            await client.request("park.note", token=view["awaiting"], text=text)
+            display.notice("It is parked, so this is a note that it will read on waking.")
+        else:
+            view = await client.request("conversation.tell", id=view["id"], text=text)
+            display.notice(f"It is running elsewhere, and will read this next. `bide agent --show {prefix}` prints it.")
+    return view
 
 
 async def _follow(runner: Runner, display: Display, *, detach: bool) -> None:

@@ -146,6 +146,8 @@ async def write(
             return app.conversations.view(found)
         if was_stopped := found.state == "stopped":
             # It was stopped under its runner. What was done is recorded, but only the user sets it going again.
+            for job in app.store.jobs.by_token(awaiting, None) if state == "parked" and awaiting else ():
+                app.scheduler.cancel(job)
             state, awaiting, reason, cause = "stopped", None, found.reason, found.cause or "user"
         if not unattended and found.seen == found.length:
             found.seen += len(entries)
