@@ -1,5 +1,6 @@
 """Secrets in parks, routes and approvals: who gets them, where they are masked, and when they are wiped."""
 
+import base64
 import json
 import os
 
@@ -109,3 +110,11 @@ def test_sealed_data_leaves_every_file_once_its_park_and_log_have_expired(world,
     pieces = [text[at : at + 32] for text in sealed for at in range(2, len(text) - 32, 32)]
     assert not [name for piece in pieces for name in on_disk(home, piece)]
     assert world.app.sealer.unseal(store.conversations.get("c0ffee00").sealed, Place).cwd == str(home.work)
+
+
+def test_a_urls_login_is_masked_where_the_server_echoes_its_header(world, web):
+    header = "Basic " + base64.b64encode(f"me:{SECRET}".encode()).decode()
+    web.serve("/a", Reply(body=header))
+    world.park("for_url", url=web.origin.replace("//", f"//me:{SECRET}@") + "/a", probe_now=True)
+    world.settle()
+    assert web.seen[0].headers["authorization"] == header and "Basic ***" in world.wake()["text"]

@@ -1,5 +1,6 @@
 """The parts of a URL that are secret."""
 
+import base64
 import re
 from urllib.parse import unquote, unquote_plus, urlsplit
 
@@ -34,4 +35,7 @@ def url_secrets(url: str) -> set[str]:
     parts = urlsplit(url)
     values = [found[2] for found in _PARAMETER.finditer(url) if _secret_parameter(found)]
     values.append(parts.password or parts.username or "")
+    if parts.username or parts.password:
+        login = unquote(f"{parts.username or ''}:{parts.password or ''}")
+        values.append(base64.b64encode(login.encode(errors="replace")).decode())  # its Authorization header
     return {form for value in values for form in (value, unquote(value), unquote_plus(value))}
