@@ -85,3 +85,12 @@ def test_chatclis_more_specific_rule_still_wins():
 def test_a_faulty_chatcli_policy_is_refused_whole(rules):
     with pytest.raises(Refusal, match="rule"):
         translate({"rules": rules})
+
+
+def test_a_rule_that_looks_as_if_it_matched_anywhere_says_how_to_write_that(world):
+    def deny(text):
+        return world.request("policy.edit", add=[{"table": "commands", "decision": "deny", "text": text}])["warnings"]
+
+    assert '"* *--force*"' in deny("*--force*")[0]
+    assert not deny("* *--force*")
+    assert world.request("policy.check", command="git push --force-with-lease")["decision"] == "deny"

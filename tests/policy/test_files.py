@@ -80,6 +80,29 @@ def test_a_command_that_names_a_guarded_file_asks(world, home):
     assert decisions == ["allow", "ask", "ask", "ask", "ask"]
 
 
+@pytest.mark.parametrize(
+    ("line", "decision"),
+    [
+        ("cd api && cat .env", "ask"),
+        ("(cd api; cd ../web; cat .env)", "ask"),
+        ("git -C api diff .env", "ask"),
+        ('cat "$HOME/.ssh/id"', "ask"),
+        ("cat ${PWD}/api/.env", "ask"),
+        ("cd ~/.ssh && cat id", "ask"),
+        ("cat 'my app/.env'", "ask"),
+        ("cd api && cat notes", "allow"),
+        ("ls api; grep .env .gitignore", "allow"),
+    ],
+)
+def test_a_guarded_file_is_seen_from_another_folder_or_through_home(world, home, monkeypatch, line, decision):
+    monkeypatch.setenv("HOME", home.env["HOME"])
+    home.configure('[policy.paths]\ndeny = [".env", "~/.ssh"]')
+    for name in ("api/.env", "api/notes", "web/.env", "my app/.env", "../user/.ssh/id"):
+        (home.work / name).parent.mkdir(exist_ok=True)
+        (home.work / name).write_text("x")
+    assert world.request("policy.check", command=line)["decision"] == decision
+
+
 def test_with_the_sandbox_enabled_the_file_tools_stay_inside_it(world, home):
     home.configure('[tools.exec]\nhost = "sandbox"\n[policy.paths]\nallow = ["/"]')
     assert clear(world, "a", write=True)["status"] == clear(world, "/etc/hosts")["status"] == "cleared"

@@ -6,6 +6,7 @@ import pytest
 from bide.core.approval_text import approval_text
 from bide.core.approvals import Subject
 from bide.core.caller import Caller, Place
+from bide.core.errors import BideError
 from bide.core.settings import Settings
 from bide.policy.gate import ApprovalNeeded
 from support.programs import need
@@ -132,3 +133,11 @@ def test_a_wait_for_an_approval_ends_when_it_is_withdrawn(world):
         assert waiting.done()
 
     world.run(withdraw())
+
+
+def test_a_route_that_is_denied_or_must_be_approved_says_so_plainly(world, home):
+    home.configure('[policy]\ndeny = ["touch"]\naskFor = ["sdk"]')
+    with pytest.raises(BideError, match=r'^the command "touch …" is denied'):
+        world.request("route.set", cmd="touch x")
+    with pytest.raises(BideError, match=r"nothing was done.*`bide approve \w+`, try again"):
+        world.request("route.set", cmd="mkdir x")

@@ -25,6 +25,7 @@ grep -v "^#" config.ini | grep -v '^$'
 grep -c "foo\|bar" a.txt
 grep "end$" a.txt
 grep -q needle a.txt && echo found || echo missing
+grep -q done build.log || exit 1
 rg needle
 rg -n --glob '!*.lock' "fn main" src/
 rg -l needle src/*.rs | sort | head -5

@@ -58,6 +58,8 @@ def decide(line: str, rules: Rules, **env: str) -> str:
         ("bash *", "cat x | bash", "ask"),
         ("bash -c 'make test'", "bash -c 'make test'", "allow"),
         ("uv run *", "uv run --frozen pytest", "allow"),
+        ("git *", "git submodule foreach git pull", "allow"),
+        ("git *", "git rebase -i -X theirs main", "allow"),
     ],
 )
 def test_an_allow_rule_covers_leading_words_and_no_hidden_command(rule: str, line: str, decision: str) -> None:
@@ -94,6 +96,7 @@ def test_what_no_rule_allows_asks_and_says_which_command() -> None:
         "git log --output=x",
         "git -c alias.x='!make' x",
         "git $X",
+        "git rebase --exec 'make test' main",
     ],
 )
 def test_every_command_substitution_and_redirection_counts(line: str) -> None:
@@ -141,6 +144,10 @@ HIDDEN = [
     "uv run touch x",
     r"find . -exec ls {} \; -execdir touch {} +",
     "git -c alias.t='!touch x' t",
+    "git rebase -x 'touch x' main",
+    "git rebase --exec='ls; touch x' main",
+    "git submodule foreach --recursive touch x",
+    "git bisect run touch x",
     "f() { touch x; }; f",
     "function f { touch x; }",
     "echo $(case a in a) ls;; b|c) touch x;; esac)",
@@ -318,6 +325,7 @@ def test_a_url_is_allowed_only_where_it_really_leads(rule: str, url: str, allowe
         "https://\uff45xample.com/admin/x",
         "http://0xc0.0.2.1/",
         "http://3221225985/",
+        "http://192.0.2.1:8080/",
         "http://[::ffff:192.0.2.1]/",
     ],
 )

@@ -146,6 +146,8 @@ def _warning(rule: Rule, *, own: bool) -> str | None:
         return "releases nothing: name the scheme and the host, with no wildcard"
     if rule.table == "commands" and re.search(r"\s(?:\|\|?|&&|;|>>?)\s", re.sub(r"'[^']*'|\"[^\"]*\"", "", rule.text)):
         return "never matches: a rule is one simple command"
+    if rule.table == "commands" and rule.decision != "allow" and re.fullmatch(r"\*[^\s*]+\*|\*?-\S+", rule.text):
+        return f"is compared with the program's name alone: for any argument, write {shown(f'* {rule.text}')}"
     return None
 
 

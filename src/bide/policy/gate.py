@@ -33,7 +33,9 @@ _LOOK_AGAIN = 2.0  # an answer given on another machine may go unannounced
 
 class ApprovalNeeded(BideError):
     def __init__(self, approvals: list[dict[str, Any]]) -> None:
-        super().__init__(f"it needs the user's approval: bide approve {approvals[0]['id']}")
+        super().__init__(
+            f"nothing was done: it needs the user's approval. After `bide approve {approvals[0]['id']}`, try again."
+        )
         self.approvals = approvals
 
 
@@ -56,8 +58,9 @@ async def refuse_if_denied(subject: Subject, settings: Settings, env: Mapping[st
 def _refuse_denial(subject: Subject, verdict: Verdict, env: Mapping[str, str], **who: str) -> None:
     if verdict.decision == "deny":
         audit.record("deny", subject, env, rule=verdict.rule, **who)
+        what = subject.label or f"{subject.kind} {shown(summary(subject, env))}"
         raise Refusal(
-            f"{subject.kind} {shown(summary(subject, env))} is denied by the policy rule {shown(verdict.rule)}. "
+            f"{what} is denied by the policy rule {shown(verdict.rule)}. "
             "Only the user can change that; `bide policy rules` shows where it is set."
         )
 

@@ -3,7 +3,9 @@
 import asyncio
 import os
 import re
+import shlex
 from contextlib import suppress
+from itertools import islice, pairwise
 
 from bide.core.approvals import Subject
 from bide.core.errors import shown
@@ -12,7 +14,9 @@ from bide.policy.files import judge_file, project_of
 from bide.policy.rules import Rules, Verdict, judge_command, judge_url
 
 _WORD = re.compile(r"[^\s;&|<>()`=:]+")
-_KEY_FILE, _MOST_WORDS = "seal.key", 500
+_HOME, _PWD = re.compile(r"^\$\{?HOME\b\}?"), re.compile(r"^\$\{?PWD\b\}?")
+_KEY_FILE, _MOVES = "seal.key", ("cd", "pushd", "-C")
+_MOST_WORDS, _MOST_FOLDERS, _SPLIT_CHARS = 1000, 8, 1 << 14
 
 
 def rules_for(subject: Subject, policy: PolicySettings) -> Rules:
@@ -49,10 +53,22 @@ def _guarded_path(subject: Subject, policy: PolicySettings) -> Verdict | None:
     if not (folder := local_folder(subject)):
         return None
     cwd, rules = os.path.realpath(folder), Rules(deny=(*guards, _KEY_FILE))
-    project = project_of(cwd)
-    for word in list(dict.fromkeys(_WORD.findall(re.sub(r"""['"\\]""", "", subject.text))))[:_MOST_WORDS]:
+    project, folders = project_of(cwd), [cwd]
+    for before, word in islice(dict.fromkeys(pairwise(["", *_words(subject.text)])), _MOST_WORDS):
+        spelt = os.path.expanduser(_PWD.sub(".", _HOME.sub("~", word)))
         with suppress(ValueError):  # a word that no file could be named
-            path = os.path.realpath(os.path.join(cwd, os.path.expanduser(word)))
-            if os.path.isfile(path) and (rule := judge_file(path, False, project, rules).rule):
-                return Verdict("ask", None, f"It names {shown(word)}, which the path rule {shown(rule)} guards.")
+            # Whether a `cd` still holds is not followed, so each folder so far may be the current one.
+            for path in {os.path.realpath(os.path.join(base, spelt)) for base in folders}:
+                if os.path.isfile(path) and (rule := judge_file(path, False, project, rules).rule):
+                    return Verdict("ask", None, f"It names {shown(word)}, which the path rule {shown(rule)} guards.")
+                if before in _MOVES and path not in folders and os.path.isdir(path):
+                    folders = [cwd, *folders[1:][-_MOST_FOLDERS:], path]
     return None
+
+
+def _words(command: str) -> list[str]:
+    """Those within quotes count both one by one, as in `sh -c 'cat x'`, and as a name with spaces."""
+    words = _WORD.findall(re.sub(r"""['"\\]""", "", command))
+    with suppress(ValueError):
+        words += [word.rstrip(";") for word in shlex.split(command[:_SPLIT_CHARS]) if " " in word]
+    return words

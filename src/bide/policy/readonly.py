@@ -67,8 +67,8 @@ def _sed(args: Words) -> bool:
     return bool(_SED_SCRIPT.fullmatch(args[0].text)) and not any(arg.could_start("-") for arg in args)
 
 
-_PLAIN = """: basename cat cd cmp comm cut df diff dirname du echo egrep false fgrep grep head id jq ls md5sum
-    nl od paste pwd readlink realpath sha1sum sha256sum shasum stat tac tail tr true type uname wc which
+_PLAIN = """: basename cat cd cmp comm cut df diff dirname du echo egrep exit false fgrep grep head id jq ls
+    md5sum nl od paste pwd readlink realpath sha1sum sha256sum shasum stat tac tail tr true type uname wc which
     whoami"""
 _GIT_PLAIN = """blame cat-file describe diff for-each-ref log ls-files ls-tree merge-base rev-list rev-parse
     shortlog show show-ref status"""

@@ -51,7 +51,8 @@ def matches(rule: str, url: Url, *, generous: bool) -> bool:
     if pattern is None or not wildcard(pattern.scheme, url.scheme):
         return False
     default = _PORTS.get(url.scheme, "")
-    port = pattern.port or ("*" if pattern.host == "*" else default)
+    any_port = pattern.host == "*" or (generous and pattern.scheme == "*")  # to deny "localhost" means all of it
+    port = pattern.port or ("*" if any_port else default)
     if not wildcard(port, url.port or default) or not _same_host(pattern.host, url.host, generous):
         return False
     if pattern.query is not None and not wildcard(pattern.query, url.query or ""):

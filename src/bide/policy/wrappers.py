@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 from typing import Literal, NamedTuple
 
 from bide.core.errors import shown
@@ -211,4 +211,18 @@ def _git(words: Words, reading: Reading) -> Launch:
             launch.scripts += re.findall(r"(?s)^alias\.[^=]*=!(.*)", word.text)
     if any(word.text.partition("=")[0] == "--output" for word in words):
         reading.unsure("The command has git write to a file with --output.")
+    launch.scripts += _git_scripts(words[end:])
+    if joined(words[end : end + 2]) == "bisect run":
+        launch.commands.append((end + 2, words[end + 2 :]))
     return launch
+
+
+def _git_scripts(words: Words) -> list[str]:
+    """The shell lines that `rebase --exec` and `submodule foreach` are given."""
+    texts = [word.text for word in words]
+    if texts[:1] == ["rebase"]:
+        apart = [text for before, text in pairwise(texts) if re.fullmatch(r"-i?x|--exec", before)]
+        return apart + [found[1] for text in texts if (found := re.fullmatch(r"(?s)(?:-x|--exec=)(.+)", text))]
+    if texts[:1] == ["submodule"] and "foreach" in texts:
+        return [" ".join(dropwhile(lambda text: text.startswith("-"), texts[texts.index("foreach") + 1 :]))]
+    return []
