@@ -1,6 +1,8 @@
 import shutil
 from pathlib import Path
 
+from bide.core.approval_text import approval_text
+
 POLICY = Path(__file__).parents[1] / "fixtures" / "policy" / "coder_policy.json"
 
 
@@ -34,3 +36,10 @@ def test_rules_are_added_and_forgotten_and_decisions_are_listed(home):
     assert again.returncode == 2 and "has no rule" in again.stderr
     _, denied, allowed = (log := home.run("audit").stdout).splitlines()
     assert 'rule "touch"' in denied and "touch b" in allowed and "\x1b" not in log
+
+
+def test_the_approval_of_a_then_command_does_not_say_that_it_repeats(home):
+    home.configure('[policy]\naskFor = ["cli"]')
+    home.run("park", "for_cmd", "touch probe", "--then", "touch once")
+    listed = {view["command"]: approval_text(view) for view in home.json("approvals")}
+    assert "again and again" in listed["touch probe"] and "again and again" not in listed["touch once"]

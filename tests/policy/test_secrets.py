@@ -118,3 +118,11 @@ def test_a_urls_login_is_masked_where_the_server_echoes_its_header(world, web):
     world.park("for_url", url=web.origin.replace("//", f"//me:{SECRET}@") + "/a", probe_now=True)
     world.settle()
     assert web.seen[0].headers["authorization"] == header and "Basic ***" in world.wake()["text"]
+
+
+def test_a_parks_own_secrets_are_masked_in_its_note(world, web):
+    probe = {"mode": "for_url", "url": web.origin, "headers": {"Authorization": f"Bearer {SECRET}"}}
+    command = {"mode": "for_cmd", "cmd": "false", "env": {"A_TOKEN": "another-1"}}
+    world.park("any", of=[probe, command, {"mode": "delay", "duration": 1}], note=f"{SECRET} or another-1")
+    world.advance(1)
+    assert "Note: *** or ***" in world.wake()["text"]

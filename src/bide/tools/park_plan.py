@@ -55,6 +55,8 @@ class Planner:
         if len(self.watches) == limits.CONDITIONS:
             raise Refusal(f"of holds more than {limits.CONDITIONS} conditions, which is the limit. Use fewer.")
         self.watches.append(self._watch(args, outer))
+        if request := self.requests.get(len(self.watches) - 1):
+            self.note = Masker.of(request.env, request.headers, command=request.command).text(self.note)
         return len(self.watches) - 1
 
     def ends_at(self, part: int | Group) -> float:
