@@ -139,6 +139,14 @@ def test_a_wake_is_lent_to_one_machine_at_a_time(pair):
     assert collect(two, 1)[0]["id"] == wake["id"] and not one.client.inbox()
 
 
+def test_an_approval_is_answered_from_any_machine_and_used_once(pair):
+    one, two = pair
+    (asked,) = one.exec("echo ran", ask="always")["approvals"]
+    assert [view["id"] for view in two.json("approvals")] == [asked["id"]]
+    two.json("approve", asked["id"])
+    assert [one.exec("echo ran", ask="always")["status"] for _ in range(2)] == ["completed", "approval-pending"]
+
+
 def test_routes_deliver_once_across_machines_and_a_command_only_on_its_own(cluster, pair, web):
     one, two = pair
     one.json("route", "--url", web.serve("/hook", Reply(503), Reply(503), Reply(204)))

@@ -42,6 +42,8 @@ def test_two_hundred_parks_survive_a_killed_worker_and_a_restart_of_both_servers
         tokens = {"inbox": [], "hooked": []}
         for number in range(200):
             client, kind = clients[number % 4], kinds[number % 5]
+            # A worker that is killed in mid-delivery may repeat it, so no webhook must fall due around the kill.
+            kind = kinds[2] if client.owner == "hooked" and kind["mode"] == "delay" else kind
             then = f"echo {number} >>ran" if number % 20 == 1 else None  # these are all the survivor's
             tokens[client.owner].append(client.request("park", args=kind, then=then)["details"]["token"])
 
@@ -50,7 +52,7 @@ def test_two_hundred_parks_survive_a_killed_worker_and_a_restart_of_both_servers
             return len(ports) >= 40 and connected_from(process.pid, ports)
 
         until(lambda: probing(running[0]), "the first worker to be in mid-probe", 240)
-        until(lambda: len(hook.seen) == 20, "the timers that are due at once", 240)
+        until(lambda: cluster.query("SELECT count(delivered_at) FROM wakes") == [(40,)], "the first webhooks", 240)
         processes.kill(running[0].pid)
         cluster.temporal.kill()
         two.json("signal", "go")
@@ -167,6 +169,18 @@ def test_the_time_that_an_alarm_waited_for_a_worker_is_not_waited_again(cluster)
     cluster.pass_time(3600, remind=time.time() + 3600)
     cluster.workflow(job, "signal", "arm", Alarm(at=time.time(), after=3600, patience=15))
     assert collect(one, 1)[0]["outcome"] == "elapsed"
+
+
+def test_a_command_that_was_owed_by_a_machine_that_never_returns_is_reported(cluster):
+    one, two = cluster.started("one", "two", goneAfterSec=12)
+    crash = one.crash_at("after-outcome")
+    one.client.request("park", args={"mode": "for_event", "name": "go"}, then="touch ran")
+    two.json("signal", "go")
+    outcome, warning = collect(two, 2)
+    assert outcome["outcome"] == "matched" and not crash.exists()
+    assert "its command may never have started: machine one is gone" in warning["text"]
+    cluster.await_ready(one)
+    assert len(two.json("parked", "prune")["removed"]) == 1 and not one.process("list")["sessions"]
 
 
 def test_a_crash_between_the_two_commits_neither_loses_an_exit_nor_repeats_a_command(cluster):

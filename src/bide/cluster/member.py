@@ -89,7 +89,7 @@ class Member:
                     self._store.jobs.arm_waiting(f"machine:{peers.machine}")
                     self._driver.sweep()
                 if away or time.monotonic() - swept > _SWEEP_SECONDS:
-                    self._sweep()
+                    self._sweep(away)
                     self._store.expire()
                     away, swept = False, time.monotonic()
             except Passing:
@@ -98,9 +98,9 @@ class Member:
                 await asyncio.wait_for(self._lost.wait(), min(self._store.config.gone_after / 8, _LONGEST_BEAT))
         raise Unreachable(self._db.trouble)
 
-    def _sweep(self) -> None:
+    def _sweep(self, was_away: bool) -> None:
         """News is not kept for a machine that was not listening, so now and then everybody looks again."""
-        for owner in self._store.wakes.owners_to_serve():
+        for owner in self._store.wakes.owners_to_serve(parked=was_away):
             self._inbox.changed(owner)
         for topics in self._topics:
             topics.notify_all()

@@ -98,13 +98,16 @@ class SharedWakes(WakeTable):
         if not (row := self._sessions.get(session_id)) or row.role == "background":
             super().withdraw(session_id)
 
-    def owners_to_serve(self) -> list[str]:
-        """Those with a wake for a route, and this machine's conversations that may have something to do."""
+    def owners_to_serve(self, *, parked: bool) -> list[str]:
+        """Those with a wake for a route, and this machine's conversations that may have something to do.
+
+        `parked` adds all that are in a park, which may have been cancelled.
+        """
         return self._db.column(
             """SELECT owner FROM routes WHERE EXISTS
                    (SELECT 1 FROM wakes WHERE wakes.owner = routes.owner AND delivered_at IS NULL)
-               UNION SELECT ? || id FROM conversations WHERE machine = ? AND (state IN ('running', 'approval')
+               UNION SELECT ? || id FROM conversations WHERE machine = ? AND (state IN ('running', 'approval', ?)
                    OR state <> 'stopped' AND (doc LIKE '%"told":[{%' OR EXISTS
                        (SELECT 1 FROM wakes WHERE owner = ? || conversations.id AND delivered_at IS NULL)))""",
-            *(AGENT_PREFIX, self._config.machine, AGENT_PREFIX),
+            *(AGENT_PREFIX, self._config.machine, "parked" if parked else "", AGENT_PREFIX),
         )

@@ -136,6 +136,10 @@ class Parks:
                 job.park.then_owed, job.sealed = False, None
                 self._jobs.record(job, "command", job.park.cause)
                 self._save(job)
+                # Its wake told of success, and may be on its way or long read, so this needs one of its own.
+                text, now = f"Park {job.park.token} ended, but {job.park.cause}.", self._clock.now()
+                wake = Wake(id=f"job-{job.id}-then", owner=job.owner, kind="job", outcome="error", text=text, at=now)
+                self._jobs.inbox.post(wake)
 
     # Checking and ending
 

@@ -82,7 +82,12 @@ class Scheduler:
         async for job in self.each(owner):
             wake = self._store.wakes.get(f"park-{job.id}")
             over = job.ended_at is not None and (not age or job.ended_at <= self.jobs.clock.now() - age)
-            if over and not job.needs and (job.is_park or not parks_only) and (not wake or wake.state == "delivered"):
+            if (
+                over
+                and not self._awaited(job)
+                and (job.is_park or not parks_only)
+                and (not wake or wake.state == "delivered")
+            ):
                 self._store.jobs.delete(job.id)
                 if not job.is_park:
                     self.schedules.forget(job)
@@ -97,9 +102,13 @@ class Scheduler:
             if job.is_park and job.created_at <= self.jobs.clock.now() - age:
                 (cancelled if job.pending else finished).append(job)
                 self.parks.cancel(job)
-                if not job.needs or self.jobs.here(job) or self._store.peers.absence(job.machine):
-                    self._store.jobs.delete(job.id)  # otherwise its own machine has yet to clear up after it
+                if not self._awaited(job):
+                    self._store.jobs.delete(job.id)
         return cancelled, finished
+
+    def _awaited(self, job: Job) -> bool:
+        """Whether its own machine has yet to clear up after it, and is there to do so."""
+        return bool(job.needs) and not self._store.peers.absence(job.machine)
 
     def expire(self) -> None:
         before = self.jobs.clock.now() - limits.KEEP_UNREAD_SECONDS
