@@ -97,6 +97,7 @@ def test_bad_arguments_are_refused_with_the_cause_and_nothing_is_armed(world):
         deep = {"mode": "any", "of": [deep]}
     for call, words in [
         ({}, "mode is required"),
+        ({"mode": "until", "duration": "2h"}, 'Did you mean "when", or mode "delay"'),
         ({"mode": "dealy"}, 'Did you mean "delay"'),
         ({"mode": ["delay"]}, "is not known"),
         ({"mode": "delay"}, "duration is required"),

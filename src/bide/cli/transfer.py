@@ -2,7 +2,6 @@
 
 import os
 import sys
-import tempfile
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
@@ -19,6 +18,7 @@ from bide.core.chatcli.redaction import MARK
 from bide.core.chatcli.snapshot import Snapshot, from_document, parse
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal, shown
+from bide.core.files import replace_file
 from bide.core.journal import Said
 from bide.core.times import rfc3339, span
 
@@ -230,14 +230,4 @@ def _write_private(path: str, data: bytes) -> None:
         with open(path, "wb") as stream:
             stream.write(data)
         return
-    path = os.path.realpath(path)
-    descriptor, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".bide-export-")
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-        os.replace(draft, path)
-    except BaseException:
-        os.unlink(draft)
-        raise
+    replace_file(os.path.realpath(path), data)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from bide.core.errors import Refusal, shown
+from bide.core.files import replace_file
 from bide.core.paths import Paths, make_private
 from bide.daemon.service_base import Definition, Manager, ServiceError, answer
 from bide.daemon.service_launchd import Launchd
@@ -100,8 +101,4 @@ def _record(paths: Paths) -> dict[str, Any]:
 
 def _write(path: str, data: bytes) -> None:
     make_private(os.path.dirname(path))
-    with open(os.open(path + ".new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    os.rename(path + ".new", path)
+    replace_file(path, data)

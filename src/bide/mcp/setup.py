@@ -4,7 +4,6 @@ import json
 import os
 import shlex
 import sys
-import tempfile
 import tomllib
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +16,7 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from bide.core.errors import Refusal
+from bide.core.files import replace_file
 from bide.core.paths import Paths
 from bide.mcp import jsonc
 
@@ -84,11 +84,7 @@ def apply(change: Change) -> None:
         return
     target = change.path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        draft = Path(folder, target.name)
-        draft.write_bytes(change.after.encode())
-        draft.chmod(target.stat().st_mode if target.exists() else 0o600)
-        draft.replace(target)
+    replace_file(str(target), change.after.encode(), keep_mode=True)
 
 
 def _bide_mcp() -> list[str]:

@@ -1,13 +1,12 @@
 """Adds rules to config.toml and removes them, leaving its other settings, comments and layout as they are."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Sequence
 from typing import Any
 
 from bide.core.approvals import Rule
 from bide.core.errors import Refusal, shown
+from bide.core.files import replace_file
 from bide.core.paths import make_private
 from bide.core.settings.policy import PolicySettings
 from bide.core.settings_file import SettingsFile, decoded
@@ -73,21 +72,12 @@ def _list(document: Any, rule: Rule) -> Any:
 
 
 def _replace(path: str, data: bytes, wanted: set[Rule]) -> None:
-    make_private(os.path.dirname(path))
-    descriptor, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".config-")
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
+    def check(draft: str) -> None:
         try:
             if set(rules_of(SettingsFile(draft).load({}).policy)) != wanted:
                 raise ValueError
         except Refusal:
             raise ValueError from None
-        if os.path.exists(path):
-            shutil.copymode(path, draft)
-        os.replace(draft, path)
-    except BaseException:
-        os.unlink(draft)
-        raise
+
+    make_private(os.path.dirname(path))
+    replace_file(path, data, keep_mode=True, check=check)

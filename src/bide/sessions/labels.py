@@ -11,6 +11,7 @@ from contextlib import suppress
 import msgspec
 
 from bide.core import codec, limits
+from bide.core.files import replace_file
 from bide.core.locks import is_locked
 from bide.core.paths import Paths
 from bide.core.sessions import SessionRow
@@ -23,11 +24,8 @@ LABEL = "label"
 
 
 def write(folder: str, row: SessionRow) -> None:
-    path = os.path.join(folder, LABEL)
     with suppress(OSError):  # on a full disk the command matters more
-        with open(os.open(f"{path}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-            file.write(codec.encode(row))
-        os.replace(f"{path}.new", path)
+        replace_file(os.path.join(folder, LABEL), codec.encode(row).encode(), sync=False)
 
 
 def ensure(folder: str, row: SessionRow) -> None:

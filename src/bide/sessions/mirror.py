@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
 from bide.core.errors import BideError
+from bide.core.files import replace_file
 from bide.holder.record import Record
 from bide.sessions.rawlog import RawLog
 from bide.sessions.session import Session
@@ -103,9 +104,7 @@ class Mirror:
     def _save(self, screen: "Screen") -> None:
         self._saved_at = self.offset
         with suppress(OSError, ValueError):
-            with open(self._checkpoint + ".new", "wb") as file:
-                file.write(b"%d\n%s" % (self.offset, screen.save()))
-            os.rename(self._checkpoint + ".new", self._checkpoint)
+            replace_file(self._checkpoint, b"%d\n%s" % (self.offset, screen.save()), sync=False)
 
 
 def _mode_changes(screen: "Screen", modes: dict[str, bool]) -> bytes:

@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from bide.core.errors import Refusal, shown, suggestion
+from bide.core.files import replace_file
 from bide.core.paths import Paths
 from bide.core.tasks import Tasks, Topics
 from bide.sessions.ssh import IDLE, Connection, Node, Unreachable
@@ -161,13 +162,8 @@ class Nodes:
                 line.failed("" if connection.reason == IDLE else connection.reason)
 
     def _save(self, nodes: dict[str, Node]) -> None:
-        draft = f"{self._path}.new"
         try:
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-                file.write(msgspec.json.format(msgspec.json.encode(list(nodes.values()))))
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(draft, self._path)
+            replace_file(self._path, msgspec.json.format(msgspec.json.encode(list(nodes.values()))))
         except (OSError, UnicodeError) as error:
             raise Refusal(f"{self._path} cannot be written: {error}.") from None
         self._known = nodes

@@ -55,6 +55,10 @@ def parse(raw: Mapping[str, Any], kind: type[S]) -> S:
     return kind(**values)
 
 
+def knows(kind: type[Struct], name: str) -> bool:
+    return fold(name) in _fields(kind)[1]
+
+
 def properties(*kinds: type[Struct]) -> dict[str, Any]:
     """The advertised fields as JSON Schema, in the plain subset that every provider accepts."""
     found: dict[str, Any] = {}

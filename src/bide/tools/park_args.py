@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Struct
 
 from bide.core.errors import Refusal, fold, shown
-from bide.core.park_modes import is_mode, mode_named
-from bide.tools.arguments import about, as_object
+from bide.core.park_modes import MAIN_FIELDS, is_mode, mode_named
+from bide.tools.arguments import about, as_object, knows, parse
 
 Matchers = str | list[str] | None
 
@@ -125,6 +125,15 @@ def split(raw: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         if fields.get(name, value) != value:
             raise Refusal(f"{name} is given twice, as {shown(fields[name])} and {shown(value)}. Keep one.")
     return mode, fields | inner
+
+
+def parse_condition(mode: str, fields: dict[str, Any]) -> Common:
+    """A field that another mode is built around more likely shows a wrong mode than a misspelling."""
+    for other, main in MAIN_FIELDS.items():
+        given = next((name for name in fields if fold(name) == fold(main) and fields[name] is not None), None)
+        if given and other in CONDITIONS and not knows(CONDITIONS[mode], given):
+            raise Refusal(f'{mode} has no field {shown(given)}. Did you mean "{MAIN_FIELDS[mode]}", or mode "{other}"?')
+    return parse(fields, CONDITIONS[mode])
 
 
 def take(fields: dict[str, Any], name: str) -> Any:

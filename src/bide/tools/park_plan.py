@@ -18,7 +18,7 @@ from bide.schedule.verdicts import describe
 from bide.sessions.session import Session
 from bide.tools import park_args as modes
 from bide.tools import sites
-from bide.tools.arguments import check_env, check_text, parse
+from bide.tools.arguments import check_env, check_text
 from bide.tools.call import ToolCall, check_command
 
 _DEFAULT_INTERVAL, _DEFAULT_POLL_SECONDS = 30.0, 3600.0
@@ -40,7 +40,7 @@ class Planner:
         self.note = ""
 
     def plan(self, mode: str, fields: dict[str, Any], outer: modes.Combined | None = None) -> int | Group:
-        args = parse(fields, modes.CONDITIONS[mode])
+        args = modes.parse_condition(mode, fields)
         if len(args.note) > limits.NOTE_CHARS:
             raise Refusal(f"note is {len(args.note)} characters, over the limit of {limits.NOTE_CHARS}. Shorten it.")
         args.note = Masker.of(self._call.caller.place.env).text(args.note)
