@@ -67,7 +67,7 @@ def model_requests(root, seconds):
     def poll(request):
         return call("process", action="poll", sessionId=session(request))
 
-    def during(*waiting):
+    def during(seconds, *waiting):
         with Bide(root) as tool, ScriptedModel() as model:
             model.script(call("exec", command=f"sleep {seconds}", background=True, timeout=0), *waiting, "Done.")
             argv = [BIDE, "agent", "--yes", "-p", "Run the build, and tell me when it has finished."]
@@ -76,7 +76,7 @@ def model_requests(root, seconds):
         # The first starts the command, the second begins the wait, and the last hears that it is over.
         return model.requests[2:-1]
 
-    parked, polled = during(park), during(*[poll] * 61)
+    parked, polled = during(seconds, park), during(1800, *[poll] * 61)
     return {
         "requests, parked": len(parked),
         "requests, polling": len(polled),
