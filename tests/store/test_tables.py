@@ -107,7 +107,8 @@ def test_a_wake_is_added_once_and_stays_delivered(store):
 def test_a_route_is_replaced_and_cleared(store):
     for shown in ("first", "second"):
         store.wakes.set_route("cli", Route("cmd", shown, ""))
-    assert store.wakes.route("cli").shown == "second"
+    store.wakes.set_route("thread", Route("host", "", ""))
+    assert store.wakes.route("cli").shown == "second" and store.wakes.host_owners() == ["thread"]
     store.wakes.set_route("cli", None)
     assert not store.wakes.route("cli")
 

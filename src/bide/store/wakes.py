@@ -67,6 +67,9 @@ class WakeTable:
     def route(self, owner: str) -> Route | None:
         return self._db.doc(Route, "SELECT doc FROM routes WHERE owner = ?", owner)
 
+    def host_owners(self) -> list[str]:
+        return self._db.column("""SELECT owner FROM routes WHERE doc LIKE '{"kind":"host"%'""")
+
     def set_route(self, owner: str, route: Route | None) -> None:
         if route:
             sql = "INSERT INTO routes (owner, doc) VALUES (?, ?) ON CONFLICT (owner) DO UPDATE SET doc = excluded.doc"
