@@ -155,3 +155,19 @@ def test_a_conversation_narrowed_on_the_command_line_is_not_reopened(home, start
 @pytest.mark.parametrize("event", ["", "[]", "{}"])
 def test_a_hook_that_fails_never_wakes_its_host(home, event):
     assert home.run("mcp", "--hook", "claude-code", input=event).returncode == 1
+
+
+def test_a_hosts_environment_is_forgotten_once_it_has_gone_and_nothing_can_wake_it(world):
+    def routed():
+        world.jump(3600)
+        world.run(world.app.keep_house())
+        return sorted(world.app.store.wakes.host_owners())
+
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as host:
+        presence = {"pid": host.pid, "attended": True, "mode": "plan"}
+        for name in ("idle", "parked"):
+            where = {"host": "opencode", "conversation": name, "presence": presence, "program": None, "reopen": False}
+            world.request("host.attach", owner=name, **where)
+        world.park("for_event", name="later", owner="parked")
+        assert routed() == ["idle", "parked"]
+    assert routed() == ["parked"]

@@ -6,7 +6,9 @@ from msgspec.structs import replace
 
 from bide.core import limits
 from bide.core.caller import Caller, Place
+from bide.core.hosts import HostRoute
 from bide.core.masking import Masker
+from bide.daemon.host_commands import is_present
 from bide.policy.sealing import Sealer
 from bide.store.store import Store
 
@@ -33,6 +35,7 @@ class Wiping:
             if abs(now - self._looked_at) >= _CONVERSATIONS_EVERY:
                 self._looked_at = now
                 self._forget_environments(now - limits.KEEP_UNREAD_SECONDS)
+                self._forget_hosts()
         finally:
             self._store.wiper.wipe(now)
 
@@ -47,3 +50,17 @@ class Wiping:
                 if (found := store.conversations.get(old.id)) and found.sealed == old.sealed:
                     found.sealed = self._sealer.seal(replace(place, env={}))
                     store.conversations.put(found)
+
+    def _forget_hosts(self) -> None:
+        """Those that have left a conversation which nothing can wake. Its next call brings the route again."""
+        store = self._store
+        for owner in store.wakes.host_owners():
+            if store.sessions.visible(owner) or store.jobs.page(owner, 0)[0] or store.wakes.waiting(owner, 1):
+                continue
+            route = store.wakes.route(owner)
+            if (
+                route
+                and store.peers.here(route.machine)
+                and not is_present(self._sealer.unseal(route.sealed, HostRoute))
+            ):
+                store.wakes.set_route(owner, None)
