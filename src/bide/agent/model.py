@@ -4,7 +4,8 @@ import os
 import re
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from typing import Any, cast
 from urllib.parse import urlsplit
 
@@ -20,7 +21,7 @@ from pydantic_ai.models import ModelRequestParameters, infer_model
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from bide.agent import text_calls
+from bide.agent import compatible, text_calls
 from bide.agent.failures import ModelFailure, Overflow, Unreachable, UsageLimit, seconds_to_reset
 from bide.core.journal import Answered, Call, Entry, Replied, Said, Usage, Woke
 from bide.core.masking import Masker
@@ -96,7 +97,7 @@ class Model:
         # It would tell the model that <system> blocks in a user's turn have authority, and wakes put output there.
         settings["framing_announcement"] = "never"
         async with (
-            self._model as model,
+            self._connected() as (model, client),
             model_request_stream(
                 model, messages, model_settings=settings, model_request_parameters=parameters
             ) as stream,
@@ -106,7 +107,24 @@ class Model:
                     on_text(event.part.content)
                 elif isinstance(event, m.PartDeltaEvent) and isinstance(event.delta, m.TextPartDelta):
                     on_text(event.delta.content_delta)
-            return stream.get()
+            response = stream.get()
+        if client and client.finished:
+            response.provider_details = {"finish_reason": "stop"} | (response.provider_details or {})
+        return response
+
+    @asynccontextmanager
+    async def _connected(self) -> AsyncIterator[tuple[LibraryModel, compatible.Client | None]]:
+        if self.name.startswith("openai-chat:") and os.environ.get("OPENAI_BASE_URL"):
+            from pydantic_ai.providers.openai import OpenAIProvider  # an Anthropic user need not wait for it
+
+            async with compatible.Client() as client:
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore")
+                    model = infer_model(self.name, lambda _: OpenAIProvider(http_client=client))
+                yield model, client
+        else:
+            async with self._model as model:
+                yield model, None
 
     def _caching(self, key: str) -> ModelSettings:
         match self.name.partition(":")[0]:
