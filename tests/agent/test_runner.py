@@ -149,6 +149,41 @@ def test_stopping_an_agent_whose_park_has_just_ended_uses_up_the_wake(agent, hom
     assert agent.model.requests[1].last == f"{wording.CANCELLED}\nSomething else"
 
 
+@pytest.mark.parametrize("fields", [{"interval": "1s"}, {}], ids=["refused", "denied"])
+def test_the_calls_after_a_park_that_fails_are_not_run(agent, home, fields):
+    agent.begin(yes=False).answers = ["no" if not fields else "yes", "yes"]
+    agent.model.script([call("park", mode="for_cmd", command="test -e green", **fields), log("deploy")], "Sorry.")
+    assert agent.say("go") == "idle" and ran(home) == []
+    assert agent.model.requests[1].results[1] == wording.NOT_PARKED
+
+
+def test_the_calls_after_a_listing_of_parks_are_run(agent, home):
+    agent.model.script([call("park", mode="list"), log("next")], "Done.")
+    assert agent.say("go") == "idle" and ran(home) == ["next"]
+
+
+@pytest.mark.parametrize("how", ["stopped", "stopped as it ends", "cancelled", "woken"])
+def test_a_note_is_read_once_however_its_park_ends(agent, home, how):
+    agent.model.script(PARK, "Fine.", "Fine.")
+    agent.say("go")
+    token = agent.view["awaiting"]
+    agent.person.request("park.note", token=token, text="never touch prod")
+    if how in ("stopped as it ends", "woken"):
+        resume(agent)
+    if how == "cancelled":
+        agent.person.request("park.cancel", token=token)
+    elif how != "woken":
+        home.client.request("conversation.stop", id=agent.conversation.id)
+    assert agent.advance() == ("idle" if how == "woken" else "stopped")
+    assert agent.say("Go on.") == "idle"
+    assert agent.model.requests[-1].text.count("Note added while parked: never touch prod") == 1
+
+
+def test_an_empty_reply_is_not_passed_over_in_silence(agent):
+    agent.model.script("")
+    assert agent.say("go") == "idle" and "empty reply" in agent.notices[0]
+
+
 def test_an_interrupt_ends_the_command_and_leaves_a_conversation_that_goes_on(each_agent, home):
     agent = each_agent.begin()
     agent.model.script([call("exec", command=f"echo first >> ran; {GATE}", yieldMs=120_000), log("second")], "Fine.")

@@ -104,6 +104,8 @@ class Replies:
         self._spent(reply.usage)
         if reply.cut_short:
             self._display.notice("The reply was cut short by the model's limit on output, or by a content filter.")
+        elif not reply.text and not reply.calls:
+            self._display.notice("The model ended its turn with an empty reply.")
         if setup.tools and not reply.calls and text_calls.looks_like_call(reply.text):
             self._display.notice(
                 f'That call was written as text, and was not run. To run such calls, add "{model.name}" '

@@ -105,7 +105,10 @@ class Runner:
             if details["status"] == "parked":
                 await conversation.write([Parked(details["token"], text)], "parked", awaiting=details["token"])
             elif details["status"] != "approval-pending":
-                await conversation.write([Answered(text, _status(details))], answers=self._key(open_call))
+                # What follows a park is for after the wait, so it must not run at once when there is to be no wait.
+                failed = history.tool_name(call) == "park" and details["status"] not in ("completed", "cancelled")
+                held_back = [Answered(wording.NOT_PARKED)] * (open_call.later if failed else 0)
+                await conversation.write([Answered(text, _status(details)), *held_back], answers=self._key(open_call))
                 self._display.answered(text, details)
             crash_point("journal")
         if details["status"] == "approval-pending":

@@ -5,6 +5,7 @@ import sys
 from bide.core.states import Mode
 
 HELD_BACK = "Not run: it came after a park in the same reply. Call it again if it is still right."
+NOT_PARKED = "Not run: it came after a park that failed, so nothing has been waited for."
 NOT_RUN = "Not run: the user interrupted."
 INTERRUPTED = "Interrupted by the user. It may have partly run."
 CANCELLED = "The user cancelled this park. Do not go on with what was to follow it unless they ask."

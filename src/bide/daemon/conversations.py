@@ -112,6 +112,9 @@ class Conversations:
             conversation.told = tuple(told for told in conversation.told if told.id not in heard)
             parks = (*conversation.parks, awaiting) if state == "parked" and awaiting else conversation.parks
             conversation.parks = tuple(token for token in dict.fromkeys(parks) if self._owed(token))
+            for job in filter(None, (self._park(token) for token in set(parks) - set(conversation.parks))):
+                if f"park-{job.id}" not in taken:
+                    self._pass_on_notes(job)
             if state == "idle" and conversation.told:
                 state = "running"
             elif state == "idle" and conversation.parks:  # it was called away from a park, and has dealt with that
@@ -133,6 +136,14 @@ class Conversations:
                 self._store.approvals.delete_for(conversation.owner)
                 self._jobs.poke_waiting(f"exit:{conversation.id}")
             self._store.after_commit(lambda: self.poke(conversation.owner))
+
+    def _pass_on_notes(self, job: Job) -> None:
+        """They were to go with a wake that the agent will now never read, and one may be "don't deploy"."""
+        if notes := [f"Note added while parked: {note}" for note in job.park.notes]:
+            text, now = "\n".join([f"Park {job.park.token} was called off.", *notes]), self._clock.now()
+            self._jobs.inbox.post(
+                Wake(id=f"notes-{job.id}", owner=job.owner, kind="park", outcome="cancelled", text=text, at=now)
+            )
 
     def tell(self, conversation: Conversation, text: str, message_id: str) -> None:
         """Keep the user's message for whichever runner takes the next step."""
