@@ -2,7 +2,9 @@ import json
 import os
 import plistlib
 import shutil
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -133,7 +135,8 @@ def test_an_install_that_fails_halfway_is_undone(home, manager):
 
 def test_a_daemon_that_cannot_start_is_not_left_to_be_restarted_for_ever(home, systemd):
     os.makedirs(home.paths.state)
-    Path(home.paths.database).write_text("not a database" * 100)
+    with closing(sqlite3.connect(home.paths.database)) as newer:
+        newer.executescript("CREATE TABLE meta (name, value); PRAGMA user_version = 99")
     done = home.run("daemon", "install", env=systemd.env)
     assert done.returncode == 1
     assert "did not start" in done.stderr

@@ -204,7 +204,9 @@ seen |= {"poll": poll, "removed": process("remove", big)}
 process("write", small, data="\\n")
 client.request("drain")
 os.unlink(os.environ["BIDE_HOME"] + "/filler")
-print(json.dumps(seen | {"small": small, "wakes": client.inbox(60), "after": start("true")}))
+# The first may wake its owner too, if the disk had room to post that wake and none to withdraw it.
+wake = next(wake for wake in client.wakes() if wake["sessionId"] != big)
+print(json.dumps(seen | {"small": small, "wake": wake, "after": start("true")}))
 """
 
 
@@ -221,7 +223,7 @@ def test_a_full_disk_loses_no_exit_and_no_wake(home):
     assert seen["refused"]["status"] == "failed" and not runs(home)
     assert seen["poll"]["exitCode"] == 4 and "disk was full" in seen["poll"]["aggregated"]
     assert seen["removed"]["removed"] and seen["after"]["status"] == "running"
-    assert [wake["sessionId"] for wake in seen["wakes"]] == [seen["small"]]
+    assert (seen["wake"]["sessionId"], seen["wake"]["exitCode"]) == (seen["small"], 4)
 
 
 class TestWithoutLinuxFeatures:
