@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from bide.agent import wording
-from support.model import call
+from support.model import Ended, call
 from support.scenes import GATE
 from support.waiting import until
 
@@ -177,6 +177,26 @@ def test_a_note_is_read_once_however_its_park_ends(agent, home, how):
     assert agent.advance() == ("idle" if how == "woken" else "stopped")
     assert agent.say("Go on.") == "idle"
     assert agent.model.requests[-1].text.count("Note added while parked: never touch prod") == 1
+
+
+@pytest.mark.parametrize(
+    "cut", ['"@exec" command="echo half >> ran', """"@coder" args='exec --cmd "echo half >> ran\""""]
+)
+def test_a_text_call_that_the_limit_on_output_cut_off_is_not_run(agent, home, cut):
+    home.configure('[agent]\ntextCalls = ["*"]\n')
+    whole = '<tool_call name="@exec" command="echo whole >> ran" />'
+    agent.model.script(Ended("length", f"{whole}\n<tool_call name={cut}"), Ended("length", whole), "Done.")
+    assert agent.say("go") == "idle" and ran(home) == ["whole", "whole"]
+
+
+def test_a_question_that_a_message_took_the_place_of_is_withdrawn_at_once(agent, home):
+    ahead = call("park", mode="for_event", name="now", approve_ahead=["echo deploy >> ran"])
+    agent.begin(yes=False).model.script(ahead, log("clean"), PARK)
+    assert agent.say("go") == "parked" and agent.say("Clean up meanwhile") == "approval"
+    assert agent.say("No, wait first") == "parked"
+    assert [approval["command"] for approval in agent.person.request("approval.list")] == ["echo deploy >> ran"]
+    agent.model.script(log("clean"))
+    assert agent.say("Now clean up") == "approval"
 
 
 def test_an_empty_reply_is_not_passed_over_in_silence(agent):

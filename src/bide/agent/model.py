@@ -69,7 +69,7 @@ class Model:
         except Exception as error:
             raise self._failure(error) from None
         if prose:
-            text, calls = text_calls.parse(reply.text)
+            text, calls = text_calls.parse(reply.text, cut_short=reply.cut_short)
             prose.finish(text)
             return Replied(text=text, calls=(*calls, *reply.calls), usage=reply.usage, cut_short=reply.cut_short)
         return reply

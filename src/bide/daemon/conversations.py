@@ -4,7 +4,10 @@ import hashlib
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from bide.core.caller import AGENT_PREFIX, Place
 from bide.core.conversations import Conversation, Told
@@ -109,6 +112,8 @@ class Conversations:
         """
         with self._store.transaction():
             self._jobs.inbox.acknowledge(taken, "to the agent")
+            if conversation.state == "approval" and entries:  # the call that asked has been dropped
+                self._withdraw_questions(conversation)
             conversation.told = tuple(told for told in conversation.told if told.id not in heard)
             parks = (*conversation.parks, awaiting) if state == "parked" and awaiting else conversation.parks
             conversation.parks = tuple(token for token in dict.fromkeys(parks) if self._owed(token))
@@ -136,6 +141,14 @@ class Conversations:
                 self._store.approvals.delete_for(conversation.owner)
                 self._jobs.poke_waiting(f"exit:{conversation.id}")
             self._store.after_commit(lambda: self.poke(conversation.owner))
+
+    def _withdraw_questions(self, conversation: Conversation) -> None:
+        """They count as used, so that the same call, made later, asks afresh. Those asked ahead are a park's."""
+        approvals = self._store.approvals
+        for approval in approvals.pending(conversation.owner):
+            if approval.purpose != "run after the wake":
+                approvals.put(replace(approval, state="expired", used_by=conversation.id))
+                self._store.after_commit(partial(approvals.on_withdraw, approval))
 
     def _pass_on_notes(self, job: Job) -> None:
         """They were to go with a wake that the agent will now never read, and one may be "don't deploy"."""
