@@ -6,6 +6,7 @@ import signal
 import threading
 import time
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
@@ -127,15 +128,19 @@ def test_a_frozen_database_stalls_the_daemon_once(cluster):
     (one,) = cluster.started("one")
     one.park("for_event", name="go")
     frozen = cluster.postgres.pids()
-    try:
+
+    def send(number):
         for pid in frozen:
-            os.kill(pid, signal.SIGSTOP)
+            with suppress(ProcessLookupError):  # one that was serving a connection which had just closed
+                os.kill(pid, number)
+
+    try:
+        send(signal.SIGSTOP)
         assert "cannot reach PostgreSQL" in one.client.request("cluster.status")["database"]
         for _ in range(100):  # if each of these waited for the server, the test would run out of time
             assert one.client.request("status")["pendingJobs"] is None
     finally:
-        for pid in frozen:
-            os.kill(pid, signal.SIGCONT)
+        send(signal.SIGCONT)
     cluster.await_ready(one)
     one.json("signal", "go")
     assert collect(one, 1)[0]["outcome"] == "matched"

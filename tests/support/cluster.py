@@ -65,9 +65,15 @@ class Cluster:
             times = ("at", "deadline", "due_at", "resume_at", "next_at", "created_at")
             return fields | {name: fields[name] - seconds for name in times if fields.get(name)}
 
-        for job, doc in self.query("SELECT id, doc FROM jobs"):
-            doc = json.dumps(json.loads(doc, object_hook=earlier), separators=(",", ":"))
-            self.query("UPDATE jobs SET doc = %s, due_at = 0, remind_at = %s WHERE id = %s", doc, remind, job)
+        def age(job):
+            """Returns False if a tick has saved the job meanwhile."""
+            ((old,),) = self.query("SELECT doc FROM jobs WHERE id = %s", job)
+            new = json.dumps(json.loads(old, object_hook=earlier), separators=(",", ":"))
+            sql = "UPDATE jobs SET doc = %s, due_at = 0, remind_at = %s WHERE id = %s AND doc = %s RETURNING 1"
+            return bool(self.query(sql, new, remind, job, old))
+
+        for (job,) in self.query("SELECT id FROM jobs"):
+            until(lambda job=job: age(job), "a job to hold still")
 
     def query(self, sql, *values):
         return self.postgres.query(self.database, sql, *values)
@@ -151,6 +157,7 @@ def cluster_fixture(servers, home):
     cluster = Cluster(servers, home)
     yield cluster
     cluster.close()
+    cluster.postgres.drop_database(cluster.database)
 
 
 @pytest.fixture(name="world", params=["embedded", "cluster"])

@@ -20,9 +20,13 @@ _ROOT = Path(__file__).parents[2]
 
 
 def _free_port():
-    """From below the range that outgoing connections use, so that none takes it while its server is down."""
+    """One that nothing takes while its server is down.
+
+    It is below the range that outgoing connections use, and each of pytest's workers has a block of its own.
+    """
+    block = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")) % 24
     while True:
-        port = 20_000 + int.from_bytes(os.urandom(2)) % 12_000
+        port = 20_000 + 500 * block + int.from_bytes(os.urandom(2)) % 500
         with socket.socket() as probe:
             try:
                 probe.bind(("127.0.0.1", port))
@@ -74,7 +78,7 @@ class Postgres(_Server):
         found = shutil.which("initdb") or max(map(str, Path("/usr/lib/postgresql").glob("*/bin/initdb")), default=None)
         self._bin = Path(found or pytest.skip("needs PostgreSQL")).resolve().parent
         super().__init__()
-        self._settings = settings or ("fsync=off", "shared_buffers=32MB")
+        self._settings = settings or ("fsync=off", "shared_buffers=32MB", "autovacuum=off")
         self._names = count()
         self._as = {"env": {"LANG": "C"}}
         if os.geteuid() == 0:  # it refuses to run as root
@@ -120,6 +124,11 @@ class Postgres(_Server):
         name = f"test{next(self._names)}"
         self.query("postgres", f"CREATE DATABASE {name}")
         return name
+
+    def drop_database(self, name):
+        """Each takes 12 MB, which a restart would also have to replay while a test's requests are waiting for it."""
+        if self.process:
+            self.query("postgres", f"DROP DATABASE {name} WITH (FORCE)")
 
 
 class Temporal(_Server):
