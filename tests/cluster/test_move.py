@@ -55,6 +55,8 @@ def test_everything_pending_moves_once_however_often_the_move_is_killed(cluster,
     assert wakes == parks | {"job": "completed", "exec": "completed"}
     until(lambda: len(web.seen) == 2, "the probe and the webhook")
     assert {seen.headers.get("x-token") for seen in web.seen} == {"sealed-with-the-old-key", None}
+    until(lambda: (home.work / "ran").exists(), "the command, which starts after its wake is posted")
+    home.json("daemon", "drain")
     assert (home.work / "ran").read_text() == "once\n"
     assert [line["event"] for line in two.client.request("job.show", job=unread)["trail"]][:2] == ["armed", "outcome"]
 
@@ -65,4 +67,24 @@ def test_a_move_that_cannot_begin_leaves_the_daemon_as_it_was(cluster, home):
     assert "is in no cluster" in home.run("cluster", "move").stderr
     home.configure(cluster.toml("one").replace(cluster.database, "missing"))
     assert 'database "missing" does not exist' in home.run("cluster", "move").stderr
+    cluster.started("taken")
+    home.json("cluster", "key", other := home.root / "other.key")
+    for said, toml in {
+        "is not the key that this cluster uses": cluster.toml("one", keyFile=str(other)),
+        "already called taken": cluster.toml("taken"),
+        "go together": cluster.toml("one", temporal={"certFile": str(other)}),
+    }.items():
+        home.configure(toml)
+        assert said in home.run("cluster", "move").stderr and home.daemon_pid() == pid
+    home.configure(cluster.toml("one"))
+    assert "Run `bide cluster move`" in home.run("worker").stderr
     assert home.daemon_pid() == pid and len(home.json("parked")) == 1
+
+
+def test_a_new_machine_can_join_by_a_move_and_a_stop_says_which_parks_wait(cluster, home):
+    cluster.started("two")
+    one = cluster.machine("one")
+    assert one.json("cluster", "move")["jobs"] == 0
+    assert "Other machines" in one.run("daemon", "stop").stdout
+    home.json("daemon", "start")
+    assert "parks fire when it next starts" in home.run("daemon", "stop").stdout

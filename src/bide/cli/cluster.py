@@ -82,7 +82,7 @@ def run_worker(args: Namespace) -> int:
     from bide.daemon.main import run
 
     paths = client_for(args).paths
-    backend.configured(paths)
+    backend.check_worker(paths)
     if os.path.exists(paths.service):
         raise Refusal("the installed service is this machine's worker already. See `bide daemon status`.")
     stop_daemon(paths)

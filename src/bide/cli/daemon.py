@@ -63,7 +63,7 @@ def run_daemon(args: Namespace) -> int:
         return 0
     if args.action == "stop":
         stopped = stop(client.paths)
-        text = "Stopped. Commands keep running, and parks fire when it next starts." if stopped else "Not running."
+        text = _stopped_text(client.paths) if stopped else "Not running."
         emit(args, {"running": False, "stopped": stopped}, text)
         return 0
     if args.action == "start":
@@ -110,6 +110,15 @@ def stop(paths: Paths) -> bool:
 
         service.stop(paths)  # a daemon that had just crashed, or had to be killed, is about to be restarted
     return stopped
+
+
+def _stopped_text(paths: Paths) -> str:
+    from bide.core.settings_file import SettingsFile
+
+    with suppress(Refusal):
+        if SettingsFile(paths.config).load({}).cluster.database:
+            return "Stopped. Commands keep running. Other machines fire the parks that do not need this one."
+    return "Stopped. Commands keep running, and parks fire when it next starts."
 
 
 def _repair(paths: Paths, take_over: bool) -> str | None:

@@ -1,4 +1,4 @@
-"""Examines a cluster for `bide doctor`, changing nothing, whether or not this machine's daemon will start."""
+"""Examines a cluster, changing nothing, whether or not this machine's daemon will start."""
 
 import asyncio
 import time
@@ -16,6 +16,7 @@ from bide.cluster.store import check_key
 from bide.cluster.temporal import Temporal
 from bide.core.errors import BideError
 from bide.core.times import span
+from bide.store import peek
 from bide.store.meta import MetaTable
 
 Finding = tuple[Literal["ok", "warning", "problem"], str, str | None]  # with what was found, and how to mend it
@@ -35,6 +36,21 @@ def findings(config: Config) -> Iterator[Finding]:
         yield "ok", f"{temporal} answers.", None
     except BideError as error:
         yield "problem", str(error), "Check the keys under cluster.temporal, and that its server is up."
+
+
+def check_fit(config: Config, own_store: str) -> None:
+    """Raises what joining would."""
+    Temporal(config)
+    with closing(Postgres(config.address, config.machine)) as db:
+        db.attach(connection := config.address.connect(config.machine))
+        try:
+            used = schema.check_usable(connection, config.address)
+        except psycopg.Error as error:
+            raise config.address.unreachable(error) from None
+        if used:
+            if sample := MetaTable(db).get("key check"):
+                check_key(sample, config)
+            Machines(db, config, peek.meta(own_store, "machine")).check_name()
 
 
 def _database(config: Config) -> Iterator[Finding]:

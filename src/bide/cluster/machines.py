@@ -39,19 +39,24 @@ class Machines(Peers):
     def beat(self) -> bool:
         """Say that this machine is here. Returns whether the others may have taken it for gone."""
         with self._db.transaction(durable=False):
-            sql = "SELECT home, seen_at < now() - gone_after / 2, seen_at < now() - gone_after FROM machines"
-            found = self._db.rows(self._db.locking(f"{sql} WHERE name = ?"), self.machine)
-            home, missed, gone = found[0] if found else (self._home, True, True)
-            if home != self._home and not gone:
-                raise NameTaken(
-                    f"another bide in this cluster is already called {self.machine}. Set cluster.machine to another "
-                    "name, or if this one replaces that, wait until that counts as gone."
-                )
+            missed = self.check_name()
             self._db.write(
                 """INSERT INTO machines VALUES (?, ?, ?, now(), make_interval(secs => ?)) ON CONFLICT (name) DO UPDATE
                    SET home = excluded.home, version = excluded.version, seen_at = excluded.seen_at,
                    gone_after = excluded.gone_after""",
                 *(self.machine, self._home, VERSION, self._config.gone_after),
+            )
+        return missed
+
+    def check_name(self) -> bool:
+        """Raises if another machine has it. Returns whether its beats have been missed."""
+        sql = "SELECT home, seen_at < now() - gone_after / 2, seen_at < now() - gone_after FROM machines"
+        found = self._db.rows(self._db.locking(f"{sql} WHERE name = ?"), self.machine)
+        home, missed, gone = found[0] if found else (self._home, True, True)
+        if home != self._home and not gone:
+            raise NameTaken(
+                f"another bide in this cluster is already called {self.machine}. Set cluster.machine to another "
+                "name, or if this one replaces that, wait until that counts as gone."
             )
         return bool(missed)
 

@@ -15,12 +15,18 @@ from bide.core.settings.cluster import ClusterSettings
 from bide.core.settings_file import SettingsFile
 from bide.policy.sealing import Sealer
 from bide.schedule.driver import Driver, EmbeddedDriver
+from bide.store import peek
 from bide.store.store import Store
 
 if TYPE_CHECKING:
     from bide.cluster.member import Member
 
 Finding = tuple[Literal["ok", "warning", "problem"], str, str | None]
+
+_STRANDED = (
+    "cluster.database is set, but this machine's own store has pending work, which would be stranded. "
+    "Run `bide cluster move`, or remove the setting."
+)
 
 
 @dataclass
@@ -49,10 +55,7 @@ def open_backend(paths: Paths, file: SettingsFile, clock: Clock, *, take_over: b
             on_failure.pop_all()
             return Backend(store, Sealer(paths.key), EmbeddedDriver(store, clock), settings)
         if store.jobs.pending_count() or store.wakes.waiting_counts() or store.conversations.unfinished():
-            raise Refusal(
-                "cluster.database is set, but this machine's own store has pending work, which would be stranded. "
-                "Run `bide cluster move`, or remove the setting."
-            )
+            raise Refusal(_STRANDED)
     return _join(paths, settings, clock)
 
 
@@ -100,10 +103,21 @@ def make_key(path: str) -> None:
 def reach(paths: Paths) -> None:
     """Raises if the settings are wrong or the database is down, before anybody stops a daemon for nothing."""
     with extra():
+        from bide.cluster import checkup
         from bide.cluster.config import Config
 
-    config = Config(configured(paths), paths)
-    config.address.connect(config.machine).close()
+    checkup.check_fit(Config(configured(paths), paths), paths.database)
+
+
+def check_worker(paths: Paths) -> None:
+    """The same for a worker, which may start while the servers are down."""
+    settings = configured(paths)
+    with extra():
+        from bide.cluster.config import Config
+
+    Config(settings, paths)
+    if peek.has_pending_jobs(paths.database):
+        raise Refusal(_STRANDED)
 
 
 def move(paths: Paths) -> dict[str, Any]:
