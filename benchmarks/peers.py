@@ -94,6 +94,11 @@ class Bide(Peer):
         result = self.client.exec(command, yield_ms=120_000, stdin=False)
         assert result["exitCode"] == 0, result["text"]
 
+    def drain(self, command):
+        seconds = super().drain(command)
+        self.client.process("clear", self.client.process("list")["sessions"][0]["sessionId"])
+        return seconds
+
     def start(self, command):
         return self.client.exec(command, background=True)["sessionId"]
 

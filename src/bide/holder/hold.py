@@ -31,7 +31,7 @@ KILL_AFTER = 5.0
 _SETTLE = 0.05  # helpers such as `tee >(…)` get this long to follow the shell out
 _FIRST_CHECK, _CHATTY_CHECK, _SLOWEST_CHECK = 0.04, 0.2, 5.0
 _SMALL_PIPE, _BIG_PIPE = 1 << 16, 1 << 20
-_GATHER = 0.0002  # too short for any command to fill a big pipe
+_BIG_READ = 1 << 18
 
 
 class Hold:
@@ -48,7 +48,7 @@ class Hold:
         self._log = LogWriter(spec["folder"], spec["cap"], record, self._save)
         self._feeder = Feeder(child.input, child.terminal)
         self._streams = [fd for fd in (child.output, child.errors) if fd >= 0]
-        self._chunk, self._roomy = _SMALL_PIPE, False
+        self._buffer = memoryview(b"")  # a new one for each read of a flood would be mapped and faulted in each time
         self._errors = b""
         self._watchers: list[tuple[Peer, Message]] = []
         self._recent_keys: deque[str] = deque(maxlen=64)
@@ -138,7 +138,9 @@ class Hold:
 
     def _read(self, fd: int) -> int:
         try:
-            data = os.read(fd, self._chunk)
+            data: bytes | memoryview = (
+                self._buffer[: os.readv(fd, [self._buffer])] if self._buffer else os.read(fd, _SMALL_PIPE)
+            )
         except BlockingIOError:
             return 0
         except OSError:
@@ -150,18 +152,12 @@ class Hold:
         else:
             self._log.append(data)
             self._touch()
-            self._pace(fd, len(data))
+            if not self._buffer and (len(data) == _SMALL_PIPE or self.record["size"] > _BIG_PIPE):
+                # Only for a flood: this takes memory, and big pipes count against a quota for all the user's programs.
+                self._buffer = memoryview(bytearray(_BIG_READ))
+                with suppress(OSError, AttributeError):
+                    fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _BIG_PIPE)
         return len(data)
-
-    def _pace(self, fd: int, count: int) -> None:
-        """Take a flood in large gulps. Waking for each of the command's writes would cost more than they do."""
-        if self._chunk == _SMALL_PIPE and (count == _SMALL_PIPE or self.record["size"] > _BIG_PIPE):
-            # Only now: big pipes count against a quota shared by all of the user's programs.
-            self._chunk = _BIG_PIPE
-            with suppress(OSError, AttributeError):
-                self._roomy = bool(fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _BIG_PIPE))
-        elif self._roomy and count < _BIG_PIPE // 8 and not self._ended:
-            time.sleep(_GATHER)
 
     def _drain(self) -> None:
         """Read what the command wrote before it exited. A survivor that writes for ever cannot hold this up."""

@@ -79,7 +79,7 @@ class LogWriter:
         self._fd = -1
         self._room = 0
 
-    def append(self, data: bytes) -> None:
+    def append(self, data: "bytes | memoryview") -> None:
         view = memoryview(data)
         while view:
             try:
