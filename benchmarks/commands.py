@@ -33,6 +33,13 @@ def run_true(root):
     return against_bare(root, lambda tool: timed(tool.run, "true"), 300, few=[Pueue])
 
 
+def run_true_again(root):
+    def measure(tool):
+        return median(timed(tool.run, "true") for _ in range(3 if isinstance(tool, Pueue) else 40))
+
+    return against_bare(root, measure, 15)
+
+
 def output(root):
     return against_bare(root, lambda tool: tool.drain(noise(200)), 9, few=[Tmux, DesktopCommander])
 

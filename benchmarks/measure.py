@@ -14,6 +14,7 @@ MEASURES = {
     "output": ("200 MB of output, times draining a bare pipe", commands.output),
     "wake": ("Exit to wake, times a bare wait", commands.exit_to_wake),
     "memory": ("MB for each idle session, at 100", commands.session_memory),
+    "repeated": ("`true` with no pause between, times a bare subprocess", commands.run_true_again),
     "idle": ("An idle daemon with 10,000 parks", waiting.idle_parks),
     "restart": ("Restart to a due park's wake, 100,000 parks against 100", waiting.restart),
     "cold": ("`bide tool` from cold, times a bare Python", waiting.cold_call),

@@ -31,6 +31,7 @@ KILL_AFTER = 5.0
 _SETTLE = 0.05  # helpers such as `tee >(…)` get this long to follow the shell out
 _FIRST_CHECK, _CHATTY_CHECK, _SLOWEST_CHECK = 0.04, 0.2, 5.0
 _SMALL_PIPE, _BIG_PIPE = 1 << 16, 1 << 20
+_BRIEF = 0.005
 _BIG_READ = 1 << 18
 
 
@@ -69,10 +70,14 @@ class Hold:
         if spec["timeout"]:
             self._after(spec["timeout"], self._time_out)
         self._touch()
+        if spec.get("awaited"):
+            self._save()
+            self._after(_BRIEF, self._announce)  # a quick command's exit is then the only news
+        else:
+            self._announce()
 
     def run(self, listener: socket.socket) -> None:
         """Return once the exit is recorded and no process is left."""
-        self._announce()
         while not self.record["exit"] or self.record["leftovers"]:
             self._peers = [peer for peer in self._peers if not peer.closed]
             readers: list[int | Peer | socket.socket | Enclosure] = [self._signals, listener, *self._streams]

@@ -25,6 +25,7 @@ class Spec(TypedDict):
     pty: NotRequired[list[int]]  # [cols, rows]
     feed: NotRequired[str]  # the whole of its input
     splitStderr: NotRequired[bool]
+    awaited: NotRequired[bool]  # its caller waits for the end, and is in no hurry for the pid
     sandbox: NotRequired[Sandbox]
 
 

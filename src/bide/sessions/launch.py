@@ -33,6 +33,7 @@ class Launch:
     title: str | None = None
     feed: str | None = None
     split_stderr: bool = False
+    awaited: bool = False
     cap: int | None = None
     host: str = ""  # as in a row; by default this machine, in the sandbox if that is enabled
     project: str = ""  # what the sandbox lets it write, if not its own directory
@@ -90,6 +91,7 @@ class Launch:
             cap=row.cap,
             stdin=self.stdin or self.feed is not None,
             splitStderr=self.split_stderr,
+            awaited=self.awaited,
         )
         if self.pty:
             spec["pty"] = list(self.pty)

@@ -1,7 +1,6 @@
 """Starts sessions, follows their holders, and tells owners what happened."""
 
 import asyncio
-import shutil
 import signal
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,6 +20,7 @@ from bide.holder.spawn import Spec
 from bide.holder.strays import kill_strays
 from bide.policy.sealing import Sealer
 from bide.sessions import holders, labels, remote, report, secrets
+from bide.sessions.folders import Folders
 from bide.sessions.launch import Launch
 from bide.sessions.link import Gone, Link
 from bide.sessions.mirror import Mirror
@@ -54,6 +54,7 @@ class Sessions:
         self.active: dict[str, Session] = {}  # held, or in the foreground, or not yet saved
         self.unsaved: set[Session] = set()
         self.tasks = Tasks()
+        self._folders = Folders(paths.state, self.tasks)
         self.nodes = Nodes(paths, self.tasks, lambda name: [s.id for s in self.active.values() if s.row.node == name])
         self.on_exit: Callable[[Session], None] = lambda _: None
 
@@ -145,6 +146,7 @@ class Sessions:
                 self._not_started(session, f"no holder would start; see {self.paths.log}")
 
         link.on_lost = lost
+        self._folders.prepare(session.folder)
         link.tell("start", spec=spec)
         crash_point("after-spawn")
         if not link.open:
@@ -228,7 +230,10 @@ class Sessions:
             self._mirrors.pop(row.id, None)
             kept = min(record["size"], row.cap)
             row.log_bytes = kept if kept > 2 * TRIMMED_BYTES else 0
-        if ended or done or self._owes_question(session):
+        if ended and done and row.role == "foreground" and not row.node:
+            # Its row is about to be deleted or promoted, and until then its folder has the exit. That saves a commit.
+            self.save(session, announce=True, with_row=False)
+        elif ended or done or self._owes_question(session):
             self.save(session, announce=ended or not row.ending)
         session.changed()
         if ended:
@@ -240,7 +245,7 @@ class Sessions:
             return False
         return not any(viewer.open for viewer in self.mirror(session).viewers)
 
-    def save(self, session: Session, *, announce: bool = False) -> None:
+    def save(self, session: Session, *, announce: bool = False, with_row: bool = True) -> None:
         """Store the row, and with it any wake that is owed. If the disk is full, upkeep tries again."""
         row = session.row
         if row.id not in self._known:
@@ -250,7 +255,8 @@ class Sessions:
             with self._store.transaction(durable=row.role == "background" and bool(row.ending) and announce):
                 if announce:
                     self._announce(session)
-                self._store.sessions.put(row)
+                if with_row:
+                    self._store.sessions.put(row)
         except StoreError:
             row.asked = asked
             self.unsaved.add(session)
@@ -344,7 +350,7 @@ class Sessions:
             self.tasks.spawn(self._discard_when_dead(session))
         else:
             # After the caller's reply, and even if the store refuses: this may be what frees a full disk.
-            asyncio.get_running_loop().call_soon(self._delete_folder, session)
+            asyncio.get_running_loop().call_soon(self._folders.delete, session.folder, session.record["size"])
         with suppress(StoreError):
             with self._store.transaction(durable=False):
                 if not keep_wake:
@@ -365,12 +371,6 @@ class Sessions:
             await self.kill(session)
         if not session.row.held:
             self.discard(session)
-
-    def _delete_folder(self, session: Session) -> None:
-        if session.record["size"] < _REUSE_BELOW:
-            shutil.rmtree(session.folder, ignore_errors=True)
-        else:
-            self.tasks.spawn(asyncio.to_thread(shutil.rmtree, session.folder, ignore_errors=True))
 
     async def close(self) -> None:
         for session in self.active.values():

@@ -80,8 +80,9 @@ def _exec_last(command: str, env: Mapping[str, str], here: bool) -> str:
     before, program = found["before"], found["program"]
     if "/" not in program:
         shadowed = _BUILT_IN.fullmatch(program) or f"BASH_FUNC_{program}%%" in env or "BASH_ENV" in env
-        known = shutil.which(program, path=env.get("PATH", "")) if here else not _SHELLS_OWN.fullmatch(program)
-        if shadowed or "PATH=" in before or not known:
+        if shadowed or "PATH=" in before:
+            return command
+        if not (shutil.which(program, path=env.get("PATH", "")) if here else not _SHELLS_OWN.fullmatch(program)):
             return command
     return f"{before}exec {command[len(before) :]}"
 

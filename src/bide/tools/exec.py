@@ -117,6 +117,7 @@ async def _launch(call: ToolCall, args: ExecArgs) -> Launch:
         timeout=timeout,
         stdin=implied if args.stdin is None else args.stdin,
         pty=(args.cols, args.rows) if args.pty else None,
+        awaited=not args.background,
         title=args.title and args.title[:200],
     )
 
