@@ -113,6 +113,9 @@ class SessionResult(Outcome, total=False):
     idleMs: int
     waitingForInput: bool
     needsHuman: bool
+    host: str
+    node: str
+    unreachable: bool
 
 
 class ProcessResult(SessionResult, total=False):
