@@ -19,7 +19,7 @@ def draw(results, path):
     for axes, (name, (title, unit, target)) in zip(figure.subplots(2, 2).flat, PANELS.items(), strict=True):
         tools, values = list(results[name]), [max(value, 0.01) for value in results[name].values()]
         bars = axes.barh(tools, values, color=["#2563eb" if tool == "bide" else "#a8b0bd" for tool in tools], log=True)
-        labels = [f"{value:,.0f}" if value >= 10 else f"{value:.2g}" for value in values]
+        labels = [f"{v:,.0f}" if v >= 10 else f"{v:.2g}" if v > 0.01 else "under 0.01" for v in values]
         axes.bar_label(bars, labels, padding=3, bbox={"color": "white", "pad": 0})
         axes.axvline(target, color="#444", linestyle="--", linewidth=0.8)
         axes.set(title=title, xlabel=unit, xlim=(min(1, *values) / 2, max(target, *values) * 4))
