@@ -143,18 +143,18 @@ def test_a_long_file_is_read_in_pages(agent, home):
 
 
 def test_with_the_sandbox_enabled_they_reach_no_further_than_it(agent, home):
-    for name in ("hidden", "shared"):
+    for name in ("hidden", "listed"):
         (home.root / name).mkdir()
         (home.root / name / "f").write_text("text\n")
     (home.work / "door").symlink_to(home.root / "hidden")
-    home.configure(f'[tools.exec]\nhost = "sandbox"\n[tools.sandbox]\nreadable = ["{home.root}/shared"]\n')
+    home.configure(f'[tools.exec]\nhost = "sandbox"\n[tools.sandbox]\nreadable = ["{home.root}/listed"]\n')
     assert agent.call("write", path="mine", content="x") == "Created mine."
-    assert agent.call("read", path="../shared/f") == "1\ttext"
-    assert "read-only in the sandbox" in agent.call("write", path="../shared/f", content="x")
+    assert agent.call("read", path="../listed/f") == "1\ttext"
+    assert "read-only in the sandbox" in agent.call("write", path="../listed/f", content="x")
     (refusal,) = {agent.call("patch", path="door/f", old=guess, new="x") for guess in ("text", "other")}
     assert "outside the sandbox" in refusal
     assert "outside the sandbox" in agent.call("search", term="text", path="..")
-    assert [(home.root / name / "f").read_text() for name in ("hidden", "shared")] == ["text\n"] * 2
+    assert [(home.root / name / "f").read_text() for name in ("hidden", "listed")] == ["text\n"] * 2
 
 
 def test_each_agents_md_from_the_top_of_the_project_down_is_in_the_instructions(agent, home):

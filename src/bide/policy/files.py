@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from bide.core.errors import shown
 from bide.core.paths import Paths
+from bide.core.sandbox import within
 from bide.policy.rules import Rules, Verdict
 
 PROJECT_FILE = ".bide.toml"
@@ -19,10 +20,6 @@ def project_of(folder: str) -> str:
             return folder
         above = os.path.dirname(above)
     return above
-
-
-def within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
 def is_bides(path: str, paths: Paths) -> bool:

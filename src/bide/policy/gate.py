@@ -13,12 +13,13 @@ from bide.core.caller import Caller
 from bide.core.clock import Clock
 from bide.core.errors import BideError, Refusal, only_match, shown
 from bide.core.masking import Masker
+from bide.core.sandbox import within
 from bide.core.settings import Settings
 from bide.core.settings.policy import PolicySettings
 from bide.core.states import ApprovalState
 from bide.core.tasks import Topics
 from bide.policy import audit
-from bide.policy.files import project_of, runs_code, within
+from bide.policy.files import project_of, runs_code
 from bide.policy.judging import judge, local_folder, rules_for
 from bide.policy.project import tightened
 from bide.policy.redacting import redacted, summary

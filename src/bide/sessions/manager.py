@@ -230,10 +230,7 @@ class Sessions:
             self._mirrors.pop(row.id, None)
             kept = min(record["size"], row.cap)
             row.log_bytes = kept if kept > 2 * TRIMMED_BYTES else 0
-        if ended and done and row.role == "foreground" and not row.node:
-            # Its row is about to be deleted or promoted, and until then its folder has the exit. That saves a commit.
-            self.save(session, announce=True, with_row=False)
-        elif ended or done or self._owes_question(session):
+        if ended or done or self._owes_question(session):
             self.save(session, announce=ended or not row.ending)
         session.changed()
         if ended:
@@ -245,7 +242,7 @@ class Sessions:
             return False
         return not any(viewer.open for viewer in self.mirror(session).viewers)
 
-    def save(self, session: Session, *, announce: bool = False, with_row: bool = True) -> None:
+    def save(self, session: Session, *, announce: bool = False) -> None:
         """Store the row, and with it any wake that is owed. If the disk is full, upkeep tries again."""
         row = session.row
         if row.id not in self._known:
@@ -255,8 +252,7 @@ class Sessions:
             with self._store.transaction(durable=row.role == "background" and bool(row.ending) and announce):
                 if announce:
                     self._announce(session)
-                if with_row:
-                    self._store.sessions.put(row)
+                self._store.sessions.put(row)
         except StoreError:
             row.asked = asked
             self.unsaved.add(session)
