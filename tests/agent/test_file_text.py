@@ -6,7 +6,7 @@ import pytest
 
 from bide.agent.files.text import Text, diff
 from bide.core.errors import Refusal
-from bide.core.masking import Masker
+from bide.secrets.masking import Masker
 from support.programs import need
 
 PLAIN = Masker()

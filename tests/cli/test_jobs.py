@@ -1,6 +1,6 @@
 import pytest
 
-from bide.core.locks import is_locked
+from bide.system.locks import is_locked
 from support import processes
 from support.model import call
 from support.waiting import until

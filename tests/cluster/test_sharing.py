@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from bide.core.conversations import Conversation
-from bide.core.jobs import Job, Port, Request, Schedule, Url
+from bide.core.jobs import HttpRequest, Job, Port, Schedule, Url
 from bide.core.settings_file import SettingsFile
 from bide.core.wakes import Wake
 from bide.store.database import Conflict
@@ -27,7 +27,7 @@ PACE = {"interval": 5, "probe_timeout": 5}
     ],
 )
 def test_an_address_is_local_by_its_spelling_or_its_proxy(url, env, local):
-    assert locality.is_local(Url(url="", **PACE), Request(url, env=env), ["127.0.0.1:3128"]) == local
+    assert locality.is_local(Url(url="", **PACE), HttpRequest(url, env=env), ["127.0.0.1:3128"]) == local
 
 
 def test_a_port_is_local_unless_its_host_is_elsewhere():

@@ -19,7 +19,7 @@ from crash.names import public_names
 
 import bide
 from bide.holder import record as records
-from bide.policy.sealing import Sealer, SealError
+from bide.secrets.sealing import Sealer, SealError
 from support import processes
 from support.home import BIDE, Home
 from support.model import ScriptedModel, call

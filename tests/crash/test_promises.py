@@ -10,7 +10,7 @@ from crash.names import broken_promises, public_names
 from crash.record import KNOWS_THE_SECRET, PROMISES, SECRET, lasting, outside_world
 
 import bide
-from bide.core.locks import is_locked, try_lock
+from bide.system.locks import is_locked, try_lock
 from support.model import call
 from support.scenes import conversation
 from support.virtual import DAY, HOUR, Virtual

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from bide.core.locks import is_locked
+from bide.system.locks import is_locked
 from support.model import PROTOCOLS, Call, Fail, call
 from support.scenes import GATE, conversation, park_on_last_session, pending_approval
 from support.waiting import until

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from bide.mcp import jsonc
+from bide.core import jsonc
 
 JSON = '{\n  // mine\n  "key": "SECRET",\n  "%s": {\n    "other": {"command": "x"}\n  }\n}\n'
 TOML = """\

@@ -10,8 +10,8 @@ import pytest
 
 from bide.core.paths import short_path
 from bide.core.tasks import Tasks
-from bide.daemon import peers
 from bide.daemon.server import Connection
+from bide.system import peers
 from support.waiting import until
 
 INSIDE = """\
@@ -91,4 +91,6 @@ def test_the_socket_serves_only_its_own_user(tmp_path, monkeypatch, stranger):
 
 def test_a_peer_on_macos_is_read_from_its_xucred():
     answers = {(0, 1, 76): struct.pack("IIh", 0, 501, 1).ljust(76, b"\0"), (0, 2): 4242}
-    assert peers.identify(SimpleNamespace(getsockopt=lambda *key: answers[key]), "darwin") == peers.Peer(501, 4242)
+    assert peers.identify(SimpleNamespace(getsockopt=lambda *key: answers[key]), "darwin") == peers.PeerIdentity(
+        501, 4242
+    )

@@ -1,7 +1,7 @@
 import pytest
 
+from bide.chatcli.policy import translate
 from bide.core.approvals import Rule
-from bide.core.chatcli.policy import translate
 from bide.core.errors import Refusal
 from bide.core.settings_file import SettingsFile
 from bide.policy.editing import edit, rules_of

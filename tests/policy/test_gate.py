@@ -111,7 +111,7 @@ def test_an_approval_is_for_one_host_and_says_which(world):
     def asked(command, **where):
         subject = Subject(kind="command", text=command, cwd="/", **where)
         with pytest.raises(ApprovalNeeded) as need:
-            world.run(gate.clear([subject], "run", caller, settings, "key", "off"))
+            world.run(gate.authorize([subject], "run", caller, settings, "key", "off"))
         answer(world, {"approvals": need.value.approvals}, always=True)
         return approval_text(need.value.approvals[0])
 

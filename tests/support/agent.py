@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from bide.agent.conversation import Conversation
+from bide.agent.conversation import HeldConversation
 from bide.agent.runner import Runner
 from support.model import PROTOCOLS, Call
 
@@ -36,7 +36,7 @@ class Agent:
         self._monkeypatch.chdir(cwd or self.home.work)
         self.let_go()
         model = self.home.env["BIDE_MODEL"]
-        self._hold(self.run(Conversation.begin("a test", model, yes=yes, max_turns=max_turns, mode=mode)))
+        self._hold(self.run(HeldConversation.begin("a test", model, yes=yes, max_turns=max_turns, mode=mode)))
         return self
 
     def take_over(self):
@@ -45,7 +45,7 @@ class Agent:
 
         async def swap():
             self.conversation.close()
-            return await Conversation.open(name)
+            return await HeldConversation.open(name)
 
         self._hold(self.run(swap()))
 

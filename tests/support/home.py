@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import bide
-from bide.core.locks import is_locked
+from bide.system.locks import is_locked
 from support import processes
 from support.terminal import Terminal
 from support.waiting import until

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from bide.core.locks import is_locked
+from bide.system.locks import is_locked
 from support.model import call
 from support.programs import need
 from support.terminal import Terminal

@@ -50,13 +50,13 @@ class FakeClock(Clock):
         return [until for until in self._sleepers.values() if until is not None and until > self._now]
 
     async def wait(self, event, until):
-        alarm, stirred = asyncio.get_running_loop().create_future(), asyncio.create_task(event.wait())
+        alarm, poked = asyncio.get_running_loop().create_future(), asyncio.create_task(event.wait())
         self._sleepers[alarm] = until
         self.set(self._now)
         try:
-            await asyncio.wait([alarm, stirred], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([alarm, poked], return_when=asyncio.FIRST_COMPLETED)
         finally:
-            stirred.cancel()
+            poked.cancel()
             del self._sleepers[alarm]
         event.clear()
 

@@ -10,7 +10,7 @@ _DONE = b"\ndata:[DONE]"
 _FRAMING = ("content-encoding", "content-length", "transfer-encoding")  # of the body as it came, not as passed on
 
 
-class Client(httpx2.AsyncClient):
+class CompatibleClient(httpx2.AsyncClient):
     """For one request."""
 
     def __init__(self) -> None:
@@ -26,7 +26,7 @@ class Client(httpx2.AsyncClient):
 
 
 class _Events(httpx2.AsyncByteStream):
-    def __init__(self, response: httpx2.Response, client: Client) -> None:
+    def __init__(self, response: httpx2.Response, client: CompatibleClient) -> None:
         self._response = response
         self._client = client
 

@@ -11,8 +11,8 @@ from bide.client.aio import AsyncClient
 from bide.core.caller import AGENT_PREFIX
 from bide.core.errors import Refusal
 from bide.core.journal import Entry
-from bide.core.locks import try_lock
 from bide.core.states import ConversationState, Mode, StopCause
+from bide.system.locks import try_lock
 
 View = dict[str, Any]
 
@@ -31,7 +31,7 @@ async def read(client: AsyncClient, prefix: str, *, masked: bool = False) -> tup
             return page["conversation"], entries
 
 
-class Conversation:
+class HeldConversation:
     def __init__(self, view: View, entries: list[Entry], lock: int, *, unattended: bool) -> None:
         self.view = view
         self.entries = entries

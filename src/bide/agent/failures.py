@@ -19,7 +19,7 @@ class ModelFailure(BideError):
         self.wait = wait  # how many seconds the provider asks for first
 
 
-class Unreachable(ModelFailure):
+class ModelUnreachable(ModelFailure):
     """No connection could be made."""
 
 

@@ -22,10 +22,10 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from bide.agent import compatible, text_calls
-from bide.agent.failures import ModelFailure, Overflow, Unreachable, UsageLimit, seconds_to_reset
+from bide.agent.failures import ModelFailure, ModelUnreachable, Overflow, UsageLimit, seconds_to_reset
 from bide.core.journal import Answered, Call, Entry, Replied, Said, Usage, Woke
-from bide.core.masking import Masker
 from bide.core.models import key_variable
+from bide.secrets.masking import Masker
 
 pydantic_ai.BANNER_ENABLED = False
 
@@ -113,11 +113,11 @@ class Model:
         return response
 
     @asynccontextmanager
-    async def _connected(self) -> AsyncIterator[tuple[LibraryModel, compatible.Client | None]]:
+    async def _connected(self) -> AsyncIterator[tuple[LibraryModel, compatible.CompatibleClient | None]]:
         if self.name.startswith("openai-chat:") and os.environ.get("OPENAI_BASE_URL"):
             from pydantic_ai.providers.openai import OpenAIProvider  # an Anthropic user need not wait for it
 
-            async with compatible.Client() as client:
+            async with compatible.CompatibleClient() as client:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")
                     model = infer_model(self.name, lambda _: OpenAIProvider(http_client=client))
@@ -171,7 +171,7 @@ class Model:
             return Overflow(message, passing=False)
         if isinstance(error, errors.ModelConnectionError) and error.phase == "connect":
             place = urlsplit(self._model.base_url or "").netloc.rpartition("@")[2]
-            return Unreachable(f"{self.name} cannot be reached at {place}. Check the address.", passing=True)
+            return ModelUnreachable(f"{self.name} cannot be reached at {place}. Check the address.", passing=True)
         if status in (401, 403):
             return ModelFailure(f"{message} Check {key_variable(self.name)}.", passing=False)
         if status == 404:

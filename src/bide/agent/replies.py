@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from bide.agent import compaction, history, text_calls, wording
-from bide.agent.conversation import Conversation
+from bide.agent.conversation import HeldConversation
 from bide.agent.display import Compacting, Display, OnProgress, Retrying, Spent, Thinking
-from bide.agent.failures import ModelFailure, Overflow, Unreachable, UsageLimit
+from bide.agent.failures import ModelFailure, ModelUnreachable, Overflow, UsageLimit
 from bide.agent.files.tools import project_guide
 from bide.core.crash import crash_point
 from bide.core.errors import Refusal
@@ -45,7 +45,7 @@ async def load_model(name: str) -> "Model":
 
 
 class Replies:
-    def __init__(self, conversation: Conversation, display: Display, progress: OnProgress, model: "Model | None"):
+    def __init__(self, conversation: HeldConversation, display: Display, progress: OnProgress, model: "Model | None"):
         self._conversation = conversation
         self._display = display
         self._progress = progress
@@ -144,7 +144,7 @@ class Replies:
         conversation, entries = self._conversation, self._conversation.entries
         if conversation.unattended or not isinstance(entries[-1], Said):
             tries = _TRIES_IF_PASSING if failure.passing else _TRIES_IF_REFUSED
-        elif isinstance(failure, Unreachable) and not any(isinstance(entry, Replied) for entry in entries):
+        elif isinstance(failure, ModelUnreachable) and not any(isinstance(entry, Replied) for entry in entries):
             tries = 1  # more likely a wrong address than an outage
         else:
             tries = _TRIES_IF_WATCHED if failure.passing else 1

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from bide.agent import history, wording
-from bide.agent.conversation import Conversation, View
+from bide.agent.conversation import HeldConversation, View
 from bide.agent.display import Display, Heard, OnProgress, Running
 from bide.agent.files.tools import FileCall
 from bide.agent.history import OpenCall
@@ -19,9 +19,9 @@ from bide.core.crash import crash_point
 from bide.core.errors import Refusal
 from bide.core.file_tools import FILE_TOOLS
 from bide.core.journal import Answered, Entry, Parked, Said, Started, Woke, Writing
-from bide.core.masking import Masker
-from bide.core.transcript import masked_arguments
 from bide.core.wakes import event
+from bide.secrets.masking import Masker
+from bide.secrets.transcript import masked_arguments
 
 if TYPE_CHECKING:
     from bide.agent.model import Model
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 class Runner:
     def __init__(
         self,
-        conversation: Conversation,
+        conversation: HeldConversation,
         display: Display,
         model: "Model | None" = None,
         progress: OnProgress | None = None,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import msgspec
 
 from bide.agent.console import Console, replay
-from bide.agent.conversation import Conversation, HeldElsewhere, View, read
+from bide.agent.conversation import HeldConversation, HeldElsewhere, View, read
 from bide.agent.display import Display, OnProgress
 from bide.agent.events import Events
 from bide.agent.failures import ModelFailure
@@ -22,7 +22,7 @@ EXIT_CODES = {None: 0, "user": 1, "crash": 1, "model": 3, "limit": 4}  # by why 
 
 
 @dataclass(frozen=True)
-class Options:
+class TaskOptions:
     model: str | None
     yes: bool
     max_turns: int | None
@@ -30,13 +30,13 @@ class Options:
     max_tokens: int | None = None
 
 
-async def agent_settings(options: Options) -> View:
+async def agent_settings(options: TaskOptions) -> View:
     async with AsyncClient() as client:
         settings: View = await client.request("agent.settings", model=options.model)
     return settings
 
 
-async def begin(text: str, options: Options, display: Display, progress: OnProgress | None = None) -> Runner:
+async def begin(text: str, options: TaskOptions, display: Display, progress: OnProgress | None = None) -> Runner:
     settings = await agent_settings(options)
     if not settings["model"]:
         raise ModelFailure(settings["advice"], passing=False)
@@ -44,7 +44,7 @@ async def begin(text: str, options: Options, display: Display, progress: OnProgr
         display.notice(f"Using {settings['model']}. --model or BIDE_MODEL chooses another.")
     model = await load_model(settings["model"])
     max_turns = options.max_turns or settings["maxTurns"]
-    conversation = await Conversation.begin(
+    conversation = await HeldConversation.begin(
         text, settings["model"], yes=options.yes, max_turns=max_turns, mode=options.mode
     )
     if options.max_tokens:
@@ -52,13 +52,13 @@ async def begin(text: str, options: Options, display: Display, progress: OnProgr
     return Runner(conversation, display, model, progress)
 
 
-async def one_task(text: str | None, prefix: str | None, options: Options, *, detach: bool, as_json: bool) -> int:
+async def one_task(text: str | None, prefix: str | None, options: TaskOptions, *, detach: bool, as_json: bool) -> int:
     """Returns the exit code."""
     events = Events(sys.stdout if as_json else None)
     display = events if as_json else Console(bell=(await agent_settings(options))["bell"])
     if prefix:
         try:
-            opened = await Conversation.open(prefix, model=options.model, yes=options.yes)
+            opened = await HeldConversation.open(prefix, model=options.model, yes=options.yes)
         except HeldElsewhere:
             if not text:
                 raise
@@ -134,7 +134,7 @@ async def _follow(runner: Runner, display: Display, *, detach: bool) -> None:
 async def headless(conversation_id: str) -> int:
     """Do what there is to do, and exit. The daemon starts another runner when there is more."""
     try:
-        conversation = await Conversation.open(conversation_id, unattended=True)
+        conversation = await HeldConversation.open(conversation_id, unattended=True)
     except HeldElsewhere:
         return 0
     try:

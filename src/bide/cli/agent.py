@@ -56,7 +56,7 @@ def run_agent(args: Namespace) -> int:
     for option, value in (("--max-turns", args.max_turns), ("--max-tokens", args.max_tokens)):
         if value is not None and not 1 <= value <= 10**12:
             raise Refusal(f"{option} must be 1 or more, and at most 10^12.")
-    options = tasks.Options(args.model, args.yes, args.max_turns, args.mode, args.max_tokens)
+    options = tasks.TaskOptions(args.model, args.yes, args.max_turns, args.mode, args.max_tokens)
     return asyncio.run(tasks.one_task(text, args.conversation, options, detach=args.detach, as_json=args.json))
 
 
@@ -65,9 +65,9 @@ def run_prompt(args: Namespace) -> int:
         raise Refusal("the prompt needs a terminal. From a script use `bide agent -p TEXT`, or see `bide --help`.")
     import asyncio
 
-    from bide.agent.tasks import Options
+    from bide.agent.tasks import TaskOptions
     from bide.cli.completion import offers
     from bide.repl.prompt import Prompt
 
     commands = {name: description for name, (_, description) in COMMANDS.items() if name not in _NOT_FOR_THE_PROMPT}
-    return asyncio.run(Prompt(commands, args.owner, Options(args.model, args.yes, None), offers).run())
+    return asyncio.run(Prompt(commands, args.owner, TaskOptions(args.model, args.yes, None), offers).run())

@@ -14,13 +14,13 @@ from bide.client.launch import daemon_command, daemon_env, start_daemon, stop_da
 from bide.client.sync import Client
 from bide.core.cleaning import visible
 from bide.core.errors import BideError, Refusal
-from bide.core.locks import is_locked, try_lock
 from bide.core.paths import Paths, make_private
 from bide.core.times import parse_duration
 from bide.core.version import PROTOCOL, VERSION, installation
+from bide.system.locks import is_locked, try_lock
 
 if TYPE_CHECKING:
-    from bide.daemon.service_base import Manager
+    from bide.system.services.base import Manager
 
 _ACTIONS_HELP = """\
 actions:
@@ -88,7 +88,7 @@ def status(client: Client) -> View:
 
 def service_state(paths: Paths) -> View | None:
     """What the manager says of the installed service, for `bide doctor`."""
-    from bide.daemon import service
+    from bide.system.services import service
 
     if not (manager := service.installed(paths)):
         return None
@@ -106,7 +106,7 @@ def stored_fault(paths: Paths, part: Literal["database", "key"]) -> tuple[str, s
 def stop(paths: Paths) -> bool:
     stopped = stop_daemon(paths)
     if os.path.exists(paths.service):
-        from bide.daemon import service
+        from bide.system.services import service
 
         service.stop(paths)  # a daemon that had just crashed, or had to be killed, is about to be restarted
     return stopped
@@ -139,7 +139,7 @@ def _repair(paths: Paths, take_over: bool) -> str | None:
 
 
 def _install(client: Client, take_over: bool) -> tuple[View, str]:
-    from bide.daemon import service
+    from bide.system.services import service
 
     paths = client.paths
     manager = service.available(paths)
@@ -167,7 +167,7 @@ def _install(client: Client, take_over: bool) -> tuple[View, str]:
 
 
 def _uninstall(paths: Paths) -> tuple[View, str]:
-    from bide.daemon import service
+    from bide.system.services import service
 
     manager = service.installed(paths)
     if not manager:  # the state folder may have been cleared, and the record with it

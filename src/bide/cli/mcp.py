@@ -32,13 +32,13 @@ def run_mcp(args: Namespace) -> int:
     import asyncio
 
     from bide.core.times import parse_duration
-    from bide.mcp.callers import Options
+    from bide.mcp.callers import ServerOptions
 
     # A host with no folder open leaves its placeholder as it is.
     project = "." if args.project in (None, "${workspaceFolder}") else args.project
     if not os.path.isdir(project):
         raise Refusal(f"--project {shown(project, 500)} is not a directory. Create it, or give another.")
-    options = Options(
+    options = ServerOptions(
         project=os.path.realpath(project),
         host=args.host,
         owner=args.owner or (None if args.host else os.environ.get("BIDE_OWNER")),

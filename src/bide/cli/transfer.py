@@ -8,14 +8,14 @@ from typing import Any
 import msgspec
 import platformdirs
 
+from bide.chatcli import history, policy, providers
+from bide.chatcli.redaction import MARK
+from bide.chatcli.snapshot import Snapshot, from_document, parse
 from bide.cli.policy import rule_text
 from bide.cli.show import View, client_for, emit, relative, remark, seconds_until
 from bide.client.sync import Client
 from bide.core import limits
 from bide.core.approval_text import approval_text
-from bide.core.chatcli import history, policy, providers
-from bide.core.chatcli.redaction import MARK
-from bide.core.chatcli.snapshot import Snapshot, from_document, parse
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal, shown
 from bide.core.files import replace_file

@@ -14,8 +14,8 @@ from typing import Any
 from bide.client.connect import greet, outdated, read_line
 from bide.core.damage import kept_aside
 from bide.core.errors import DaemonError
-from bide.core.locks import is_locked
 from bide.core.paths import Paths, make_private, short_path
+from bide.system.locks import is_locked
 
 _START_SECONDS, _STOP_SECONDS = 60.0, 10.0
 _STARTING, _CANNOT_START = "starting the daemon", "cannot start: "

@@ -18,7 +18,7 @@ from bide.core.clock import Clock
 from bide.core.crash import crash_point
 from bide.core.tasks import Tasks, log
 from bide.schedule.driver import Tick
-from bide.store.database import Passing, StoreError
+from bide.store.database import StoreError, TransientError
 
 TICKS_AT_ONCE, CACHED_RUNS = 512, 1000
 _BATCH = 50
@@ -183,7 +183,7 @@ class TemporalDriver:
         except asyncio.CancelledError:
             pause = 0.0  # this worker is stopping, and another can take over at once
         except Exception as error:
-            if not isinstance(error, Passing):
+            if not isinstance(error, TransientError):
                 log.exception("job %s could not be ticked, and will be tried again", job_id)
             self._failing_since = self._failing_since or time.monotonic()
             pause = min(max((time.monotonic() - self._failing_since) / 4, _RETRY_SECONDS), _LONGEST_RETRY)

@@ -6,10 +6,10 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from bide.core.jobs import Condition, Event, Port, Request, Timer, Url
+from bide.core.jobs import Condition, Event, HttpRequest, Port, Timer, Url
 
 
-def is_local(condition: Condition, request: Request | None, shared: Collection[str]) -> bool:
+def is_local(condition: Condition, request: HttpRequest | None, shared: Collection[str]) -> bool:
     """`shared` are the loopback addresses that lead to the same service everywhere."""
     match condition:
         case Timer() | Event():

@@ -10,10 +10,10 @@ from typing import Any
 import psycopg
 
 from bide.cluster.driver import TemporalDriver
-from bide.cluster.postgres import Connection
+from bide.cluster.postgres import PostgresConnection
 from bide.cluster.store import ClusterStore
 from bide.core.tasks import Tasks, Topics, log
-from bide.store.database import Passing, StoreError, Unreachable
+from bide.store.database import StoreError, StoreUnreachable, TransientError
 from bide.wakes.inbox import Inbox
 
 _RECONNECT_SECONDS = 0.5
@@ -33,7 +33,7 @@ class Member:
         self._topics: Sequence[Topics]
         try:
             store.join(store.dial())
-        except Unreachable as error:
+        except StoreUnreachable as error:
             self._db.trouble = str(error)
 
     async def run(self, inbox: Inbox, topics: Sequence[Topics]) -> None:
@@ -92,11 +92,11 @@ class Member:
                     self._sweep(away)
                     self._store.expire()
                     away, swept = False, time.monotonic()
-            except Passing:
+            except TransientError:
                 pass
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._lost.wait(), min(self._store.config.gone_after / 8, _LONGEST_BEAT))
-        raise Unreachable(self._db.trouble)
+        raise StoreUnreachable(self._db.trouble)
 
     def _sweep(self, was_away: bool) -> None:
         """News is not kept for a machine that was not listening, so now and then everybody looks again."""
@@ -105,7 +105,7 @@ class Member:
         for topics in self._topics:
             topics.notify_all()
 
-    def _listen(self) -> Connection:
+    def _listen(self) -> PostgresConnection:
         listener = self._db.address.connect(self._store.peers.machine)
         try:
             listener.execute("LISTEN bide")
@@ -114,7 +114,7 @@ class Member:
             raise self._db.address.unreachable(error) from None
         return listener
 
-    async def _hear(self, listener: Connection) -> None:
+    async def _hear(self, listener: PostgresConnection) -> None:
         loop, readable, socket = asyncio.get_running_loop(), asyncio.Event(), listener.pgconn.socket
         loop.add_reader(socket, readable.set)
         try:
@@ -141,7 +141,7 @@ class Member:
                 self._inbox.changed(owner)
 
 
-async def _in_thread(connect: Callable[[], Connection]) -> Connection:
+async def _in_thread(connect: Callable[[], PostgresConnection]) -> PostgresConnection:
     """One of its own, since every shared one may be busy."""
     pool = ThreadPoolExecutor(1)
     attempt = pool.submit(connect)
@@ -153,6 +153,6 @@ async def _in_thread(connect: Callable[[], Connection]) -> Connection:
         raise
 
 
-def _close(attempt: "Future[Connection]") -> None:
+def _close(attempt: "Future[PostgresConnection]") -> None:
     if not attempt.cancelled() and not attempt.exception():
         attempt.result().close()

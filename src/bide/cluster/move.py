@@ -23,8 +23,8 @@ from bide.core.errors import Refusal, shown
 from bide.core.jobs import Job
 from bide.core.paths import Paths
 from bide.core.wakes import Route, Wake
-from bide.policy.sealing import Sealer, SealError
-from bide.store.database import Conflict, StoreError, Unreachable
+from bide.secrets.sealing import Sealer, SealError
+from bide.store.database import Conflict, StoreError, StoreUnreachable
 from bide.store.jobs import JobTable
 from bide.store.meta import MetaTable
 from bide.store.migrate import open_database
@@ -51,7 +51,7 @@ def move(paths: Paths, config: Config) -> dict[str, Any]:
                     report = json.dumps(_Copy(source, target, Sealer(paths.key)).everything())
                     target.shared.write("UPDATE meta SET value = ? WHERE name = ?", report, f"move {mark}")
                     crash_point("move-copying")
-        except Unreachable as error:
+        except StoreUnreachable as error:
             raise StoreError(f"{error} Then run this again: until it has finished, no daemon starts here.") from None
         except Conflict as error:
             if not resumed:  # otherwise what is in the way may be the first try, still committing

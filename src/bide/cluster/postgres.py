@@ -17,7 +17,7 @@ from psycopg.abc import PQGen
 from psycopg.conninfo import conninfo_to_dict
 
 from bide.core.errors import Refusal
-from bide.store.database import Conflict, StoreError, Unreachable
+from bide.store.database import Conflict, StoreError, StoreUnreachable
 from bide.store.sql import Revised, Sql
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ SESSION = """SELECT set_config('search_path', 'bide', FALSE), set_config('bide.m
     set_config('plan_cache_mode', 'force_custom_plan', FALSE)"""
 
 
-class Connection(psycopg.Connection[Any]):
+class PostgresConnection(psycopg.Connection[Any]):
     patience: float | None = ANSWER_SECONDS
 
     def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
@@ -64,10 +64,10 @@ class Address:
         parts = self.parts
         return f"PostgreSQL at {parts.get('host', 'localhost')}:{parts.get('port', 5432)}/{parts.get('dbname', '')}"
 
-    def connect(self, machine: str) -> Connection:
+    def connect(self, machine: str) -> PostgresConnection:
         connection = None
         try:
-            connection = Connection.connect(autocommit=True, **self.parts)
+            connection = PostgresConnection.connect(autocommit=True, **self.parts)
             connection.execute(SESSION, [machine])
         except psycopg.Error as error:
             if connection:
@@ -75,8 +75,10 @@ class Address:
             raise self.unreachable(error) from None
         return connection
 
-    def unreachable(self, error: psycopg.Error) -> Unreachable:
-        return Unreachable(f"cannot reach {self}: {cause(error)}. Nothing is lost. `bide doctor` checks the cluster.")
+    def unreachable(self, error: psycopg.Error) -> StoreUnreachable:
+        return StoreUnreachable(
+            f"cannot reach {self}: {cause(error)}. Nothing is lost. `bide doctor` checks the cluster."
+        )
 
 
 def cause(error: psycopg.Error) -> str:
@@ -90,7 +92,7 @@ class Postgres(Sql):
         self.writer = machine
         self.trouble = f"not yet connected to {address}."  # why there is no connection
         self.on_lost: Callable[[], None] = lambda: None
-        self._connection: Connection | None = None
+        self._connection: PostgresConnection | None = None
         self._since = time.monotonic()  # when the connection was made, or lost
         self.open = False  # a transaction is
         self.begun = False  # and it has used the server
@@ -110,7 +112,7 @@ class Postgres(Sql):
     def down_for(self) -> float:
         return 0 if self._connection else time.monotonic() - self._since
 
-    def attach(self, connection: Connection) -> None:
+    def attach(self, connection: PostgresConnection) -> None:
         self._connection, self._since = connection, time.monotonic()
 
     def close(self) -> None:
@@ -177,7 +179,7 @@ class Postgres(Sql):
 
     def _execute(self, sql: str, values: list[object] | None = None) -> psycopg.Cursor[Any]:
         if not (connection := self._connection):
-            raise Unreachable(self.trouble)
+            raise StoreUnreachable(self.trouble)
         try:
             return connection.execute(sql, values, prepare=False if values is None else None)
         except _CONFLICTS as error:
@@ -190,7 +192,7 @@ class Postgres(Sql):
             self.close()
             self.trouble = str(self.address.unreachable(error))
             self.on_lost()
-            raise Unreachable(self.trouble) from None
+            raise StoreUnreachable(self.trouble) from None
 
 
 @lru_cache(maxsize=512)

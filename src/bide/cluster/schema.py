@@ -4,7 +4,7 @@ from pathlib import Path
 
 import psycopg
 
-from bide.cluster.postgres import ANSWER_SECONDS, Address, Connection, cause
+from bide.cluster.postgres import ANSWER_SECONDS, Address, PostgresConnection, cause
 from bide.store.database import StoreError
 
 SCRIPTS = sorted((Path(__file__).parent / "migrations").glob("[0-9]*.sql"))
@@ -12,14 +12,14 @@ _LOCK = 0x62696465
 _OLDEST_SERVER = 14
 
 
-def format_of(connection: Connection) -> int:
+def format_of(connection: PostgresConnection) -> int:
     """0 for a database that bide has not used."""
     if not connection.execute("SELECT 1 FROM pg_tables WHERE (schemaname, tablename) = ('bide', 'meta')").fetchone():
         return 0
     return int(connection.execute("SELECT value FROM meta WHERE name = 'format'").fetchall()[0][0])
 
 
-def check_usable(connection: Connection, address: Address) -> int:
+def check_usable(connection: PostgresConnection, address: Address) -> int:
     """Returns its format."""
     if connection.info.server_version < _OLDEST_SERVER * 10_000:
         raise StoreError(f"{address} is too old. bide needs version {_OLDEST_SERVER} or later.")
@@ -30,7 +30,7 @@ def check_usable(connection: Connection, address: Address) -> int:
     return version
 
 
-def prepare(connection: Connection, address: Address) -> None:
+def prepare(connection: PostgresConnection, address: Address) -> None:
     """However many machines do this at once, each script runs once."""
     try:
         if check_usable(connection, address) == len(SCRIPTS):

@@ -10,14 +10,14 @@ from typing import TypeVar
 from bide.cluster import schema
 from bide.cluster.config import Config
 from bide.cluster.machines import Machines
-from bide.cluster.postgres import Connection, Postgres
+from bide.cluster.postgres import Postgres, PostgresConnection
 from bide.cluster.tables import SharedAnswers, SharedJobs, SharedWakes
 from bide.core.conversations import Conversation
 from bide.core.crash import crash_point
-from bide.policy.sealing import Sealer, SealError
+from bide.secrets.sealing import Sealer, SealError
 from bide.store.approvals import ApprovalTable
 from bide.store.conversations import ConversationTable
-from bide.store.database import Passing, StoreError
+from bide.store.database import StoreError, TransientError
 from bide.store.meta import MetaTable
 from bide.store.store import Store
 
@@ -45,7 +45,7 @@ class ClusterStore(Store):
         self.conversations = ConversationTable(db)
         self.cluster_id = ""  # keeps clusters that share a Temporal namespace apart; known once connected
 
-    def dial(self) -> Connection:
+    def dial(self) -> PostgresConnection:
         """This is the slow part of connecting, and may run in a thread."""
         connection = self.config.address.connect(self.config.machine)
         try:
@@ -55,7 +55,7 @@ class ClusterStore(Store):
             raise
         return connection
 
-    def join(self, connection: Connection) -> None:
+    def join(self, connection: PostgresConnection) -> None:
         """Start using the connection, unless this machine does not fit the cluster at its other end."""
         self.shared.attach(connection)
         try:
@@ -84,13 +84,13 @@ class ClusterStore(Store):
             elif both:
                 crash_point("between-commits")
 
-    async def patiently(self, work: Callable[[], Awaitable[T]]) -> T:
+    async def with_retry(self, work: Callable[[], Awaitable[T]]) -> T:
         since = None
         while True:
             began = time.monotonic()
             try:
                 return await work()
-            except Passing:
+            except TransientError:
                 now = time.monotonic()
                 since = now if since is None or now - began > PATIENCE else since  # a long wait meets a new outage
                 if max(now - since, self.shared.down_for) >= PATIENCE:

@@ -7,7 +7,7 @@ from bide.core.journal import Usage
 from bide.core.states import ConversationState, Mode, StopCause
 
 
-class Told(Struct, frozen=True):
+class QueuedMessage(Struct, frozen=True):
     """A message from the user that no runner has put in the journal yet."""
 
     id: str
@@ -37,7 +37,7 @@ class Conversation(Struct, kw_only=True):
     seen: int = 0  # how much of the journal a person has been shown
     usage: Usage = Usage()
     context: int = 0  # the tokens of the last request and its reply
-    told: tuple[Told, ...] = ()
+    told: tuple[QueuedMessage, ...] = ()
     told_ids: tuple[str, ...] = ()  # the latest, so that a repeated request adds nothing
     parks: tuple[str, ...] = ()  # the tokens of those whose wakes it may still be owed
     machine: str | None = None  # in a cluster, the only one on which it may take a step

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from bide.core.caller import Place
 from bide.core.states import SUCCESSES, JobStatus, Outcome
@@ -93,7 +93,7 @@ class Group(Struct, frozen=True):
     of: "tuple[int | Group, ...]"
 
 
-class Request(Struct, frozen=True, omit_defaults=True):
+class HttpRequest(Struct, frozen=True, omit_defaults=True):
     """The parts of one probe that may hold secrets."""
 
     url: str = ""
@@ -106,7 +106,7 @@ class Request(Struct, frozen=True, omit_defaults=True):
 
 class Secrets(Struct, frozen=True):
     place: Place
-    requests: dict[int, Request] = {}  # by index of watch
+    requests: dict[int, HttpRequest] = {}  # by index of watch
 
 
 class Park(Struct, kw_only=True, omit_defaults=True, tag="park", tag_field="kind"):
@@ -183,7 +183,8 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     sealed: str | None = None  # its Secrets
     # The rest is for clusters.
     machine: str | None = None  # where it was made
-    untidy: bool = False  # it was ended elsewhere, and its own machine has yet to clear up after it
+    # It was ended elsewhere, and its own machine has yet to clear up after it.
+    needs_cleanup: bool = field(default=False, name="untidy")
     revision: int = 0
 
     @property
@@ -212,7 +213,7 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     def needs(self) -> str | None:
         """The machine that its next step may need. None if any will do."""
         if not self.pending:
-            return self.machine if self.owes_command or self.untidy else None
+            return self.machine if self.owes_command or self.needs_cleanup else None
         if isinstance(self.plan, Park) and not self.plan.then and not any(w.local for w in self.plan.watches):
             return None
         return self.machine
@@ -236,7 +237,7 @@ class Job(Struct, kw_only=True, omit_defaults=True):
         return topics
 
 
-class Happening(Struct, frozen=True):
+class TrailEntry(Struct, frozen=True):
     """A line of a job's audit trail. Repeats of the same line are counted, not added."""
 
     what: str

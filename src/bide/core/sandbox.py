@@ -44,7 +44,7 @@ def interpreter() -> str:
     return os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 
 
-class View:
+class SandboxView:
     """A table of mounts, by real path. The deepest one that holds a path decides."""
 
     def __init__(self, paths: Paths, settings: Settings, project: str, env: Mapping[str, str]) -> None:

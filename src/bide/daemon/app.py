@@ -4,6 +4,8 @@ import asyncio
 import resource
 from collections.abc import Awaitable, Callable
 
+from bide.conversations.manager import Conversations
+from bide.conversations.runners import Runners
 from bide.core.approvals import Approval
 from bide.core.clock import Clock
 from bide.core.errors import BideError
@@ -11,11 +13,10 @@ from bide.core.paths import Paths, make_private
 from bide.core.settings_file import SettingsFile
 from bide.core.tasks import Tasks, log
 from bide.daemon.backend import open_backend
-from bide.daemon.conversations import Conversations
-from bide.daemon.host_wakes import HostWakes
-from bide.daemon.routes import Senders
-from bide.daemon.runners import Runners
 from bide.daemon.secrecy import Wiping
+from bide.delivery.courier import Courier
+from bide.delivery.host import HostWakes
+from bide.delivery.senders import Senders
 from bide.policy.audit import AuditLog
 from bide.policy.gate import Gate
 from bide.schedule.http import Http
@@ -24,7 +25,6 @@ from bide.schedule.scheduler import Scheduler
 from bide.sessions import upkeep
 from bide.sessions.manager import Sessions
 from bide.tools.call import Services
-from bide.wakes.courier import Courier
 from bide.wakes.inbox import Inbox
 
 _RECOVERY_PATIENCE = 2.0

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from bide.core.clock import Clock
 from bide.core.errors import BideError, Refusal
-from bide.core.locks import try_lock
 from bide.core.paths import Paths
 from bide.core.settings.cluster import ClusterSettings
 from bide.core.settings_file import SettingsFile
-from bide.policy.sealing import Sealer
 from bide.schedule.driver import Driver, EmbeddedDriver
+from bide.secrets.sealing import Sealer
 from bide.store import peek
 from bide.store.store import Store
+from bide.system.locks import try_lock
 
 if TYPE_CHECKING:
     from bide.cluster.member import Member

@@ -3,7 +3,7 @@
 import os
 
 from bide.core.paths import Paths
-from bide.policy.sealing import Sealer, SealError
+from bide.secrets.sealing import Sealer, SealError
 from bide.store import health, salvage
 from bide.store.migrate import Damaged, finish_rebuild
 

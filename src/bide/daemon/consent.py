@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from bide.core.caller import Caller, Place
 from bide.core.errors import Refusal
-from bide.daemon import peers
 from bide.daemon.app import App
 from bide.daemon.server import Connection
+from bide.system import peers
 
 _MARK = "BIDE_SHELL"
 # The other operations on a conversation put words in it, or change how it runs.
@@ -41,7 +41,7 @@ def checked(app: App, connection: Connection, caller: Caller, op: str, args: dic
 def _run_by_bide(app: App, connection: Connection, caller: Caller) -> bool:
     if _MARK in caller.place.env:
         return True
-    peer: peers.Peer | None = getattr(connection, "peer", None)  # a call within the daemon's process has none
+    peer: peers.PeerIdentity | None = getattr(connection, "peer", None)  # a call within the daemon's process has none
     if not peer or not peer.pid:
         return False
     if peer.in_session is None:

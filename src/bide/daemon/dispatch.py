@@ -15,11 +15,11 @@ from bide.daemon.app import App
 from bide.daemon.operations import OPERATIONS, Request, arguments, operation
 from bide.daemon.secrecy import masked_reply
 from bide.daemon.server import Connection
-from bide.store.database import Passing
+from bide.store.database import TransientError
 from bide.tools.call import Result
 
 _AREAS = ("agent", "cluster", "hosts", "jobs", "nodes", "policy", "prompt", "sessions", "transfer", "wakes")
-_REGISTERED = [import_module(f"bide.daemon.ops_{area}") for area in _AREAS]
+_REGISTERED = [import_module(f"bide.daemon.ops.{area}") for area in _AREAS]
 _IDENTITY = {"protocol": PROTOCOL, "version": VERSION, "build": build(), "installation": installation()}
 
 
@@ -45,7 +45,7 @@ async def dispatch(app: App, message: Any, connection: Connection) -> dict[str, 
         raise Refusal(f"the daemon (bide {VERSION}) cannot do {shown(envelope.op)}. Run `bide daemon stop` first.")
     caller = consent.checked(app, connection, envelope.caller, envelope.op, envelope.args)
     request = Request(app, caller, envelope.key, connection)
-    result = await app.store.patiently(lambda: function(request, **arguments(function, envelope.args)))
+    result = await app.store.with_retry(lambda: function(request, **arguments(function, envelope.args)))
     if isinstance(result, Result):
         return {"result": result.public(), "receipt": result.receipt}
     return {"result": masked_reply(envelope.op, caller, result)}
@@ -55,7 +55,7 @@ async def dispatch(app: App, message: Any, connection: Connection) -> dict[str, 
 async def status(request: Request) -> dict[str, Any]:
     app = request.app
     pending, waiting = None, {}
-    with suppress(Passing):  # the daemon is running, whatever has become of its cluster's database
+    with suppress(TransientError):  # the daemon is running, whatever has become of its cluster's database
         pending, waiting = app.store.jobs.pending_count(), app.store.wakes.waiting_counts()
     return {
         "running": True,

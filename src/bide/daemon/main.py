@@ -15,13 +15,13 @@ from typing import Any
 from bide.core.clock import Clock
 from bide.core.crash import crash_point
 from bide.core.errors import BideError
-from bide.core.locks import try_lock
 from bide.core.paths import Paths, make_private, short_path
 from bide.core.tasks import Tasks, log
 from bide.core.version import VERSION
 from bide.daemon.app import App
 from bide.daemon.dispatch import dispatch
 from bide.daemon.server import Connection
+from bide.system.locks import try_lock
 
 _CHORES_EVERY = 2.0
 _LOG_BYTES = 4 << 20

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from bide.core import limits
 from bide.core.caller import Caller, Place
-from bide.core.hosts import HostRoute
-from bide.core.masking import Masker
-from bide.daemon.host_commands import is_present
-from bide.policy.sealing import Sealer
+from bide.hosts.commands import is_present
+from bide.hosts.route import HostRoute
+from bide.secrets.masking import Masker
+from bide.secrets.sealing import Sealer
 from bide.store.store import Store
 
 # Tools mask their own results. These list or repeat what somebody wrote, perhaps with a variable expanded in it.

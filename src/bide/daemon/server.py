@@ -12,7 +12,7 @@ from typing import Any
 from bide.core import codec, limits
 from bide.core.errors import BideError, Refusal
 from bide.core.tasks import Tasks, log
-from bide.daemon.peers import Peer, identify
+from bide.system.peers import PeerIdentity, identify
 
 _AHEAD_BYTES = 1 << 16
 _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[,\[{]', re.DOTALL)
@@ -25,7 +25,7 @@ class Connection(asyncio.Protocol):
 
     def __init__(self, handler: Handler, tasks: Tasks) -> None:
         self.open = True
-        self.peer: Peer | None = None
+        self.peer: PeerIdentity | None = None
         self._handler = handler
         self._tasks = tasks
         self._buffer = bytearray()

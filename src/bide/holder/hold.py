@@ -21,11 +21,11 @@ from .peer import Message, Peer
 from .record import Cause, Exit, Record
 
 if sys.platform == "linux" and "--portable" not in sys.argv:
-    from .tree_linux import Tree
+    from .tree_linux import ProcessTree
 else:
-    Tree = tree_posix.Tree  # type: ignore[assignment, misc]
+    ProcessTree = tree_posix.ProcessTree  # type: ignore[assignment, misc]
 
-__all__ = ["Hold", "Tree"]
+__all__ = ["Hold", "ProcessTree"]
 
 KILL_AFTER = 5.0
 _SETTLE = 0.05  # helpers such as `tee >(…)` get this long to follow the shell out
@@ -44,7 +44,7 @@ class Hold:
         self._status = status
         self._signals = signals
         self._peers = [home]
-        self._tree = Tree(child.pid)
+        self._tree = ProcessTree(child.pid)
         self._enclosure = child.enclosure
         self._log = LogWriter(spec["folder"], spec["cap"], record, self._save)
         self._feeder = Feeder(child.input, child.terminal)

@@ -46,7 +46,7 @@ def adopt_orphans(enabled: bool) -> None:
     _prctl(_PR_SET_CHILD_SUBREAPER, int(enabled), 0, 0, 0)
 
 
-class Tree:
+class ProcessTree:
     exits_are_signalled = True
 
     def __init__(self, leader: int) -> None:

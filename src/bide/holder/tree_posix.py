@@ -23,7 +23,7 @@ def _process_table() -> list[tuple[int, int, int]]:
     return [(int(row[0]), int(row[1]), int(row[2])) for row in rows if not row[3].startswith(b"Z")]
 
 
-class Tree:
+class ProcessTree:
     exits_are_signalled = False
 
     def __init__(self, leader: int) -> None:

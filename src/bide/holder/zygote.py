@@ -18,7 +18,7 @@ from contextlib import suppress
 
 from . import record as records
 from . import spawn
-from .hold import Hold, Tree
+from .hold import Hold, ProcessTree
 from .peer import Peer
 
 _REHEARSALS = 8  # Python 3.11 specialises a function on its eighth call
@@ -86,7 +86,7 @@ def _note(*_: object) -> None:
 def _serve(fd: int) -> None:
     os.setsid()
     os.set_inheritable(fd, False)
-    Tree.prepare()
+    ProcessTree.prepare()
     signals = _signal_pipe()
     home = Peer(socket.socket(fileno=fd))
     while not home.closed:

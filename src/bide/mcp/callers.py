@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl
 
 import msgspec
 
-from bide.core.hosts import Presence
+from bide.hosts.route import Presence
 from bide.mcp.hooks import STAMP, owner_of
 
 _PROGRAMS = {"codex": "codex", "opencode": "opencode", "claude-code": "claude"}
@@ -23,7 +23,7 @@ _ID = re.compile(r"\w[\w./-]{0,199}", re.ASCII)  # it becomes a program's argume
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class ServerOptions:
     """Those of `bide mcp`."""
 
     project: str
@@ -39,7 +39,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Conversation:
+class HostConversation:
     host: str
     owner: str
     id: str | None = None
@@ -51,12 +51,14 @@ class _Stamp(msgspec.Struct):
     presence: Presence | None = None
 
 
-def identify(options: Options, client_name: str, meta: Mapping[str, Any], args: dict[str, Any]) -> Conversation:
+def identify(
+    options: ServerOptions, client_name: str, meta: Mapping[str, Any], args: dict[str, Any]
+) -> HostConversation:
     """Takes the hook's stamp out of `args`."""
     host = options.host or _CLIENT_NAMES.get(client_name) or _slug(client_name)
     stamp = args.pop(STAMP, None)
     if options.owner:
-        return Conversation(host, options.owner)
+        return HostConversation(host, options.owner)
     found = None
     if "threadId" in meta:
         found = _Stamp(str(meta["threadId"]), _codex_presence(meta) if host == "codex" else None)
@@ -65,13 +67,13 @@ def identify(options: Options, client_name: str, meta: Mapping[str, Any], args: 
     if not found and host == "claude-code" and (started_as := os.environ.get("CLAUDE_CODE_SESSION_ID")):
         found = _Stamp(started_as)
     if not found:
-        return Conversation(host, owner_of(host, _printable(options.project)))
-    return Conversation(
+        return HostConversation(host, owner_of(host, _printable(options.project)))
+    return HostConversation(
         host, owner_of(host, _printable(found.id)), found.id, found.presence if _ID.fullmatch(found.id) else None
     )
 
 
-def find_program(options: Options, host: str, pid: int) -> str | None:
+def find_program(options: ServerOptions, host: str, pid: int) -> str | None:
     """PATH comes before the running copy, because an upgrade may delete that one during a long park."""
     if options.program:
         return shutil.which(options.program)

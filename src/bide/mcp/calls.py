@@ -10,7 +10,7 @@ import msgspec
 from bide.client.aio import AsyncClient
 from bide.client.wire import refused
 from bide.core.errors import BideError, Refusal, fold
-from bide.mcp.callers import Conversation, Options, find_program
+from bide.mcp.callers import HostConversation, ServerOptions, find_program
 
 Json = dict[str, Any]
 Progress = Callable[[float, float, str], Awaitable[None]]
@@ -19,8 +19,8 @@ _PROGRESS_SECONDS = 10.0
 _END_TURN = "End your turn now, and do not poll. The result will come as a <bide-event> message"
 
 
-class Call:
-    def __init__(self, options: Options, conversation: Conversation, progress: Progress) -> None:
+class HostCall:
+    def __init__(self, options: ServerOptions, conversation: HostConversation, progress: Progress) -> None:
         self._options = options
         self._conversation = conversation
         self._progress = progress

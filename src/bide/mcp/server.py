@@ -13,8 +13,8 @@ from mcp.shared.exceptions import MCPError
 from bide.client.aio import AsyncClient
 from bide.core.errors import BideError
 from bide.core.version import VERSION
-from bide.mcp.callers import Options, identify
-from bide.mcp.calls import Call, Json
+from bide.mcp.callers import ServerOptions, identify
+from bide.mcp.calls import HostCall, Json
 
 _INSTRUCTIONS = """\
 Use bide for anything slow: builds, tests, deploys, CI, timers. Start it with exec, then call park and do as its \
@@ -31,7 +31,7 @@ _SETTLE_SECONDS = 5.0
 
 
 class Front:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: ServerOptions) -> None:
         self._options = options
         self._settling: set[asyncio.Task[None]] = set()
 
@@ -62,7 +62,7 @@ class Front:
         await self._settled()
         args, hello = dict(params.arguments or {}), context.session.client_params
         conversation = identify(self._options, hello.client_info.name if hello else "", context.meta or {}, args)
-        call = Call(self._options, conversation, context.session.report_progress)
+        call = HostCall(self._options, conversation, context.session.report_progress)
         try:
             result = await call.run(params.name.removeprefix("@"), args)
         except BaseException:

@@ -15,10 +15,10 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
+from bide.core import jsonc
 from bide.core.errors import Refusal
 from bide.core.files import replace_file
 from bide.core.paths import Paths
-from bide.mcp import jsonc
 
 Edit = Callable[[str], str | None]  # from a file's text to its new text, or to None to delete it
 

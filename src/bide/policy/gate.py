@@ -12,7 +12,6 @@ from bide.core.approvals import Approval, Subject
 from bide.core.caller import Caller
 from bide.core.clock import Clock
 from bide.core.errors import BideError, Refusal, only_match, shown
-from bide.core.masking import Masker
 from bide.core.sandbox import within
 from bide.core.settings import Settings
 from bide.core.settings.policy import PolicySettings
@@ -24,7 +23,8 @@ from bide.policy.judging import judge, local_folder, rules_for
 from bide.policy.project import tightened
 from bide.policy.redacting import redacted, summary
 from bide.policy.rules import Verdict
-from bide.policy.sealing import Sealer, SealError
+from bide.secrets.masking import Masker
+from bide.secrets.sealing import Sealer, SealError
 from bide.store.store import Store
 
 # `policy.askFor` names callers as the manual does.
@@ -76,7 +76,7 @@ class Gate:
         self._table.on_withdraw = self._withdrawn
         self.on_answer: Callable[[Approval], None] = lambda _: None
 
-    async def clear(
+    async def authorize(
         self, subjects: Sequence[Subject], purpose: str, caller: Caller, settings: Settings, key: str, ask: str
     ) -> None:
         """Return if all of it may be done. Each approval covers one call, the one with this key."""

@@ -6,9 +6,9 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Literal
 
-from bide.policy.processes import Process, stdin_of
 from bide.policy.shell import read_script
 from bide.policy.words import Reading, TooComplex, guessed
+from bide.system.processes import ProcessInfo, stdin_of
 
 # program: it takes text that is not shell, and was itself allowed or approved.
 # question: a program that a shell started has asked something, and the shell gets what it leaves unread.
@@ -30,7 +30,7 @@ _FILTERS = re.compile(r"cat|tee|wc|head|tail|sort|uniq|[ef]?grep|rg|tr|cut|jq|od
 _SSH_VALUED = re.compile(r"-\w*[BbcDEeFIiJLlmOoPpQRSWw]")
 
 
-def reader_of(command: str, tree: Sequence[Process], *, terminal: bool, listening: bool) -> Reader:
+def reader_of(command: str, tree: Sequence[ProcessInfo], *, terminal: bool, listening: bool) -> Reader:
     """`tree` is empty where the processes cannot be seen. `listening` says that one of them is reading."""
     written = _commands(command)
     # The text counts too, because input can be sent before the shell has started.

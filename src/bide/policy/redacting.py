@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from bide.core.approvals import Subject
-from bide.core.masking import Masker
-from bide.policy.url_masking import public_url
+from bide.secrets.masking import Masker
+from bide.secrets.url_masking import public_url
 
 # The caller chooses these values and their names, and `MY_KEY='; rm -r ~'` must not make that text vanish from
 # an approval. So of them, only what could not be a word, an option, a path, a host or shell syntax is masked.

@@ -11,7 +11,7 @@ from bide.policy.patterns import Pattern, allows, catches, mentions, pattern_of
 from bide.policy.readonly import read_only
 from bide.policy.shell import check_grammar, read_script
 from bide.policy.variables import assign, check_builtin
-from bide.policy.words import HOLE, Command, Reading, TooComplex, Word, Words, guessed, joined
+from bide.policy.words import HOLE, Reading, SimpleCommand, TooComplex, Word, Words, guessed, joined
 from bide.policy.wrappers import unwrap
 
 
@@ -104,9 +104,9 @@ class _Judge:
         for command in read_script(source, self.reading, depth):
             self.command(command, depth, vouched, [])
             if (likely := guessed(command.words)) != command.words:
-                self.command(Command(likely, command.stdin), depth, True, [])
+                self.command(SimpleCommand(likely, command.stdin), depth, True, [])
 
-    def command(self, command: Command, depth: int, vouched: bool, inherited: Grants) -> None:
+    def command(self, command: SimpleCommand, depth: int, vouched: bool, inherited: Grants) -> None:
         """Judge one command and all that it starts. If it is `vouched` for, it needs no allow rule."""
         if not (words := command.words):
             return
@@ -131,7 +131,7 @@ class _Judge:
         for at, inner in launch.commands:
             # `sudo apt *` names the inner program and so allows it. `sudo *` does not.
             rest = [(rule, left[at:]) for rule, left in grants if left[at:] and "*" not in left[: at + 1]]
-            self.command(Command(inner, command.stdin), depth + 1, vouched, rest)
+            self.command(SimpleCommand(inner, command.stdin), depth + 1, vouched, rest)
         for source in launch.scripts:
             self.script(source, depth + 1, vouched)
 

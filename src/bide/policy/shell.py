@@ -15,7 +15,7 @@ from typing import NamedTuple
 from bide.core.errors import shown
 from bide.policy.lexer import SYNTAX, UNUSUAL, Draft, Lexer
 from bide.policy.variables import assign, check_builtin
-from bide.policy.words import HOLE, Command, Reading, TooComplex, Word, guessed, joined
+from bide.policy.words import HOLE, Reading, SimpleCommand, TooComplex, Word, guessed, joined
 
 MAX_OUTLINE = 400
 
@@ -33,7 +33,7 @@ _SINKS = ("/dev/null", "/dev/stdout", "/dev/stderr")
 _COMPLETE = ("c", ">f", "w", ")", "}", "fi", "done")  # A newline after one of these acts as a semicolon.
 
 
-def read_script(source: str, reading: Reading, depth: int = 0) -> list[Command]:
+def read_script(source: str, reading: Reading, depth: int = 0) -> list[SimpleCommand]:
     """List the simple commands. What is not understood is noted in `reading`, and the rest is still read."""
     if _CONTROL.search(source):
         reading.unsure("The command holds control characters.")
@@ -71,7 +71,7 @@ def _parses(outline: tuple[str, ...]) -> bool:
 
 
 class _Heredoc(NamedTuple):
-    command: Command
+    command: SimpleCommand
     delimiter: str
     expands: bool
     strips_tabs: bool
@@ -87,14 +87,14 @@ class _Level:
     open: list[str] = field(default_factory=list)  # "(" and "case", to tell what a ")" closes.
     heredocs: list[_Heredoc] = field(default_factory=list)  # Their bodies start after the next newline.
     had_heredoc: bool = False
-    last: Command = field(default_factory=Command)
+    last: SimpleCommand = field(default_factory=SimpleCommand)
 
     def after(self, *tokens: str) -> bool:
         return bool(self.outline) and self.outline[-1] in tokens
 
 
 class _Parser(Lexer):
-    def __init__(self, source: str, reading: Reading, depth: int, commands: list[Command]) -> None:
+    def __init__(self, source: str, reading: Reading, depth: int, commands: list[SimpleCommand]) -> None:
         super().__init__(source, reading, depth)
         self.commands = commands
 
@@ -106,7 +106,7 @@ class _Parser(Lexer):
         self.depth -= 1
         return _output(last)
 
-    def script(self, nested: bool) -> Command:
+    def script(self, nested: bool) -> SimpleCommand:
         """Read to the end, or to the parenthesis that closes a substitution. Return the last command."""
         level = _Level(nested)
         while True:
@@ -210,7 +210,7 @@ class _Parser(Lexer):
         return ""
 
     def _simple(self, level: _Level) -> None:
-        command = Command(stdin=_output(level.last) if level.after("|") else "")
+        command = SimpleCommand(stdin=_output(level.last) if level.after("|") else "")
         words: list[Word] = []
         token, ended = ">f", False
         while self._blank():
@@ -241,7 +241,7 @@ class _Parser(Lexer):
             self.commands.append(command)
             check_builtin(self.reading, command.words)  # Now, so that later words see what it exports.
 
-    def _redirect(self, descriptor: str | None, operator: str, command: Command, level: _Level) -> None:
+    def _redirect(self, descriptor: str | None, operator: str, command: SimpleCommand, level: _Level) -> None:
         self._blank()
         start = self.at
         if not (target := self.word()):
@@ -286,7 +286,7 @@ class _Parser(Lexer):
         heredoc.command.stdin = body
 
 
-def _output(command: Command) -> str:
+def _output(command: SimpleCommand) -> str:
     """Guess what a command prints, for `$(which rm)` and `echo rm x | sh`."""
     match [word.text for word in guessed(command.words)]:
         case ["echo" | "printf" | "which", *rest] | ["command", "-v", *rest]:

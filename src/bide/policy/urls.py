@@ -16,7 +16,7 @@ _VARIABLES = re.compile(r"(?:[\s,]+\$\{?\w+\}?)+\s*\Z")
 _PORTS = {"http": "80", "https": "443"}
 
 
-class Url(NamedTuple):
+class UrlParts(NamedTuple):
     scheme: str
     host: str
     port: str  # Empty for the scheme's default.
@@ -29,7 +29,7 @@ def is_plain(url: str) -> bool:
     return bool(_PLAIN_ORIGIN.match(url)) and url.isprintable() and "\\" not in url
 
 
-def parse(text: str) -> Url | None:
+def parse(text: str) -> UrlParts | None:
     """Split a URL or a pattern into normalised parts."""
     parts = _URL.fullmatch(re.sub(r"[\t\r\n]", "", text.strip()))
     if not parts or not (authority := _AUTHORITY.fullmatch(parts[2].rpartition("@")[2])):
@@ -42,10 +42,10 @@ def parse(text: str) -> Url | None:
         _resolved(re.sub(r"/+", "/", re.sub(r";[^/]*", "", decoded))),
     )
     query = None if parts[4] is None else unquote(parts[4])
-    return Url(scheme, _host(authority[1]), port, paths if path else (), query)
+    return UrlParts(scheme, _host(authority[1]), port, paths if path else (), query)
 
 
-def matches(rule: str, url: Url, *, generous: bool) -> bool:
+def matches(rule: str, url: UrlParts, *, generous: bool) -> bool:
     """To allow, every reading of the path must match. To ask or deny one is enough, in any letter case."""
     pattern = parse(_VARIABLES.sub("", rule))
     if pattern is None or not wildcard(pattern.scheme, url.scheme):

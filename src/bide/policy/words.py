@@ -69,7 +69,7 @@ def program(word: Word) -> str:
 
 
 @dataclass
-class Command:
+class SimpleCommand:
     words: Words = ()
     stdin: str = ""  # Where the line itself spells it out, since a shell would run it.
 

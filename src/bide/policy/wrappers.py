@@ -7,14 +7,14 @@ from typing import Literal, NamedTuple
 
 from bide.core.errors import shown
 from bide.policy.variables import assign_word
-from bide.policy.words import ANYTHING, HOLE, Command, Reading, Word, Words, joined, program
+from bide.policy.words import ANYTHING, HOLE, Reading, SimpleCommand, Word, Words, joined, program
 
 # What must be allowed: only the inner command, both it and the wrapper, or only the wrapper.
 Needs = Literal["inner", "both", "outer"]
 
 
 @dataclass
-class Launch:
+class Wrapped:
     needs: Needs = "both"
     commands: list[tuple[int, Words]] = field(default_factory=list)  # Each with the index where it starts.
     scripts: list[str] = field(default_factory=list)
@@ -68,7 +68,7 @@ _GIT_SETTING = re.compile(r"(?:color\.[\w.]+|advice\.\w+|user\.(?:name|email))=.
 FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 
 
-def unwrap(command: Command, reading: Reading) -> Launch:
+def unwrap(command: SimpleCommand, reading: Reading) -> Wrapped:
     words, name = command.words, program(command.words[0])
     if name in _SHELLS:
         launch = _shell(command, reading)
@@ -81,7 +81,7 @@ def unwrap(command: Command, reading: Reading) -> Launch:
     elif words[1:] and f"{name} {words[1].text}" in _WRAPPERS:
         launch = _wrapper(f"{name} {words[1].text}", words, reading)
     else:
-        launch = Launch()
+        launch = Wrapped()
     if launch.needs == "inner" and (words[0].text != name or not (launch.commands or launch.scripts)):
         launch.needs = "both"  # ./timeout could be anything.
     return launch
@@ -119,7 +119,7 @@ def _options(wrapper: _Wrapper, words: Words, at: int) -> tuple[dict[str, str], 
     return options, at, all(name in flags or name in valued for name in options)
 
 
-def _wrapper(name: str, words: Words, reading: Reading) -> Launch:
+def _wrapper(name: str, words: Words, reading: Reading) -> Wrapped:
     wrapper = _WRAPPERS[name]
     options, at, clear = _options(wrapper, words, len(name.split()))
     at += wrapper.operands
@@ -131,18 +131,18 @@ def _wrapper(name: str, words: Words, reading: Reading) -> Launch:
     rest = words[at:]
     if name == "env" and (line := options.get("-S") or options.get("--split-string")):
         _unclear(words, reading)
-        return Launch(scripts=[f"env {line} {joined(rest)}"])
+        return Wrapped(scripts=[f"env {line} {joined(rest)}"])
     if not rest or (name == "command" and options.keys() & {"-v", "-V"}):
-        return Launch()
+        return Wrapped()
     if name in ("eval", "watch", "ssh"):
-        return Launch(wrapper.needs, scripts=[joined(rest)])
+        return Wrapped(wrapper.needs, scripts=[joined(rest)])
     if name == "trap":
-        return Launch(scripts=[rest[0].text])
+        return Wrapped(scripts=[rest[0].text])
     if name == "flock" and rest[0].text in ("-c", "--command"):
-        return Launch(scripts=[joined(rest[1:])])
+        return Wrapped(scripts=[joined(rest[1:])])
     if name == "xargs":
         rest = (*_filled(rest, options.get("-I")), ANYTHING)
-    return Launch(wrapper.needs, [(at, rest)])
+    return Wrapped(wrapper.needs, [(at, rest)])
 
 
 def _filled(words: Words, mark: str | None) -> Words:
@@ -155,12 +155,12 @@ def _filled(words: Words, mark: str | None) -> Words:
     )
 
 
-def _shell(command: Command, reading: Reading) -> Launch:
+def _shell(command: SimpleCommand, reading: Reading) -> Wrapped:
     words, name = command.words, program(command.words[0])
     if name in ("su", "runuser", "script"):
         _unclear(words, reading)
         marks = [at for at, word in enumerate(words[:-1]) if re.fullmatch(r"-\w*c|--command", word.text)]
-        return Launch(scripts=[words[at + 1].text for at in marks])
+        return Wrapped(scripts=[words[at + 1].text for at in marks])
     at, inline, reads = 1, False, False
     while at < len(words) and (text := words[at].text).startswith(("-", "+")):
         short = "" if text.startswith("--") else text
@@ -176,15 +176,15 @@ def _shell(command: Command, reading: Reading) -> Launch:
     if inline:
         if name not in ("bash", "sh", "dash"):
             reading.unsure(f"A script for {name} cannot be checked as if it were bash.")
-        return Launch("inner" if plain else "both", scripts=[joined(words[at : at + 1])])
+        return Wrapped("inner" if plain else "both", scripts=[joined(words[at : at + 1])])
     if options != "--version" and (reads or at >= len(words) or words[at].could_start("/dev/")):
         reading.unsure(f"The command has {name} run whatever arrives on its input.")
-        return Launch(scripts=[command.stdin])
-    return Launch()
+        return Wrapped(scripts=[command.stdin])
+    return Wrapped()
 
 
-def _find(words: Words, reading: Reading) -> Launch:
-    launch, start = Launch(), 0
+def _find(words: Words, reading: Reading) -> Wrapped:
+    launch, start = Wrapped(), 0
     for at, word in enumerate((*words, Word(";"))):
         # `-name -exec` is only a name, so a second -exec leaves it open where the command starts.
         if word.could_be(*FIND_RUNS) and (start or not word.known):
@@ -197,9 +197,9 @@ def _find(words: Words, reading: Reading) -> Launch:
     return launch
 
 
-def _git(words: Words, reading: Reading) -> Launch:
+def _git(words: Words, reading: Reading) -> Wrapped:
     """Under a rule as wide as `git *`, options must still not stand in for a variable or a redirection."""
-    launch, end = Launch(), git_subcommand(words)
+    launch, end = Wrapped(), git_subcommand(words)
     for before, word in pairwise(words[: end + 1]):
         if not (word.known or (before.text == "-C" and word.single)):
             _unclear(words, reading)

@@ -9,7 +9,7 @@ from bide.agent.conversation import View
 from bide.agent.display import Answer
 from bide.core.cleaning import visible
 from bide.core.style import Style, paint
-from bide.repl.line import Line
+from bide.repl.line import InputLine
 from bide.repl.screen import fit, size
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def live_rows() -> int:
 
 
 class PromptConsole(Console):
-    def __init__(self, line: Line, *, bell: bool) -> None:
+    def __init__(self, line: InputLine, *, bell: bool) -> None:
         super().__init__(bell=bell)
         self.line = line
         self.live: list[str] = []

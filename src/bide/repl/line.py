@@ -21,7 +21,7 @@ from prompt_toolkit.widgets import SearchToolbar
 from bide.agent.console import QUIET_SECONDS
 from bide.core.cleaning import visible
 from bide.core.style import paint
-from bide.repl.screen import Screen, size
+from bide.repl.screen import PromptScreen, size
 
 T = TypeVar("T")
 
@@ -48,19 +48,19 @@ class _Question:
     open: bool = False  # it has the keyboard
 
 
-class Line:
+class InputLine:
     def __init__(self, history: History, completer: Completer, around: Surroundings) -> None:
         self._around = around
         self._entered: asyncio.Queue[str | None] = asyncio.Queue()
         self._question: _Question | None = None
         self._one_question = asyncio.Lock()
-        self._stirred = asyncio.Event()
+        self._activity = asyncio.Event()
         self._draft = Buffer(history=history, completer=completer, complete_while_typing=False)
         self._reply = Buffer(multiline=False)
         self._asking = Condition(lambda: bool(self._question and self._question.open))
-        self.screen = Screen(self._layout(), self._keys(), self._plain)
+        self.screen = PromptScreen(self._layout(), self._keys(), self._plain)
         self.screen.on_end = self.end
-        self.screen.app.key_processor.after_key_press += lambda _: self._stirred.set()
+        self.screen.app.key_processor.after_key_press += lambda _: self._activity.set()
 
     async def read(self) -> str | None:
         """The next thing entered, or None when the user leaves."""
@@ -92,21 +92,21 @@ class Line:
     def restore(self, text: str) -> None:
         """Put a message that was not sent back on the line, ahead of whatever has been typed since."""
         self._draft.document = Document("\n".join(filter(None, [text, self._draft.text])))
-        self._stirred.set()
+        self._activity.set()
 
     async def _open_when_quiet(self, question: _Question) -> None:
         while True:
             await self.screen.shown()
-            self._stirred.clear()
+            self._activity.clear()
             await asyncio.sleep(QUIET_SECONDS)
             unread = select.select([0], [], [], 0)[0]  # this process may have been too busy to read them
             if unread or self.screen.lent:
                 continue
             question.shown = True
-            if not (self._stirred.is_set() or self._draft.text or self.screen.app.layout.is_searching):
+            if not (self._activity.is_set() or self._draft.text or self.screen.app.layout.is_searching):
                 self._give_keyboard(to_question=True)
             self.screen.refresh()
-            await self._stirred.wait()
+            await self._activity.wait()
 
     def _give_keyboard(self, *, to_question: bool) -> None:
         if self._question and self._question.open != to_question:

@@ -24,12 +24,12 @@ from bide.core.version import VERSION
 from bide.repl import messages, recap, slash
 from bide.repl.completer import Offers, PromptCompleter
 from bide.repl.console import PromptConsole
-from bide.repl.desk import Desk
 from bide.repl.history import PrivateHistory
-from bide.repl.line import Line
+from bide.repl.line import InputLine
 from bide.repl.screen import size
-from bide.repl.seat import first_of
 from bide.repl.status import Status
+from bide.repl.tab import first_of
+from bide.repl.tabs import Tabs
 
 _MODES: dict[str, Mode] = {"coder": "coder", "agent": "agent", "run": "agent", "chat": "chat"}
 _ABOUT: dict[Mode, str] = {
@@ -43,13 +43,13 @@ _ROUTED_SECONDS = 30
 
 class Prompt:
     def __init__(
-        self, commands: Mapping[str, str], owner: str | None, options: tasks.Options, offers: Offers = lambda *_: {}
+        self, commands: Mapping[str, str], owner: str | None, options: tasks.TaskOptions, offers: Offers = lambda *_: {}
     ) -> None:
         self._commands = commands
         self._owner = owner
         self._client = AsyncClient(owner, actor="person")
         completer = ThreadedCompleter(PromptCompleter(commands, offers))
-        self._line = Line(PrivateHistory(self._client.paths.history), completer, self)
+        self._line = InputLine(PrivateHistory(self._client.paths.history), completer, self)
         self._options = options
         self._model: str | None = None
         # Messages and the commands that move conversations, in the order typed. A question can hold them up.
@@ -61,16 +61,16 @@ class Prompt:
         self._wakes = Tasks()
         self._shown_wakes: set[str] = set()
         self._console: PromptConsole
-        self._desk: Desk
+        self._tabs: Tabs
 
     async def run(self) -> int:
         settings = await tasks.agent_settings(self._options)
         self._model = settings["model"]
         console = self._console = PromptConsole(self._line, bell=settings["bell"])
-        self._desk = Desk(self._client, console, self._options, self._options.mode or settings["mode"])
+        self._tabs = Tabs(self._client, console, self._options, self._options.mode or settings["mode"])
         console.remark(f"bide {VERSION}, with {self._model or 'no model'}. /help lists the commands.")
         if self._model:
-            console.remark(_ABOUT[self._desk.mode])
+            console.remark(_ABOUT[self._tabs.mode])
             if settings["guessed"]:
                 console.remark("The model follows from your API key. /model NAME or BIDE_MODEL chooses another.")
         else:
@@ -90,7 +90,7 @@ class Prompt:
         finally:
             await background.stop()
             await self._wakes.stop()
-            for view in await self._desk.close():
+            for view in await self._tabs.close():
                 console.remark(f"{recap.label(view)} goes on by itself. `bide` will show what it did.")
             console.replied("")
             await self._line.screen.close()
@@ -111,25 +111,25 @@ class Prompt:
     def interrupt(self) -> bool:
         if self._order:
             return self._order.cancel()
-        return bool(self._desk.front and self._desk.front.interrupt())
+        return bool(self._tabs.front and self._tabs.front.interrupt())
 
     def say_how_to_leave(self) -> None:
-        parked = self._desk.front and self._desk.front.conversation.state == "parked"
+        parked = self._tabs.front and self._tabs.front.conversation.state == "parked"
         self._console.remark("/stop cancels the park. " * bool(parked) + "Ctrl-D leaves.")
 
     def _status(self) -> Status:
-        desk, seat = self._desk, self._desk.front
-        others = [view for view in desk.views() if not seat or view["id"] != seat.id]
-        if not seat:
-            return Status(desk.mode, self._model, None, "starting" if self._order else "", others, desk.overview)
-        view = seat.conversation.view
-        activity = seat.activity or ("waiting to try again" if view["retryAt"] and not seat.in_turn else "")
-        return Status(view["mode"], view["model"], view, activity, others, desk.overview)
+        tabs, tab = self._tabs, self._tabs.front
+        others = [view for view in tabs.views() if not tab or view["id"] != tab.id]
+        if not tab:
+            return Status(tabs.mode, self._model, None, "starting" if self._order else "", others, tabs.overview)
+        view = tab.conversation.view
+        activity = tab.activity or ("waiting to try again" if view["retryAt"] and not tab.in_turn else "")
+        return Status(view["mode"], view["model"], view, activity, others, tabs.overview)
 
     # Input
 
     async def _converse(self) -> None:
-        await self._desk.open()
+        await self._tabs.open()
         self._wakes.spawn(self._show_wakes())
         if self._model:
             threading.Thread(target=_load_libraries, daemon=True).start()
@@ -167,7 +167,7 @@ class Prompt:
             if not self._commands_waiting:
                 self._moving_on.clear()
             self._order = order = asyncio.create_task(self._obey(text))
-            self._desk.changed()
+            self._tabs.changed()
             await asyncio.wait([order])
             self._order = None
             error = None if order.cancelled() else order.exception()
@@ -178,25 +178,25 @@ class Prompt:
                 self._console.notice(said)
                 if not slash.split(text):  # a command is one Up away, and a message may have been long to write
                     self._line.restore(text)
-            self._desk.changed()
+            self._tabs.changed()
             self._orders.task_done()
 
     async def _obey(self, text: str) -> None:
-        desk = self._desk
+        tabs = self._tabs
         match slash.split(text):
             case None:
                 pass
             case ("new", text):
-                desk.set_aside()
-                self._console.remark("A new conversation." if text else f"A new conversation. {_ABOUT[desk.mode]}")
+                tabs.set_aside()
+                self._console.remark("A new conversation." if text else f"A new conversation. {_ABOUT[tabs.mode]}")
             case ("switch", prefix):
-                await desk.switch(prefix)
+                await tabs.switch(prefix)
                 return
             case ("continue", rest):
                 prefix, *words = rest.split(maxsplit=1) or [""]
-                seat = desk.front if desk.front and not prefix else await desk.switch(prefix)
-                text = "".join(words) or ("Go on." if seat.conversation.state == "stopped" else "")
-                if not text and not seat.busy:
+                tab = tabs.front if tabs.front and not prefix else await tabs.switch(prefix)
+                text = "".join(words) or ("Go on." if tab.conversation.state == "stopped" else "")
+                if not text and not tab.busy:
                     self._console.remark("It has finished. Type a message to go on.")
             case ("stop", prefix):
                 await self._stop(prefix or self._front_id())
@@ -207,7 +207,7 @@ class Prompt:
             case (name, text):
                 await self._choose_mode(_MODES[name], explain=not text)
         if text:
-            await messages.send(desk, text, self._moving_on)
+            await messages.send(tabs, text, self._moving_on)
 
     # The prompt's own commands
 
@@ -221,50 +221,50 @@ class Prompt:
 
     async def _list(self) -> None:
         views = await self._client.request("conversation.list", limit=20)
-        recap.listing(self._console, views[::-1], self._desk.front.id if self._desk.front else None)
+        recap.listing(self._console, views[::-1], self._tabs.front.id if self._tabs.front else None)
         self._console.remark("/switch ID brings one to the front." if views else "No conversations.")
 
     async def _choose_mode(self, mode: Mode, *, explain: bool) -> None:
         """A conversation that has a task in hand keeps its tools, and this starts another."""
-        desk = self._desk
-        desk.mode = mode
-        if seat := desk.front:  # a turn that has just ended may still be winding down
-            await desk.changes.until("", lambda: not seat.in_turn or seat.conversation.state not in _AT_REST, None)
-        if desk.front and desk.front.busy:
-            desk.set_aside()
-        elif desk.front:
-            await desk.front.conversation.configure(mode=mode)
+        tabs = self._tabs
+        tabs.mode = mode
+        if tab := tabs.front:  # a turn that has just ended may still be winding down
+            await tabs.changes.until("", lambda: not tab.in_turn or tab.conversation.state not in _AT_REST, None)
+        if tabs.front and tabs.front.busy:
+            tabs.set_aside()
+        elif tabs.front:
+            await tabs.front.conversation.configure(mode=mode)
         if explain:
             self._console.remark(_ABOUT[mode])
 
     async def _choose_model(self, name: str) -> None:
-        desk = self._desk
+        tabs = self._tabs
         if name:
             await load_model(name)
-            self._model, desk.options = name, replace(desk.options, model=name)
-            if desk.front:
-                await desk.front.conversation.configure(model=name)
-        if not (model := desk.front.conversation.view["model"] if desk.front else self._model):
-            raise Refusal((await tasks.agent_settings(desk.options)).get("advice", "give its name: /model NAME."))
+            self._model, tabs.options = name, replace(tabs.options, model=name)
+            if tabs.front:
+                await tabs.front.conversation.configure(model=name)
+        if not (model := tabs.front.conversation.view["model"] if tabs.front else self._model):
+            raise Refusal((await tasks.agent_settings(tabs.options)).get("advice", "give its name: /model NAME."))
         self._console.put(f"The model is {visible(model)}.")
 
     async def _stop(self, prefix: str) -> None:
         view = (await self._client.request("conversation.read", id=prefix, start=1 << 40))["conversation"]
-        if seat := self._desk.seats.get(view["id"]):
-            await seat.stop()
+        if tab := self._tabs.by_id.get(view["id"]):
+            await tab.stop()
         else:
             await self._client.request("conversation.stop", id=view["id"])
         self._console.notice(f"{recap.label(view)} is stopped. /continue {view['id']} goes on with it.")
 
     def _front_id(self) -> str:
-        if not self._desk.front:
+        if not self._tabs.front:
             raise Refusal("no conversation is in front, so give an id. /conversations lists them.")
-        return self._desk.front.id
+        return self._tabs.front.id
 
     # The command line's commands
 
     async def _twin(self, name: str, rest: str) -> None:
-        argv, front = slash.arguments(name, rest, self._commands), self._desk.front
+        argv, front = slash.arguments(name, rest, self._commands), self._tabs.front
         await self._wakes.stop()  # they stay in the inbox until they can be seen, and the command may want them
         if front:
             front.conversation.unattended = True
@@ -275,7 +275,7 @@ class Prompt:
             if front:
                 front.conversation.unattended = not front.front
             self._wakes.spawn(self._show_wakes())
-            self._desk.changed()
+            self._tabs.changed()
 
     async def _show_wakes(self) -> None:
         """Those of parks and commands that were started with slash commands. Each is acknowledged once it is seen."""
@@ -293,7 +293,7 @@ class Prompt:
                             self._console.woke(wake)
                     await self._console.shown()
                     await client.ack(*(wake["id"] for wake in wakes))
-                    self._desk.changed()
+                    self._tabs.changed()
                 except BideError as error:
                     if str(error) != complaint:
                         self._console.notice(complaint := str(error))

@@ -72,7 +72,7 @@ class _Output(Vt100_Output):
                 super().flush()
 
 
-class Screen:
+class PromptScreen:
     def __init__(self, layout: Layout, keys: KeyBindingsBase, plain_line: Callable[[], str]) -> None:
         """A dumb terminal gets `plain_line` in place of the layout."""
         self.dumb = is_dumb()

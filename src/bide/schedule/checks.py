@@ -12,8 +12,8 @@ from bide.core.jobs import Command, Event, File, Job, Polled, Process, Timer, Ur
 from bide.core.matchers import Matcher, Observation
 from bide.core.states import Outcome
 from bide.core.tasks import Tasks
-from bide.schedule.masking import mask
 from bide.schedule.probes import Prober
+from bide.secrets.probes import mask
 from bide.sessions import report
 from bide.sessions.manager import Sessions
 from bide.sessions.output import Output
@@ -34,9 +34,9 @@ class Checks:
         self._listening: dict[str, tuple[int, asyncio.Task[None]]] = {}  # by session, however many parks follow it
         self.tasks = Tasks()
 
-    def wanted(self, watch: Watch, *, stirred: bool) -> bool:
-        """Whether a check could move it now. `stirred` says that its job was poked since the last one."""
-        news = bool(watch.signals) or (stirred and isinstance(watch.condition, Process))
+    def wanted(self, watch: Watch, *, poked: bool) -> bool:
+        """Whether a check could move it now. `poked` says that its job was poked since the last one."""
+        news = bool(watch.signals) or (poked and isinstance(watch.condition, Process))
         return news or watch.due_at <= self._clock.now()
 
     async def check(self, job: Job, index: int, watch: Watch, alone: AbstractAsyncContextManager[None]) -> None:

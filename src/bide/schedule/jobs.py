@@ -10,8 +10,8 @@ from bide.core.errors import Refusal, only_match
 from bide.core.jobs import Job
 from bide.core.settings_file import SettingsFile
 from bide.core.tasks import Topics
-from bide.policy.sealing import Sealer
 from bide.schedule.driver import Driver
+from bide.secrets.sealing import Sealer
 from bide.sessions.manager import Sessions
 from bide.store.store import Store
 from bide.wakes.inbox import Inbox
@@ -77,11 +77,11 @@ class Jobs:
         """Returns False if it had ended already."""
         job.status, job.ended_at = status, job.ended_at or self.clock.now()
         job.sealed = job.sealed if job.owes_command else None
-        job.untidy = not self.here(job) and (not job.is_park or any(watch.local for watch in job.park.watches))
+        job.needs_cleanup = not self.here(job) and (not job.is_park or any(watch.local for watch in job.park.watches))
         with self.store.transaction():
             if moved := self.store.jobs.move(job):
                 self.record(job, "outcome" if job.outcome else status, job.outcome or "")
-                if job.untidy or (job.machine and job.outcome in (None, "manual")):
+                if job.needs_cleanup or (job.machine and job.outcome in (None, "manual")):
                     self.driver.poke(job.id)  # which also lets Temporal forget it
         self.changes.notify(job.id)
         return moved

@@ -64,20 +64,24 @@ class Parks:
                         job = await self.finish(job, outcome)
                         break
                     watches = job.park.open_watches()
-                    afar = {} if self._jobs.here(job) else {i: watch for i, watch in watches.items() if watch.local}
-                    if afar and self._give_up_on(job, afar.values()):
+                    elsewhere = (
+                        {} if self._jobs.here(job) else {i: watch for i, watch in watches.items() if watch.local}
+                    )
+                    if elsewhere and self._give_up_on(job, elsewhere.values()):
                         continue
                     for index in checking.keys() - watches.keys():
                         checking[index].cancel()
                         self._checks.stop(job, [index])
-                    idle = {index: watch for index, watch in watches.items() if index not in (*checking, *afar)}
+                    idle = {index: watch for index, watch in watches.items() if index not in (*checking, *elsewhere)}
                     self._keep_pace(job, idle.values())
                     for index, watch in list(idle.items()):
-                        if self._checks.wanted(watch, stirred=index not in checked):
+                        if self._checks.wanted(watch, poked=index not in checked):
                             checked.add(index)
                             checking[index] = asyncio.create_task(self._check(job, index, idle.pop(index), alone))
                     times = [watch.due_at for watch in idle.values()]
-                    due = min(times + [self._jobs.await_machine(job, w.deadline) for w in afar.values()], default=None)
+                    due = min(
+                        times + [self._jobs.await_machine(job, w.deadline) for w in elsewhere.values()], default=None
+                    )
                     if not checking:
                         return due
                     if await self._poked_before(checking.values(), poked, due):
@@ -95,11 +99,11 @@ class Parks:
         """For a park that is paused or over."""
         if self._jobs.here(job):
             self._checks.stop(job)
-            if job.untidy:
+            if job.needs_cleanup:
                 with self._store.transaction():
                     self._store.jobs.refresh(job)
                     self._give_back_exits(job)
-                    job.untidy = False
+                    job.needs_cleanup = False
                     self._store.jobs.update(job)
             if job.owes_command:
                 self.start_command(job.id, await self._obstacle(job) if job.machine else "")

@@ -19,22 +19,22 @@ from bide.core.caller import Place
 from bide.core.cleaning import clean
 from bide.core.clock import Clock
 from bide.core.errors import Refusal, shown
-from bide.core.jobs import Command, File, Job, Polled, Port, Request, Secrets, Url, Watch
+from bide.core.jobs import Command, File, HttpRequest, Job, Polled, Port, Secrets, Url, Watch
 from bide.core.matchers import Observation
-from bide.core.sandbox import View, require_network
+from bide.core.sandbox import SandboxView, require_network
 from bide.core.settings import Settings
 from bide.core.settings_file import SettingsFile
 from bide.core.times import span
 from bide.policy.gate import refuse_if_denied
-from bide.policy.sealing import Sealer
 from bide.schedule.http import Http, HttpFailure, HttpTimeout, Response
-from bide.schedule.masking import named_secrets, public_url, url_secrets
+from bide.secrets.probes import named_secrets, public_url, url_secrets
+from bide.secrets.sealing import Sealer
 from bide.sessions import report
 from bide.sessions.launch import Launch
 from bide.sessions.manager import Sessions
 from bide.sessions.output import Output
 from bide.sessions.session import Session
-from bide.sessions.ssh import Unreachable
+from bide.sessions.ssh import NodeUnreachable
 
 COMMANDS_AT_ONCE, NEW_COMMANDS_AT_ONCE = 512, 32
 _NEW_SECONDS = 2.0
@@ -42,7 +42,7 @@ _OVERRUN_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
-class Sighting:
+class ProbeResult:
     """What a probe saw. With no observation there is nothing for the matchers to judge."""
 
     line: str
@@ -65,7 +65,7 @@ class Prober:
         # A probe holds one of these only while it is new, so a few dozen that hang cannot starve the rest.
         self._new_commands = asyncio.Semaphore(NEW_COMMANDS_AT_ONCE)
 
-    async def probe(self, job: Job, index: int, watch: Watch, alone: AbstractAsyncContextManager[None]) -> Sighting:
+    async def probe(self, job: Job, index: int, watch: Watch, alone: AbstractAsyncContextManager[None]) -> ProbeResult:
         """`alone` keeps a park's commands from running at the same time."""
         match condition := watch.condition:
             case Url():
@@ -107,7 +107,7 @@ class Prober:
         assert job.sealed
         return self._sealer.unseal(job.sealed, Secrets)
 
-    async def _url(self, job: Job, index: int, watch: Watch, condition: Url) -> Sighting:
+    async def _url(self, job: Job, index: int, watch: Watch, condition: Url) -> ProbeResult:
         sealed = self._secrets(job)
         request, cwd = sealed.requests[index], sealed.place.cwd
         settings = self._settings.last_good({})
@@ -132,18 +132,18 @@ class Prober:
                 )
             except HttpFailure as failure:
                 hung = isinstance(failure, HttpTimeout)
-                return Sighting(f"request failed: {failure}", started, hung=hung, secrets=secrets)
+                return ProbeResult(f"request failed: {failure}", started, hung=hung, secrets=secrets)
         if wait := _retry_after(response, self._clock.now()):
             watch.not_before = self._clock.now() + wait
         if response.status == 304 and validators:
-            return Sighting("HTTP 304 (unchanged)", started, unchanged=True)
+            return ProbeResult("HTTP 304 (unchanged)", started, unchanged=True)
         watch.validators = _validators(response) if condition.method == "GET" else {}
         line = f"HTTP {response.status}" + (f" ({response.cut})" if response.cut else "")
         line += f" (asked to wait {span(wait)})" if wait else ""
         observation = Observation(response.text(), status=response.status)
-        return Sighting(line, started, observation, hung=response.cut.startswith("cut off"), secrets=secrets)
+        return ProbeResult(line, started, observation, hung=response.cut.startswith("cut off"), secrets=secrets)
 
-    async def _command(self, job: Job, index: int, watch: Watch, condition: Command) -> Sighting:
+    async def _command(self, job: Job, index: int, watch: Watch, condition: Command) -> ProbeResult:
         secrets = self._secrets(job)
         env, settings = secrets.requests[index].env, self._settings.last_good(secrets.place.env)
         host = condition.host or settings.tools.local_host
@@ -156,8 +156,8 @@ class Prober:
             try:
                 async with asyncio.timeout(self._time_allowed(watch)):
                     await self._sessions.nodes.reach(node)
-            except (Unreachable, TimeoutError) as error:
-                return Sighting(str(error) or f"node {node} does not answer", self._clock.now())
+            except (NodeUnreachable, TimeoutError) as error:
+                return ProbeResult(str(error) or f"node {node} does not answer", self._clock.now())
         elif not os.path.isdir(condition.cwd):
             raise Refusal(f"its directory {condition.cwd} is gone")
         async with self._new_commands:
@@ -182,7 +182,7 @@ class Prober:
         await _ended(session, None)
         if not (ending := session.row.ending):
             # The next probe finds it by its key, and takes its result instead of running beside it.
-            return Sighting(f"the command {report.verdict(session)}", self._clock.now())
+            return ProbeResult(f"the command {report.verdict(session)}", self._clock.now())
         body, cut = await session.read(_first_mebibyte)
         if session.row.held:
             await self._sessions.kill(session)
@@ -191,14 +191,14 @@ class Prober:
         if ending.failure == "spawn" and (host == "sandbox" or (node and "[Errno 2]" in ending.detail)):
             raise Refusal(ending.detail)  # no later probe would fare better
         if ending.code is None or ending.failure == "timeout" or ending.status == "killed":
-            return Sighting(f"the command {report.verdict(session)}", started, hung=ending.failure == "timeout")
+            return ProbeResult(f"the command {report.verdict(session)}", started, hung=ending.failure == "timeout")
         line = f"exit {ending.code}" + (" (output cut at the first 1 MiB)" if cut else "")
         errors = session.masker.text(clean(ending.detail.encode()).strip())
         errors = session.masker.screen(errors)  # it is only the end, and may start inside a value
         observation = Observation(body, exit=ending.code)
-        return Sighting(line, started, observation, remark=errors and f"stderr: {errors}", secrets=hidden)
+        return ProbeResult(line, started, observation, remark=errors and f"stderr: {errors}", secrets=hidden)
 
-    async def _port(self, watch: Watch, condition: Port) -> Sighting:
+    async def _port(self, watch: Watch, condition: Port) -> ProbeResult:
         require_network(self._settings.last_good({}), "for_port")
         started, address = self._clock.now(), f"{condition.host}:{condition.port}"
         server = f"tcp://{quote(condition.host, safe='')}:{condition.port}"
@@ -207,24 +207,24 @@ class Prober:
                 loop = asyncio.get_running_loop()
                 transport, _ = await loop.create_connection(asyncio.Protocol, condition.host, condition.port)
         except TimeoutError:
-            return Sighting(f"{address} does not answer", started, hung=True)
+            return ProbeResult(f"{address} does not answer", started, hung=True)
         except OSError as error:
             cause = f" ({error.strerror})" if error.errno and error.errno < 0 else ""
-            return Sighting(f"{address} is not open{cause}", started)
+            return ProbeResult(f"{address} is not open{cause}", started)
         transport.close()
-        return Sighting(f"{address} is open", started, Observation("", exit=0))
+        return ProbeResult(f"{address} is open", started, Observation("", exit=0))
 
-    async def _file(self, job: Job, index: int, watch: Watch, condition: File) -> Sighting:
+    async def _file(self, job: Job, index: int, watch: Watch, condition: File) -> ProbeResult:
         started, settings, view = self._clock.now(), self._settings.last_good({}), None
         if settings.tools.sandboxed:
             secrets = self._secrets(job) if job.sealed else Secrets(Place("", {}, 0))
-            env = secrets.requests.get(index, Request()).env
-            view = View(self._sessions.paths, settings, secrets.place.cwd, env)
+            env = secrets.requests.get(index, HttpRequest()).env
+            view = SandboxView(self._sessions.paths, settings, secrets.place.cwd, env)
         try:
             async with asyncio.timeout(self._time_allowed(watch)):
                 return await asyncio.to_thread(_read_file, condition, started, view)
         except TimeoutError:
-            return Sighting(f"{condition.path}: its file system does not answer", started, hung=True)
+            return ProbeResult(f"{condition.path}: its file system does not answer", started, hung=True)
 
 
 async def _ended(session: Session, seconds: float | None) -> None:
@@ -249,7 +249,7 @@ def _first_mebibyte(output: Output) -> tuple[str, bool]:
     return clean(output.log.read(0, limits.PROBE_BODY_BYTES)), output.log.size > limits.PROBE_BODY_BYTES
 
 
-def _read_file(condition: File, now: float, view: View | None) -> Sighting:
+def _read_file(condition: File, now: float, view: SandboxView | None) -> ProbeResult:
     if view:
         view.require(condition.path, "path")
     try:
@@ -261,9 +261,9 @@ def _read_file(condition: File, now: float, view: View | None) -> Sighting:
                     view.require(f"/proc/self/fd/{file.fileno()}", "path")
                 body = file.read(limits.PROBE_BODY_BYTES)
     except OSError as error:
-        return Sighting(f"{condition.path}: {error.strerror}", now)
+        return ProbeResult(f"{condition.path}: {error.strerror}", now)
     cut = " (cut at the first 1 MiB)" if body and status.st_size > len(body) else ""
-    return Sighting(f"{condition.path} exists{cut}", now, Observation(body.decode("utf-8-sig", "replace"), exit=0))
+    return ProbeResult(f"{condition.path} exists{cut}", now, Observation(body.decode("utf-8-sig", "replace"), exit=0))
 
 
 def _http_time(text: str) -> float | None:

@@ -67,11 +67,11 @@ class Schedules:
         plan = job.schedule
         if not self._jobs.here(job):
             return self._tick_elsewhere(job)
-        if job.untidy:
+        if job.needs_cleanup:
             with self._store.transaction():
                 self._store.jobs.refresh(job)
                 self._cut_short(job)
-                job.untidy = False
+                job.needs_cleanup = False
                 self._store.jobs.update(job)
         if job.pending and plan.current and (result := self._result(plan)):
             self._settle(job, result)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from bide.core.jobs import Happening, Job, Polled
-from bide.core.masking import Masker
+from bide.core.jobs import Job, Polled, TrailEntry
 from bide.core.times import rfc3339
 from bide.schedule.schedules import describe
+from bide.secrets.masking import Masker
 from bide.store.store import Store
 
 
@@ -62,7 +62,7 @@ def job_view(job: Job, store: Store) -> dict[str, Any]:
     }
 
 
-def happening_view(line: Happening) -> dict[str, Any]:
+def trail_view(line: TrailEntry) -> dict[str, Any]:
     return {
         "event": line.what,
         "detail": line.detail,

@@ -12,13 +12,13 @@ import msgspec
 
 from bide.core import codec, limits
 from bide.core.files import replace_file
-from bide.core.locks import is_locked
 from bide.core.paths import Paths
 from bide.core.sessions import SessionRow
 from bide.core.settings import Settings
 from bide.holder import record as records
 from bide.store.database import StoreError
 from bide.store.store import Store
+from bide.system.locks import is_locked
 
 LABEL = "label"
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 
 from bide.core.caller import Place
 from bide.core.paths import Paths
-from bide.core.sandbox import View
+from bide.core.sandbox import SandboxView
 from bide.core.sessions import Role, SessionRow
 from bide.core.settings import Settings
 from bide.holder.spawn import Spec
 from bide.sessions import sandbox, shell
 from bide.sessions.ssh import Hello
-from bide.wakes import desktop
+from bide.system import desktop
 
 _SMALLEST_CAP = 4096
 
@@ -66,7 +66,7 @@ class Launch:
         folder, inherited = paths.session(row.id), self.place.env
         if row.host != "sandbox":
             return self._spec(row, folder, inherited)
-        view = View(paths, self.settings, self.project or row.cwd, inherited)
+        view = SandboxView(paths, self.settings, self.project or row.cwd, inherited)
         spec = self._spec(row, folder, sandbox.environment(view, self.settings, inherited))
         spec["sandbox"] = sandbox.describe(view, self.settings, row.cwd, inherited)
         return spec

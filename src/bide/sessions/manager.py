@@ -10,7 +10,6 @@ from bide.core import limits
 from bide.core.clock import Clock
 from bide.core.crash import crash_point
 from bide.core.errors import Refusal, only_match
-from bide.core.masking import Masker
 from bide.core.paths import Paths
 from bide.core.tasks import Tasks, Topics
 from bide.holder import record as records
@@ -18,7 +17,8 @@ from bide.holder.log import last_word
 from bide.holder.record import Record
 from bide.holder.spawn import Spec
 from bide.holder.strays import kill_strays
-from bide.policy.sealing import Sealer
+from bide.secrets.masking import Masker
+from bide.secrets.sealing import Sealer
 from bide.sessions import holders, labels, remote, report, secrets
 from bide.sessions.folders import Folders
 from bide.sessions.launch import Launch
@@ -29,7 +29,7 @@ from bide.sessions.rawlog import TRIMMED_BYTES
 from bide.sessions.session import Session, ending_of
 from bide.store.database import StoreError
 from bide.store.store import Store
-from bide.wakes import desktop
+from bide.system import desktop
 from bide.wakes.inbox import Inbox
 
 __all__ = ["Launch", "Sessions"]

@@ -14,7 +14,7 @@ from bide.core.errors import Refusal, shown, suggestion
 from bide.core.files import replace_file
 from bide.core.paths import Paths
 from bide.core.tasks import Tasks, Topics
-from bide.sessions.ssh import IDLE, Connection, Node, Unreachable
+from bide.sessions.ssh import IDLE, Node, NodeUnreachable, SshConnection
 
 _SSH_ENV = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "SSH_AUTH_SOCK", "KRB5CCNAME", "XDG_RUNTIME_DIR")
 _FIRST_PAUSE, _LONGEST_PAUSE, _HURRIED_PAUSE = 0.25, 30.0, 2.0
@@ -27,10 +27,10 @@ class UnknownNode(Refusal):
 
 
 @dataclass
-class Line:
+class NodeState:
     """How it stands with one node."""
 
-    connection: Connection | None = None
+    connection: SshConnection | None = None
     attempt: "asyncio.Task[None] | None" = None
     failure: str = ""
     failed_at: float = 0.0
@@ -38,7 +38,7 @@ class Line:
     env: Mapping[str, str] = field(default_factory=dict)  # the latest caller's, whose agent may hold the key
 
     @property
-    def live(self) -> Connection | None:
+    def live(self) -> SshConnection | None:
         return self.connection if self.connection and self.connection.open else None
 
     def failed(self, reason: str) -> None:
@@ -60,7 +60,7 @@ class Nodes:
         self._tasks = tasks
         self._needed = needed
         self._known: dict[str, Node] | None = None
-        self._lines: dict[str, Line] = {}
+        self._lines: dict[str, NodeState] = {}
         self._changes = Topics()
 
     def known(self) -> dict[str, Node]:
@@ -85,7 +85,7 @@ class Nodes:
 
     def remove(self, name: str) -> None:
         self._save({other: node for other, node in self.known().items() if other != name})
-        if connection := self._lines.pop(name, Line()).live:
+        if connection := self._lines.pop(name, NodeState()).live:
             connection.close("the node was removed")
         self._changes.notify(name)
 
@@ -94,10 +94,10 @@ class Nodes:
             if line.connection:
                 line.connection.close()
 
-    def line(self, name: str) -> Line:
-        return self._lines.setdefault(name, Line())
+    def line(self, name: str) -> NodeState:
+        return self._lines.setdefault(name, NodeState())
 
-    async def reach(self, name: str, env: Mapping[str, str] | None = None) -> Connection:
+    async def reach(self, name: str, env: Mapping[str, str] | None = None) -> SshConnection:
         """The connection, made now if there is none. However many ask at once, ssh runs once."""
         node, line = self.get(name), self.line(name)
         line.env = env or line.env
@@ -105,11 +105,11 @@ class Nodes:
             line.attempt = line.attempt or self._tasks.spawn(self._connect(node, line))
             await asyncio.shield(line.attempt)
         if not (connection := line.live):
-            raise Unreachable(name, line.failure or "the connection was lost")
+            raise NodeUnreachable(name, line.failure or "the connection was lost")
         connection.used_at = time.monotonic()
         return connection
 
-    async def regain(self, name: str) -> Connection:
+    async def regain(self, name: str) -> SshConnection:
         """As `reach`, but only once the pause after the last failure is over."""
         while True:
             line = self.line(self.get(name).name)
@@ -127,13 +127,13 @@ class Nodes:
         line.env, line.pause = env, min(line.pause, _LONGEST_PAUSE if line.pause > _LONGEST_PAUSE else _HURRIED_PAUSE)
         self._changes.notify(name)
 
-    async def _connect(self, node: Node, line: Line) -> None:
-        connection, env = Connection(node), {**node.env, **line.env}
+    async def _connect(self, node: Node, line: NodeState) -> None:
+        connection, env = SshConnection(node), {**node.env, **line.env}
         if "SSH_AUTH_SOCK" in node.env and not os.path.exists(env["SSH_AUTH_SOCK"]):
             env["SSH_AUTH_SOCK"] = node.env["SSH_AUTH_SOCK"]  # that caller's login has ended
         try:
             await connection.connect(env)
-        except Unreachable as error:
+        except NodeUnreachable as error:
             line.failed(error.reason)
             return
         finally:
@@ -149,7 +149,7 @@ class Nodes:
             with suppress(Refusal):  # each login has a new one, and the next daemon must find the latest
                 self.put(replace(node, env=node.env | {"SSH_AUTH_SOCK": agent}))
 
-    async def _serve(self, connection: Connection, line: Line) -> None:
+    async def _serve(self, connection: SshConnection, line: NodeState) -> None:
         began = time.monotonic()
         try:
             await connection.serve(

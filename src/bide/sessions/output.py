@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from bide.core.cleaning import clean, settle
 from bide.core.errors import Refusal, shown
-from bide.core.masking import Masker
+from bide.secrets.masking import Masker
 from bide.sessions.rawlog import BLOCK, RawLog
 from bide.sessions.secrets import masked
 

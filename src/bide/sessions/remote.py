@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from bide.core.errors import Refusal
-from bide.core.masking import Masker
 from bide.holder import record as records
+from bide.secrets.masking import Masker
 from bide.sessions import secrets
 from bide.sessions.launch import Launch
 from bide.sessions.link import Link
@@ -15,7 +15,7 @@ from bide.sessions.nodes import Nodes, UnknownNode
 from bide.sessions.rawlog import RawLog
 from bide.sessions.replica import Replica
 from bide.sessions.session import Session
-from bide.sessions.ssh import Unreachable
+from bide.sessions.ssh import NodeUnreachable
 
 Follow = Callable[[Session, Link], None]
 
@@ -42,9 +42,9 @@ async def find(nodes: Nodes, session: Session, follow: Follow) -> None:
         except UnknownNode:
             raise
         except Refusal as error:
-            session.unreachable = error.reason if isinstance(error, Unreachable) else str(error).rstrip(".")
+            session.unreachable = error.reason if isinstance(error, NodeUnreachable) else str(error).rstrip(".")
             session.changed()
-            await asyncio.sleep(0 if isinstance(error, Unreachable) else 1)  # the list of nodes cannot be read
+            await asyncio.sleep(0 if isinstance(error, NodeUnreachable) else 1)  # the list of nodes cannot be read
             continue
         with RawLog(session.folder) as log:
             connection.tell("follow", session=session.id, offset=log.size)

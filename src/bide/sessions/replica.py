@@ -9,11 +9,11 @@ from bide.holder.log import segment_offsets, segment_path
 from bide.holder.record import Gap, Record
 from bide.sessions.link import Link
 from bide.sessions.session import Session, signal_name
-from bide.sessions.ssh import Connection
+from bide.sessions.ssh import SshConnection
 
 
 class Replica(Link):
-    def __init__(self, connection: Connection, session: Session) -> None:
+    def __init__(self, connection: SshConnection, session: Session) -> None:
         super().__init__()
         self._connection = connection
         self._session = session

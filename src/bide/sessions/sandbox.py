@@ -10,11 +10,11 @@ from contextlib import suppress
 from functools import cache
 
 from bide.core.errors import Refusal
-from bide.core.masking import names_secret, secrets_among
-from bide.core.sandbox import View, interpreter, within
+from bide.core.sandbox import SandboxView, interpreter, within
 from bide.core.settings import Settings
 from bide.core.version import installation
 from bide.holder.enclosure import Sandbox
+from bide.secrets.masking import names_secret, secrets_among
 
 # They point at things that are not there, or belong to a numbered set that may hold credentials.
 _DROPPED = re.compile(
@@ -28,7 +28,7 @@ _SECRET_VALUE = re.compile(
 )
 
 
-def find_bubblewrap(view: View, env: Mapping[str, str]) -> str:
+def find_bubblewrap(view: SandboxView, env: Mapping[str, str]) -> str:
     """On the caller's PATH, but not where a sandboxed command could have put one."""
     folders = [f for f in env.get("PATH", os.defpath).split(":") if os.path.isabs(f) and not view.writes(f)]
     if sys.platform == "linux" and (found := shutil.which("bwrap", path=":".join(folders))) and not view.writes(found):
@@ -37,12 +37,12 @@ def find_bubblewrap(view: View, env: Mapping[str, str]) -> str:
     raise Refusal(f'host "sandbox" needs bubblewrap, and there is no bwrap on PATH. {fix}. Nothing runs outside it.')
 
 
-def check_directory(view: View, cwd: str) -> None:
+def check_directory(view: SandboxView, cwd: str) -> None:
     if os.path.realpath(cwd) != "/":
         view.require(cwd, "workdir")
 
 
-def environment(view: View, settings: Settings, inherited: Mapping[str, str]) -> dict[str, str]:
+def environment(view: SandboxView, settings: Settings, inherited: Mapping[str, str]) -> dict[str, str]:
     def secret(name: str, value: str) -> bool:
         named = names_secret(name) or _DROPPED.fullmatch(name)
         return bool(named or _SECRET_VALUE.search(value) or any(secrets_among([(name, value)])))
@@ -54,7 +54,7 @@ def environment(view: View, settings: Settings, inherited: Mapping[str, str]) ->
     return env | {"BIDE_SANDBOX": "1"}
 
 
-def describe(view: View, settings: Settings, cwd: str, inherited: Mapping[str, str]) -> Sandbox:
+def describe(view: SandboxView, settings: Settings, cwd: str, inherited: Mapping[str, str]) -> Sandbox:
     check_directory(view, cwd)
     argv = [find_bubblewrap(view, inherited), "--unshare-all", "--cap-drop", "ALL", "--as-pid-1"]
     argv += ["--share-net"] * settings.tools.sandbox.network
@@ -69,7 +69,7 @@ def describe(view: View, settings: Settings, cwd: str, inherited: Mapping[str, s
     return Sandbox(argv=argv, init=_init_source(), sockets=granted)
 
 
-def _mounts(view: View) -> list[str]:
+def _mounts(view: SandboxView) -> list[str]:
     argv, last = [], []
     own = {"/dev": "--dev", "/proc": "--proc"}
     for path in sorted({*view.mounts, *own}, key=lambda path: (path.rstrip("/").count("/"), path)):
@@ -91,7 +91,7 @@ def _mounts(view: View) -> list[str]:
     return argv + last + ["--remount-ro", "/"] * ("/" not in view.mounts)
 
 
-def _sockets(view: View, env: Mapping[str, str]) -> Iterator[str]:
+def _sockets(view: SandboxView, env: Mapping[str, str]) -> Iterator[str]:
     """Those that the sandbox would show. A read-only mount does not keep a process from connecting."""
     names = {env.get("SSH_AUTH_SOCK", ""), env.get("DOCKER_HOST", "").removeprefix("unix://")}
     with suppress(OSError), open("/proc/net/unix", "rb") as table:

@@ -5,9 +5,9 @@ Masking raw bytes, before any text is cut or searched, is what keeps half of a v
 
 from contextlib import suppress
 
-from bide.core.masking import MASK, Masker, spans
 from bide.core.sessions import SessionRow
-from bide.policy.sealing import Sealer, SealError
+from bide.secrets.masking import MASK, Masker, spans
+from bide.secrets.sealing import Sealer, SealError
 from bide.sessions.rawlog import RawLog
 
 _FRAGMENT = 4  # this much of a value counts as the value, where the rest is yet to come or was dropped

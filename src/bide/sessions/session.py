@@ -9,12 +9,12 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from bide.core.errors import Refusal
-from bide.core.masking import Masker
 from bide.core.sessions import Ending, SessionRow
 from bide.core.states import SessionStatus
 from bide.core.tasks import Topics
 from bide.holder.record import Record
-from bide.policy.sealing import Sealer
+from bide.secrets.masking import Masker
+from bide.secrets.sealing import Sealer
 from bide.sessions import secrets
 from bide.sessions.link import Gone, Link, Unanswered
 from bide.sessions.output import Output

@@ -66,7 +66,7 @@ class Hello(Struct, frozen=True):
         return os.path.normpath(self.home + text[1:] if text.startswith("~") else text)
 
 
-class Unreachable(Refusal):
+class NodeUnreachable(Refusal):
     def __init__(self, node: str, reason: str) -> None:
         super().__init__(f"node {node} is unreachable ({reason})")
         self.reason = reason
@@ -78,7 +78,7 @@ class Receiver(Protocol):
     def drop(self, reason: str) -> None: ...
 
 
-class Connection:
+class SshConnection:
     hello: Hello
     skew = 0.0  # what to add to the node's times
 
@@ -114,7 +114,7 @@ class Connection:
             if not self.open:
                 self.close()
         if not self.open:
-            raise Unreachable(self.node.name, self.reason)
+            raise NodeUnreachable(self.node.name, self.reason)
 
     async def serve(self, idle: Callable[[], bool]) -> None:
         """Pass frames on until the connection ends, or is `idle`."""
@@ -155,7 +155,7 @@ class Connection:
             self.close("it does not answer")
         finally:
             del self._answers[number]
-        raise Unreachable(self.node.name, self.reason)
+        raise NodeUnreachable(self.node.name, self.reason)
 
     def close(self, reason: str = "") -> None:
         self.open = False

@@ -14,15 +14,15 @@ class StoreError(BideError):
     pass
 
 
-class Passing(StoreError):
+class TransientError(StoreError):
     """Only a shared store raises these. The same request may well succeed if it is made again."""
 
 
-class Conflict(Passing):
+class Conflict(TransientError):
     """Another machine changed something first, and nothing was saved."""
 
 
-class Unreachable(Passing):
+class StoreUnreachable(TransientError):
     """If it struck during a commit, that may or may not have been made."""
 
 

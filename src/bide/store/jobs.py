@@ -3,7 +3,7 @@
 import msgspec
 
 from bide.core import codec
-from bide.core.jobs import Group, Happening, Job, Park, Timer, Watch
+from bide.core.jobs import Group, Job, Park, Timer, TrailEntry, Watch
 from bide.core.states import JOB_MOVES, sources
 from bide.store.database import prefix_range
 from bide.store.sql import Sql
@@ -200,6 +200,6 @@ class JobTable:
         """The furthest that the clock is known to have got."""
         return float(self._db.value("SELECT coalesce(max(last_at), 0) FROM job_trail"))
 
-    def trail(self, job_id: str) -> list[Happening]:
+    def trail(self, job_id: str) -> list[TrailEntry]:
         sql = "SELECT what, detail, first_at, last_at, count FROM job_trail WHERE job = ? ORDER BY seq"
-        return [Happening(*row) for row in self._db.rows(sql, job_id)]
+        return [TrailEntry(*row) for row in self._db.rows(sql, job_id)]

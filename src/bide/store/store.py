@@ -40,7 +40,7 @@ class Store:
     def after_commit(self, callback: Callable[[], object]) -> None:
         self._db.after_commit(callback)
 
-    def patiently(self, work: Callable[[], Awaitable[T]]) -> Awaitable[T]:
+    def with_retry(self, work: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         """Do some work that is safe to repeat, again if need be while the store's trouble is `Passing`."""
         return work()
 

@@ -101,7 +101,7 @@ async def _launch(call: ToolCall, args: ExecArgs) -> Launch:
         raise Refusal(f"timeout is {timeout:g}. Give a number of seconds, or 0 for no limit.")
     site = sites.choose(call, args.host, args.node, args.workdir, elevated=args.elevated)
     subject = site.subject(args.command, args.env)
-    await call.services.gate.clear([subject], "run", call.caller, call.settings, call.key, args.ask)
+    await call.services.gate.authorize([subject], "run", call.caller, call.settings, call.key, args.ask)
     await sites.check_node(call, site)
     implied = args.background or args.yield_ms is not None or args.pty
     return Launch(

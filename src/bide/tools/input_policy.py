@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from bide.core import limits
 from bide.core.approvals import Subject
 from bide.core.errors import Refusal
-from bide.core.masking import Masker
-from bide.policy import processes
 from bide.policy.gate import is_asked, policy_for, refuse_if_denied
 from bide.policy.keystrokes import Entered, Typed, follow
 from bide.policy.readers import Reader, reader_of
+from bide.secrets.masking import Masker
 from bide.sessions import secrets
 from bide.sessions.session import Session
+from bide.system import processes
 from bide.tools.call import ToolCall
 
 _ANSWER = re.compile(r"[^\r\n\x03\x04\x1a\x1c]*([\r\n])?")  # the signal keys would end the program that asked
@@ -87,7 +87,7 @@ async def _cleared(call: ToolCall, session: Session, subject: Subject, typed: Ty
             seen = on_screen if entered.keys else ""
             await refuse_denied(*entered.guesses, _PROMPT.sub("", seen))
             whole = replace(subject, text=entered.text, keys=entered.keys, screen=seen)
-            await call.services.gate.clear([whole], "type into", call.caller, call.settings, call.key, "off")
+            await call.services.gate.authorize([whole], "type into", call.caller, call.settings, call.key, "off")
     except Refusal as error:
         stuck = session.row.typed and session.sealer.unseal(session.row.typed, Typed)
         advice = " What was typed before is still on the line; C-c clears it." if stuck and session.row.cols else ""

@@ -73,7 +73,7 @@ async def _arm(call: ToolCall, mode: str, fields: dict[str, Any], then: str | No
         check_command(then, "--then")
         planner.subjects.append(sites.local(call).subject(then, {}))
     purpose = "check again and again" if then is None else "run"  # a probe's approval still says that it repeats
-    await services.gate.clear(planner.subjects, purpose, caller, call.settings, call.key, "off")
+    await services.gate.authorize(planner.subjects, purpose, caller, call.settings, call.key, "off")
     conditions = [watch.condition for watch in planner.watches]
     resume_at, token = planner.ends_at(root), os.urandom(16).hex()
     summary = describe(conditions[0])

@@ -8,13 +8,13 @@ from typing import Any
 from bide.core import jobs, limits, matchers
 from bide.core.approvals import Subject
 from bide.core.errors import Refusal, shown
-from bide.core.jobs import Group, Request, Watch
-from bide.core.masking import Masker
-from bide.core.sandbox import View, require_network
+from bide.core.jobs import Group, HttpRequest, Watch
+from bide.core.sandbox import SandboxView, require_network
 from bide.core.times import caller_zone, load_zone, local_text, parse_duration, parse_when, span
 from bide.schedule.http import check_url, network_env
-from bide.schedule.masking import public_url
 from bide.schedule.verdicts import describe
+from bide.secrets.masking import Masker
+from bide.secrets.probes import public_url
 from bide.sessions.session import Session
 from bide.tools import park_args as modes
 from bide.tools import sites
@@ -34,7 +34,7 @@ class Planner:
         self._now = now
         self.zone = caller_zone(call.caller.place.env)
         self.watches: list[Watch] = []
-        self.requests: dict[int, Request] = {}
+        self.requests: dict[int, HttpRequest] = {}
         self.subjects: list[Subject] = []
         self.remarks: list[str] = []
         self.note = ""
@@ -187,7 +187,7 @@ class Planner:
                 check_command(args.command, "cmd")
                 check_env(args.env)
                 site = sites.choose(call, args.host, args.node, args.workdir)
-                self.requests[len(self.watches)] = Request(env=args.env, command=args.command)
+                self.requests[len(self.watches)] = HttpRequest(env=args.env, command=args.command)
                 self.subjects.append(site.subject(args.command, args.env, repeats=True))
                 host = "" if site.host == "gateway" else site.host
                 return jobs.Command(
@@ -214,8 +214,8 @@ class Planner:
             raise Refusal("path is empty. Give the file to wait for.")
         path, place = call.path(args.path), call.caller.place
         if call.settings.tools.sandboxed:
-            View(call.services.paths, call.settings, place.cwd, place.env).require(path, "path")
-            self.requests[len(self.watches)] = Request(env={"HOME": place.env.get("HOME", "")})
+            SandboxView(call.services.paths, call.settings, place.cwd, place.env).require(path, "path")
+            self.requests[len(self.watches)] = HttpRequest(env={"HOME": place.env.get("HOME", "")})
         return jobs.File(path=path, **pace, **self._matchers(args, "for_file"))
 
     def _url(self, args: modes.ForUrl, pace: dict[str, Any]) -> jobs.Url:
@@ -230,7 +230,7 @@ class Planner:
         if found := _VARIABLE.search(url):
             self.remarks.append(f"Warning: {found[0]} in url is sent as it stands. Only headers are filled in.")
         cwd, filled = self._call.caller.place.cwd, tuple(env[name] for name in variables)
-        self.requests[len(self.watches)] = Request(url, headers, body, network_env(env, cwd), filled)
+        self.requests[len(self.watches)] = HttpRequest(url, headers, body, network_env(env, cwd), filled)
         sent: dict[str, Any] = {"method": method, "variables": variables, "headers": args.headers, "body": body}
         self.subjects.append(Subject(kind="url", text=url, cwd=cwd, repeats=True, **sent))
         return jobs.Url(url=Masker.of(env).text(public_url(url)), method=method, **pace, **self._matchers(args, "url"))

@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from bide.core.approval_text import subject_of
 from bide.core.errors import BideError, Refusal, choose, fold, shown
-from bide.core.masking import Masker
 from bide.core.park_modes import MAIN_FIELDS
 from bide.core.settings import Settings
 from bide.policy.gate import ApprovalNeeded
-from bide.store.database import Passing
+from bide.secrets.masking import Masker
+from bide.store.database import TransientError
 from bide.tools import exec as exec_tool
 from bide.tools import park, park_args, process
 from bide.tools.arguments import as_object, properties
@@ -65,7 +65,7 @@ async def call_tool(make_call: Callable[[], ToolCall], name: str, raw: Any, run:
         return Result(masker.text(result.text), details, result.receipt)
     except ApprovalNeeded as need:
         return pending(need)
-    except Passing:
+    except TransientError:
         raise  # the call is made again
     except BideError as error:
         return refusal(masker.text(f"{name}: {error}" if name in _TOOLS else str(error)))

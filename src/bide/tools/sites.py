@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from bide.core.approvals import Subject
 from bide.core.errors import Refusal, shown
-from bide.core.sandbox import View, within
+from bide.core.sandbox import SandboxView, within
 from bide.sessions import sandbox
-from bide.sessions.ssh import Node, Unreachable
+from bide.sessions.ssh import Node, NodeUnreachable
 from bide.tools.arguments import check_text
 from bide.tools.call import ToolCall
 
@@ -79,7 +79,7 @@ async def check_node(call: ToolCall, site: Site) -> None:
             if await connection.ask("isdir", path=(path := connection.hello.path(site.cwd))):
                 return
             raise Refusal(f"workdir {shown(path, 500)} is not a directory on node {name}. Create it, or give another.")
-        except Unreachable as error:
+        except NodeUnreachable as error:
             if last_try:
                 raise Refusal(f"{error}, so nothing was started. `bide node list --check` tries it again.") from None
 
@@ -99,7 +99,7 @@ def _in_sandbox(call: ToolCall, cwd: str) -> Site:
     # A person or a program that could have named the gateway gains nothing by naming a folder.
     free = call.caller.actor in ("person", "program") and not call.settings.tools.sandboxed
     project = cwd if free and not (place.cwd and within(cwd, place.cwd)) else place.cwd or "/"
-    view = View(call.services.paths, call.settings, project, place.env)
+    view = SandboxView(call.services.paths, call.settings, project, place.env)
     sandbox.find_bubblewrap(view, place.env)
     sandbox.check_directory(view, cwd)
     return Site("sandbox", cwd, project)

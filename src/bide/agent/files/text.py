@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Self
 
 from bide.core.errors import Refusal, shown
-from bide.core.masking import MASK, Masker, spans
+from bide.secrets.masking import MASK, Masker, spans
 
 # UTF-32's little-endian mark begins with UTF-16's, so it goes first.
 _MARKS = (

@@ -18,7 +18,7 @@ from bide.core.crash import crash_point
 from bide.core.errors import Refusal, shown
 from bide.core.file_tools import FILE_TOOLS, Patch, Read, Search, Write
 from bide.core.journal import Writing
-from bide.core.masking import Masker
+from bide.secrets.masking import Masker
 
 Result = dict[str, Any]
 _LINE_CHARS = 2000

@@ -13,7 +13,7 @@ from bide.agent.files import disk
 from bide.agent.files.text import Text
 from bide.core.errors import Refusal, shown
 from bide.core.file_tools import Search, Tree
-from bide.core.masking import Masker
+from bide.secrets.masking import Masker
 
 _MOST_ENTRIES = 200_000
 _LINE_CHARS = 300

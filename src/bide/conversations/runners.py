@@ -1,0 +1,106 @@
+"""Starts a headless runner for any conversation that has something to do and nobody to do it."""
+
+import asyncio
+import os
+import subprocess
+import sys
+from contextlib import suppress
+
+from bide.conversations.manager import Conversations
+from bide.core.caller import Place
+from bide.core.conversations import Conversation
+from bide.core.errors import BideError
+from bide.core.paths import Paths
+from bide.core.tasks import Tasks
+from bide.core.wakes import Wake
+from bide.schedule.jobs import Jobs
+from bide.store.database import StoreError, TransientError
+from bide.system import desktop
+from bide.system.locks import is_locked
+
+_LOOK_AGAIN = 0.5  # nothing announces that a lock has been freed
+_CRASHES = 10
+
+
+class Runners:
+    def __init__(self, paths: Paths, conversations: Conversations, jobs: Jobs) -> None:
+        self._paths = paths
+        self._conversations = conversations
+        self._jobs = jobs
+        self._tended: set[str] = set()
+        self.tasks = Tasks()
+        conversations.on_change = self.tend
+
+    def recover(self) -> None:
+        for conversation_id in self._jobs.store.conversations.unfinished():
+            self.tend(conversation_id)
+        for owner in self._jobs.store.wakes.waiting_counts():
+            self._conversations.poke(owner)
+
+    def tend(self, conversation_id: str) -> None:
+        if conversation_id not in self._tended:
+            self._tended.add(conversation_id)
+            self.tasks.spawn(self._tend(conversation_id))
+
+    def call_for_person(self, conversation: Conversation) -> None:
+        """Say that a conversation which nobody is watching needs an approval, or has stopped."""
+        text = f'The agent ("{conversation.title}") needs an approval: bide approvals'
+        if conversation.state == "stopped":
+            text = (
+                f'The agent ("{conversation.title}") has stopped: {conversation.reason}\n'
+                f"To go on: bide agent --continue {conversation.id}"
+            )
+            now = self._jobs.clock.now()
+            wake_id = f"agent-{conversation.id}-{conversation.length}-{conversation.attempts}"
+            self._jobs.inbox.post(Wake(id=wake_id, owner="cli", kind="job", outcome="error", text=text, at=now))
+        try:
+            env = self._jobs.sealer.unseal(conversation.sealed, Place).env
+            if self._jobs.settings.last_good(env).notify.desktop:
+                self.tasks.spawn(desktop.notify(text, desktop.desktop_env(env)))
+        except BideError:
+            pass  # the inbox and `bide approvals` still show it
+
+    async def _tend(self, conversation_id: str) -> None:
+        """This ends if a shared store is lost. When that is back, every conversation with work is poked."""
+        clock, table, here = self._jobs.clock, self._jobs.store.conversations, self._jobs.store.peers.here
+        try:
+            with self._conversations.changes.listen(conversation_id) as changed, suppress(TransientError):
+                while (conversation := table.get(conversation_id)) and here(conversation.machine):
+                    try:
+                        if (due := self._conversations.ready_at(conversation)) is None:
+                            return
+                        if due <= clock.now() and not is_locked(self._paths.conversation_lock(conversation_id)):
+                            await self._run(conversation)
+                    except StoreError:
+                        due = clock.now() + 5
+                    await clock.wait(changed, max(due or 0, clock.now() + _LOOK_AGAIN))
+        finally:
+            self._tended.discard(conversation_id)
+
+    async def _run(self, conversation: Conversation) -> None:
+        try:
+            place = self._jobs.sealer.unseal(conversation.sealed, Place)
+            # The caller's environment may point at other state: bide's own folders must be these.
+            own = {k: v for k, v in os.environ.items() if k == "BIDE_HOME" or k.startswith("XDG_")}
+            runner = subprocess.Popen(
+                [sys.executable, "-P", "-m", "bide", "agent", "--headless", conversation.id],
+                env=place.env | own,
+                cwd="/",
+                umask=place.umask,
+                stdin=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        except (BideError, OSError, ValueError) as error:
+            failure = f"its runner cannot start: {error}"
+        else:
+            while runner.poll() is None:  # not asyncio's subprocess, which kills the child when the loop closes
+                await asyncio.sleep(_LOOK_AGAIN)
+            if not runner.returncode:
+                return
+            failure = f"its runner died (status {runner.returncode}); see {self._paths.log}"
+        conversation = self._conversations.find(conversation.id)
+        if not self._jobs.store.peers.here(conversation.machine):
+            return
+        self._conversations.set_back(conversation, failure, _CRASHES, "crash")
+        if conversation.state == "stopped":
+            self.call_for_person(conversation)

@@ -1,0 +1,199 @@
+"""Operations on conversations."""
+
+from fnmatch import fnmatchcase
+from typing import Any
+
+from bide.conversations.manager import digest
+from bide.core.errors import Refusal
+from bide.core.journal import Entry
+from bide.core.models import chosen_model
+from bide.core.states import ConversationState, Mode, StopCause
+from bide.daemon.operations import Request, operation
+from bide.daemon.ops import files
+from bide.tools import registry
+
+View = dict[str, Any]
+
+
+@operation("agent.settings")
+async def agent_settings(request: Request, model: str | None = None) -> View:
+    settings = request.settings()
+    view = {"mode": settings.agent.mode, "maxTurns": settings.agent.max_turns, "bell": settings.notify.bell}
+    view["guessed"] = not chosen_model(model, request.caller.place.env, settings.agent.model)
+    try:
+        return view | {"model": request.app.conversations.choose_model(model, request.caller.place, settings)}
+    except Refusal as advice:
+        return view | {"model": None, "advice": str(advice)}
+
+
+@operation("agent.setup")
+async def setup(request: Request, id: str) -> View:
+    """What its next request to the model goes by."""
+    found, settings = request.app.conversations.find(id), request.settings()
+    tools = [] if found.mode == "chat" else registry.definitions(settings, for_agent=True)
+    names = (found.model, found.model.partition(":")[2])
+    return {
+        "tools": tools + (files.definitions(settings) if found.mode == "coder" else []),
+        "textCalls": any(fnmatchcase(name, pattern) for name in names for pattern in settings.agent.text_calls),
+        "promptCache": settings.agent.prompt_cache,
+        "contextTokens": settings.agent.context_tokens,
+        "maxTokens": found.max_tokens or settings.agent.max_tokens,
+        "maxParks": settings.agent.max_parks,
+    }
+
+
+@operation("conversation.create")
+async def create(
+    request: Request, id: str, title: str, model: str, yes: bool, max_turns: int, mode: Mode | None = None
+) -> View:
+    conversations = request.app.conversations
+    request.tool_call().directory(None)
+    found = request.app.store.conversations.get(id)
+    found = found or conversations.create(id, title, request.caller.place, model, yes, max_turns, mode)
+    return conversations.view(found)
+
+
+@operation("conversation.list")
+async def recent(request: Request, limit: int = 200) -> list[View]:
+    return [request.app.conversations.view(found) for found in request.app.store.conversations.recent(limit)]
+
+
+@operation("conversation.read")
+async def read(request: Request, id: str, start: int = 0, masked: bool = False) -> View:
+    conversations = request.app.conversations
+    found = conversations.find(id)
+    entries = conversations.entries(found, start)
+    if masked:
+        entries = conversations.masked(found, entries, request.caller.place)
+    return {"conversation": conversations.view(found), "entries": entries}
+
+
+@operation("conversation.adopt")
+async def adopt(request: Request, id: str, model: str | None, yes: bool) -> View:
+    """A person has taken it up again, so later headless runs use their environment, with its key."""
+    app = request.app
+    found = app.conversations.find(id)
+    if app.store.peers.adopt(found) and found.state == "running":
+        # A call that its old machine had begun cannot be found from here, and must not be made again.
+        found.state, found.reason = "stopped", "its machine went away in mid-step"
+    found.sealed = app.sealer.seal(request.caller.place)
+    found.model, found.yes = model or found.model, yes or found.yes
+    found.attempts, found.retry_at = 0, 0.0
+    app.store.conversations.put(found)
+    return app.conversations.view(found)
+
+
+@operation("conversation.configure")
+async def configure(
+    request: Request,
+    id: str,
+    mode: Mode | None = None,
+    model: str | None = None,
+    max_turns: int | None = None,
+    max_tokens: int | None = None,
+) -> View:
+    """These apply from its next request to the model."""
+    app = request.app
+    found = app.conversations.find(id)
+    found.mode, found.model, found.max_turns = mode or found.mode, model or found.model, max_turns or found.max_turns
+    found.max_tokens = max_tokens or found.max_tokens
+    app.store.conversations.put(found)
+    return app.conversations.view(found)
+
+
+@operation("conversation.tell")
+async def tell(request: Request, id: str, text: str) -> View:
+    """The user's words, for a conversation in any state, wherever it is running."""
+    conversations = request.app.conversations
+    if not text.strip():
+        raise Refusal("the message is empty.")
+    found = conversations.find(id)
+    conversations.tell(found, text, request.key)
+    return conversations.view(found)
+
+
+@operation("conversation.seen")
+async def seen(request: Request, id: str, length: int) -> View:
+    """A person has been shown this much of the journal."""
+    app = request.app
+    found = app.conversations.find(id)
+    found.seen = max(found.seen, min(length, found.length))
+    app.store.conversations.put(found)
+    return app.conversations.view(found)
+
+
+@operation("conversation.write")
+async def write(
+    request: Request,
+    id: str,
+    seq: int,
+    entries: list[Entry],
+    state: ConversationState,
+    awaiting: str | None = None,
+    reason: str = "",
+    cause: StopCause = "user",
+    taken: dict[str, str] | None = None,
+    heard: tuple[str, ...] = (),
+    unless_told: bool = False,
+    answers: str | None = None,
+    unattended: bool = False,
+) -> View:
+    """Nothing is written if the step rests on news that is out of date. The runner then looks again."""
+    app = request.app
+    found = app.conversations.find_here(id)
+    if found.length == seq:
+        if (unless_told and found.told) or app.conversations.changed(taken or {}):
+            return app.conversations.view(found)
+        if was_stopped := found.state == "stopped":
+            # It was stopped under its runner. What was done is recorded, but only the user sets it going again.
+            for job in app.store.jobs.by_token(awaiting, None) if state == "parked" and awaiting else ():
+                app.scheduler.cancel(job)
+            state, awaiting, reason, cause = "stopped", None, found.reason, found.cause or "user"
+        if not unattended and found.seen == found.length:
+            found.seen += len(entries)
+        app.conversations.write(
+            found, entries, state, awaiting=awaiting, reason=reason, cause=cause, taken=taken or (), heard=heard
+        )
+        # Now, in case the runner dies before it confirms: an unclaimed session would wake the agent with old news.
+        if answers and (session := app.sessions.for_key(answers)) and session.row.role == "foreground":
+            app.sessions.discard(session)
+        if unattended and not was_stopped and state in ("approval", "stopped"):
+            app.runners.call_for_person(found)
+    elif found.length != seq + len(entries):
+        raise Refusal(f"conversation {found.id} has gone on elsewhere. Open it again.")
+    return app.conversations.view(found)
+
+
+@operation("conversation.stop")
+async def stop(request: Request, id: str) -> View:
+    conversations = request.app.conversations
+    return conversations.view(conversations.stop(id, "the user stopped it"))
+
+
+@operation("conversation.set_back")
+async def set_back(
+    request: Request, id: str, reason: str, tries: int, wait: float | None = None, unattended: bool = False
+) -> View:
+    app = request.app
+    found = app.conversations.find_here(id)
+    app.conversations.set_back(found, reason, tries, "model", wait)
+    if unattended and found.state == "stopped":
+        app.runners.call_for_person(found)
+    return app.conversations.view(found)
+
+
+@operation("conversation.wait")
+async def wait(request: Request, id: str, block: bool) -> View:
+    """Whether it has something to do, and its wakes. With `block`, wait until it has, or until it stops."""
+    app = request.app
+    found = app.conversations.find(id)
+    with app.conversations.changes.listen(found.id) as changed:
+        while True:
+            found = app.conversations.find(found.id)
+            due = app.conversations.ready_at(found)
+            ready = due is not None and due <= app.clock.now()
+            if ready or not block or found.state == "stopped":
+                wakes = [wake.public() | {"digest": digest(wake)} for wake in app.conversations.wakes(found)]
+                told = app.conversations.told(found)
+                return {"conversation": app.conversations.view(found), "ready": ready, "wakes": wakes, "told": told}
+            await app.clock.wait(changed, due)

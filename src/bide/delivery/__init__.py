@@ -1,0 +1,1 @@
+"""Carries wakes to their owners: the courier, and a file for each route."""

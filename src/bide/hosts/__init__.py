@@ -1,0 +1,1 @@
+"""The agents that bide serves over MCP, a file for each."""

@@ -1,0 +1,1 @@
+"""Every operation of the daemon, with its arguments and its reply."""

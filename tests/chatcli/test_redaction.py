@@ -1,0 +1,94 @@
+import base64
+import json
+
+import pytest
+
+from bide.chatcli.redaction import MARK, Redactor
+
+TOKEN = "5c1e9a70b4d24f6e8a3b0c7d91e2f458"
+SECRET = "made-up-4711"
+
+
+def redactor(*seen, **env):
+    made = Redactor(TOKEN)
+    made.learn_environment(env)
+    made.learn(list(seen))
+    return made
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "curl -H 'Authorization: Bearer @' x",
+        'curl -H "authorization: token @" x',
+        "curl -H 'X-Api-Key: @' x",
+        "curl -s -u me:@ x",
+        "Cookie: @",
+        "DEPLOY_TOKEN=@ make",
+        "export DB_PASSWORD='@'",
+        'api_key = "@"',
+        "password: @",
+        "login --password @ --verbose",
+        '{"client_secret": "@", "n": 1}',
+        '{\\"accessToken\\":\\"@\\"}',
+        "https://ci.example.com/?page=2&access_token=@&n=1",
+        "https://ci.example.com/?sig=@",
+    ],
+)
+def test_a_value_that_is_named_as_a_secret_goes_from_there_and_from_everywhere_else(text):
+    filled = text.replace("@", SECRET)
+    made = redactor(filled)
+    assert made.text(filled) == text.replace("@", MARK)
+    assert made.text(f"it printed {SECRET}.") == f"it printed {MARK}."
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("postgres://me:p@ss@db/x", f"postgres://me:{MARK}@db/x"),
+        ("https://made-up@example.com/r.git", f"https://{MARK}@example.com/r.git"),
+        ("saw ghp_" + "x" * 36, f"saw {MARK}"),
+        ("a\n-----BEGIN EC PRIVATE KEY-----\nAAAA\n-----END EC PRIVATE KEY-----\nb", f"a\n{MARK}\nb"),
+    ],
+)
+def test_secrets_are_known_by_their_shape(text, masked):
+    assert redactor().text(text) == masked
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "curl -H 'Authorization: Bearer $CI_TOKEN' -H \"X-Api-Key: ${KEY}\" http://127.0.0.1:80/a@b",
+        "TOKEN=$(cat file) make",
+        "Password: required. The bearer of this token: nobody. max_tokens=100 USE_TOKEN=true",
+        "git@example.com:r.git /home/me/.ssh/agent production",
+        f'Token {TOKEN}. {{"token": "{TOKEN}"}}',
+        f"PASSWORD={MARK}",
+    ],
+)
+def test_ordinary_text_and_references_to_secrets_stay(text):
+    env = {"SSH_AUTH_SOCK": "/home/me/.ssh/agent", "GIT_AUTHOR_NAME": "nobody", "STAGE": "production"}
+    assert redactor(text, **env).text(text) == text
+
+
+def test_a_secret_variable_goes_in_each_of_its_spellings():
+    value = 'made "up" value/1'
+    made = redactor(SOME_KEY=value, DATABASE_URL=f"postgres://me:{SECRET}@db/x")
+    for spelling in (value, json.dumps(value)[1:-1], "made%20%22up%22%20value%2F1", SECRET):
+        assert made.text(f"<{spelling}>") == f"<{MARK}>"
+    assert made.text(base64.b64encode(value.encode()).decode()).rstrip("=") == MARK
+
+
+def test_overlapping_secrets_leave_no_part_behind():
+    assert redactor(A_KEY="abcdef12", B_KEY="ef123456").text("abcdef123456") == MARK
+
+
+@pytest.mark.parametrize("pack", [lambda value: value, json.dumps], ids=["object", "JSON in a string"])
+def test_header_and_environment_values_go_from_the_arguments_of_calls(pack):
+    inner = {"headers": {"X-Ci": SECRET, "X-Ref": "Bearer ${CI}"}, "env": {"PIN": 12, "STAGE": "production"}}
+    args = {"cmd": "for_url", "args": pack(inner), "note": f"{SECRET} in production"}
+    assert redactor(args).arguments(args) == {
+        "cmd": "for_url",
+        "args": pack({"headers": {"X-Ci": MARK, "X-Ref": "Bearer ${CI}"}, "env": {"PIN": MARK, "STAGE": MARK}}),
+        "note": f"{MARK} in production",
+    }
