@@ -1,52 +1,28 @@
-"""bide as people get it. The dependencies are lent from this environment, so that nothing is downloaded."""
+"""bide as people get it: from a wheel, a git URL or a clone."""
 
 import json
 import shutil
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
 
 from support import processes
-from support.programs import need
+from support.installing import install, lent_environment, run, working_tree
 from support.waiting import until
 
-ROOT = Path(__file__).parents[2]
 PARK = ["park", "for_cmd", "test -f done", "--deadline", "1m", "--then", "echo ready", "--wait"]
-
-
-def run(*command, **options):
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 @pytest.fixture
 def env(home):
-    """Has this environment's packages, but no way to its bide."""
-    lent = home.root / "lent"
-    lent.mkdir()
-    for entry in Path(sysconfig.get_path("purelib")).iterdir():
-        if "bide" not in entry.name and entry.suffix != ".pth":
-            (lent / entry.name).symlink_to(entry)
-    # pip reads the last of these backwards: 0 switches isolation off.
-    pip = {"PIP_NO_INDEX": "1", "PIP_NO_CACHE_DIR": "1", "PIP_NO_BUILD_ISOLATION": "0"}
-    return home.env | pip | {"PATH": home.env["PATH"].partition(":")[2], "PYTHONPATH": str(lent)}
+    return lent_environment(home)
 
 
 @pytest.fixture
 def repository(home):
-    """The working tree, committed, since pip and git clone see only commits."""
-    git, folder = need("git"), home.root / "repository"
-    for name in ("src", "scripts"):
-        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "constraints.txt", "README.md", ".gitignore"):
-        shutil.copy(ROOT / name, folder)
-    for words in (["init"], ["add", "."], ["commit", "-m", "All"]):
-        run(git, *words, cwd=folder, env=home.env)
-    return folder
+    return working_tree(home)
 
 
 def parks_until_done(home, bide, env):
@@ -63,8 +39,7 @@ def test_an_installed_bide_survives_a_killed_daemon_and_parks(home, env, reposit
     if source == "wheel":
         run(sys.executable, "-m", "build", "--no-isolation", "--outdir", home.root / "dist", repository, env=home.env)
         (wanted,) = (home.root / "dist").glob("*.whl")
-    run(sys.executable, "-m", "venv", "--without-pip", venv)
-    run(venv / "bin" / "python", "-m", "pip", "install", "--no-deps", wanted, env=env)
+    install(home, env, wanted)
     shutil.rmtree(repository)
 
     def bide(*words):
