@@ -4,6 +4,7 @@ import asyncio
 import base64
 import importlib
 import os
+import re
 import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 AT_ONCE, AT_ONCE_PER_ORIGIN = 256, 64
 VALIDATORS = ("if-none-match", "if-modified-since")
+TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+VARIABLE = re.compile(r"\$\{(\w+)\}")
 _KEEP_ALIVE_SECONDS = 75.0
 _REDIRECTS = (301, 302, 303, 307, 308)
 _CA_FILES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
@@ -68,6 +71,22 @@ def check_url(url: str, name: str = "url") -> None:
         raise Refusal(
             f"{name} {shown(public_url(url))} is not a web address. Write it like https://example.com/status."
         )
+
+
+def fill_headers(headers: Mapping[str, str], env: Mapping[str, str]) -> tuple[dict[str, str], tuple[str, ...]]:
+    """The headers with each ${NAME} filled in, and those names. No message quotes a value, which may be a secret."""
+    filled, variables = {}, set()
+    for name, value in headers.items():
+        if not TOKEN.fullmatch(name):
+            raise Refusal(f"headers: {shown(name)} is not a header name. Use letters, digits and hyphens.")
+        for variable in VARIABLE.findall(value):
+            if not env.get(variable):
+                raise Refusal(f"headers: {name} uses ${{{variable}}}, which is not set. Export it, and try again.")
+            variables.add(variable)
+        filled[name] = VARIABLE.sub(lambda found: env[found[1]], value).strip()
+        if not filled[name].replace("\t", " ").isprintable():
+            raise Refusal(f"headers: the value of {name} holds a line break or a control character. Remove it.")
+    return filled, tuple(sorted(variables))
 
 
 def origin(url: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from bide.core import limits
+from bide.core.arguments import check_text
 from bide.core.caller import Caller
 from bide.core.clock import Clock
 from bide.core.errors import Refusal, shown
@@ -16,7 +16,6 @@ from bide.policy.gate import Gate
 from bide.schedule.scheduler import Scheduler
 from bide.sessions.manager import Sessions
 from bide.store.store import Store
-from bide.tools.arguments import check_text
 from bide.wakes.inbox import Reader
 
 
@@ -86,14 +85,6 @@ class Result(NamedTuple):
 
 def paragraphs(*parts: object) -> str:
     return "\n".join(part.removesuffix("\n") for part in parts if isinstance(part, str) and part)
-
-
-def check_command(command: str, name: str = "command") -> None:
-    if not command.strip():
-        raise Refusal(f"{name} is empty. Give the shell command to run.")
-    check_text(command, name)
-    if (size := len(os.fsencode(command))) > limits.COMMAND_BYTES:
-        raise Refusal(f"{name} is {size:,} bytes, over the limit of 1 MiB. Put it in a script, and run that.")
 
 
 def check_size(cols: int, rows: int) -> None:

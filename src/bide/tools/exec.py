@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from bide.core.arguments import about, check_command, check_env, parse
 from bide.core.errors import Refusal
 from bide.core.times import span
 from bide.sessions import report
@@ -13,8 +14,7 @@ from bide.sessions.launch import Launch
 from bide.sessions.output import Excerpt, Output
 from bide.sessions.session import Session
 from bide.tools import sites
-from bide.tools.arguments import about, check_env, parse
-from bide.tools.call import Receipt, Result, ToolCall, check_command, check_size, paragraphs
+from bide.tools.call import Receipt, Result, ToolCall, check_size, paragraphs
 
 DESCRIPTION = """\
 Run a shell command. One that outlasts yieldMs, or stops to ask for input, goes on in the background and \

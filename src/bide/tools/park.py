@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from bide.core import limits
+from bide.core.arguments import check_command, parse
 from bide.core.caller import AGENT_PREFIX
 from bide.core.errors import Refusal, shown
 from bide.core.jobs import Command, Group, Job, Park, Process, Secrets, Timer
@@ -19,8 +20,7 @@ from bide.schedule.verdicts import describe
 from bide.schedule.views import job_view
 from bide.tools import park_args as modes
 from bide.tools import sites
-from bide.tools.arguments import parse
-from bide.tools.call import Result, ToolCall, check_command, paragraphs
+from bide.tools.call import Result, ToolCall, paragraphs
 from bide.tools.park_plan import Planner
 
 DESCRIPTION = """\

@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 
+from bide.core.arguments import about, as_object, knows, parse
 from bide.core.errors import Refusal, fold, shown
 from bide.core.park_modes import MAIN_FIELDS, is_mode, mode_named
-from bide.tools.arguments import about, as_object, knows, parse
 
 Matchers = str | list[str] | None
 

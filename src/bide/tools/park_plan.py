@@ -2,28 +2,25 @@
 
 import json
 import re
-from collections.abc import Mapping
 from typing import Any
 
 from bide.core import jobs, limits, matchers
 from bide.core.approvals import Subject
+from bide.core.arguments import check_command, check_env, check_text
 from bide.core.errors import Refusal, shown
 from bide.core.jobs import Group, HttpRequest, Watch
 from bide.core.sandbox import SandboxView, require_network
 from bide.core.times import caller_zone, load_zone, local_text, parse_duration, parse_when, span
-from bide.schedule.http import check_url, network_env
+from bide.schedule.http import TOKEN, VARIABLE, check_url, fill_headers, network_env
 from bide.schedule.verdicts import describe
 from bide.secrets.masking import Masker
 from bide.secrets.probes import public_url
 from bide.sessions.session import Session
 from bide.tools import park_args as modes
 from bide.tools import sites
-from bide.tools.arguments import check_env, check_text
-from bide.tools.call import ToolCall, check_command
+from bide.tools.call import ToolCall
 
 _DEFAULT_INTERVAL, _DEFAULT_POLL_SECONDS = 30.0, 3600.0
-_HTTP_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 class Planner:
@@ -221,13 +218,13 @@ class Planner:
     def _url(self, args: modes.ForUrl, pace: dict[str, Any]) -> jobs.Url:
         url, method, env = args.url.strip(), args.method.strip().upper(), self._call.caller.place.env
         check_url(url)
-        if not _HTTP_TOKEN.fullmatch(method):
+        if not TOKEN.fullmatch(method):
             raise Refusal(f"method {shown(args.method)} is not an HTTP method. Use one such as GET or POST.")
         headers, variables = fill_headers(args.headers, env)
         body = args.body if args.body is None or isinstance(args.body, str) else json.dumps(args.body)
         if isinstance(args.body, dict | list) and "content-type" not in map(str.lower, headers):
             headers["Content-Type"] = "application/json"
-        if found := _VARIABLE.search(url):
+        if found := VARIABLE.search(url):
             self.remarks.append(f"Warning: {found[0]} in url is sent as it stands. Only headers are filled in.")
         cwd, filled = self._call.caller.place.cwd, tuple(env[name] for name in variables)
         self.requests[len(self.watches)] = HttpRequest(url, headers, body, network_env(env, cwd), filled)
@@ -245,19 +242,3 @@ class Planner:
             self.remarks += matcher.notes
             found[field] = tuple(term.text for term in matcher.terms)
         return found
-
-
-def fill_headers(headers: Mapping[str, str], env: Mapping[str, str]) -> tuple[dict[str, str], tuple[str, ...]]:
-    """The headers with each ${NAME} filled in, and those names. No message quotes a value, which may be a secret."""
-    filled, variables = {}, set()
-    for name, value in headers.items():
-        if not _HTTP_TOKEN.fullmatch(name):
-            raise Refusal(f"headers: {shown(name)} is not a header name. Use letters, digits and hyphens.")
-        for variable in _VARIABLE.findall(value):
-            if not env.get(variable):
-                raise Refusal(f"headers: {name} uses ${{{variable}}}, which is not set. Export it, and try again.")
-            variables.add(variable)
-        filled[name] = _VARIABLE.sub(lambda found: env[found[1]], value).strip()
-        if not filled[name].replace("\t", " ").isprintable():
-            raise Refusal(f"headers: the value of {name} holds a line break or a control character. Remove it.")
-    return filled, tuple(sorted(variables))

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
+from bide.core.arguments import parse
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal, shown, suggestion
 from bide.core.times import span
@@ -15,7 +16,6 @@ from bide.sessions.output import GREP_COUNT, Output, Page
 from bide.sessions.session import Session
 from bide.store.database import StoreError
 from bide.tools import process_input
-from bide.tools.arguments import parse
 from bide.tools.call import Result, ToolCall, paragraphs
 from bide.tools.process_common import ProcessArgs, news, receipt, state_fields, state_line, wait_for_news
 

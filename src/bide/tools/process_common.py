@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 
+from bide.core.arguments import about
 from bide.sessions import report
 from bide.sessions.output import Excerpt, Output
 from bide.sessions.session import Session
-from bide.tools.arguments import about
 from bide.tools.call import Receipt, Result, ToolCall, paragraphs
 from bide.tools.exec import sandbox_hint, terminal_hint
 

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from bide.core.approval_text import subject_of
+from bide.core.arguments import as_object, properties
 from bide.core.errors import BideError, Refusal, choose, fold, shown
 from bide.core.park_modes import MAIN_FIELDS
 from bide.core.settings import Settings
@@ -14,7 +15,6 @@ from bide.secrets.masking import Masker
 from bide.store.database import TransientError
 from bide.tools import exec as exec_tool
 from bide.tools import park, park_args, process
-from bide.tools.arguments import as_object, properties
 from bide.tools.call import Result, ToolCall
 from bide.tools.process_common import ProcessArgs
 

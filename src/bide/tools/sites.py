@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from bide.core.approvals import Subject
+from bide.core.arguments import check_text
 from bide.core.errors import Refusal, shown
 from bide.core.sandbox import SandboxView, within
 from bide.sessions import sandbox
 from bide.sessions.ssh import Node, NodeUnreachable
-from bide.tools.arguments import check_text
 from bide.tools.call import ToolCall
 
 

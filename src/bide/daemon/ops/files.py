@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from bide.core.approvals import Subject
+from bide.core.arguments import as_object, check_text, parse, properties
 from bide.core.errors import Refusal, shown
 from bide.core.file_tools import FILE_TOOLS, Patch, Read, Write
 from bide.core.sandbox import SandboxView
@@ -16,7 +17,6 @@ from bide.policy.files import is_bides, judge_file, project_of
 from bide.policy.gate import policy_for
 from bide.policy.judging import rules_for
 from bide.policy.rules import Rules, Verdict
-from bide.tools.arguments import as_object, check_text, parse, properties
 
 
 def definitions(settings: Settings) -> list[dict[str, Any]]:

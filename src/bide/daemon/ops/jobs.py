@@ -5,6 +5,7 @@ from typing import Any
 
 from bide.core import limits
 from bide.core.approvals import Subject
+from bide.core.arguments import check_command
 from bide.core.errors import Refusal, shown
 from bide.core.jobs import Job, Schedule, Secrets
 from bide.core.recurrence import check_cron
@@ -16,7 +17,7 @@ from bide.schedule.views import job_view, trail_view
 from bide.secrets.masking import Masker
 from bide.tools import park as park_tool
 from bide.tools import registry
-from bide.tools.call import Result, check_command
+from bide.tools.call import Result
 
 View = dict[str, Any]
 _SIGNAL_CHARS = 65_536

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from bide.core import sandbox
 from bide.core.approvals import Rule, Subject
+from bide.core.arguments import check_text
 from bide.core.errors import Refusal, shown
 from bide.daemon.operations import Request, operation
 from bide.policy import editing, urls
@@ -18,7 +19,6 @@ from bide.policy.judging import judge
 from bide.policy.project import project_files, settings_file
 from bide.policy.readonly import READ_ONLY
 from bide.tools import registry
-from bide.tools.arguments import check_text
 from bide.tools.call import Result, ToolCall
 
 View = dict[str, Any]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from bide.core import codec
+from bide.core.arguments import parse
 from bide.core.errors import Refusal
 from bide.daemon.operations import Request, operation
 from bide.sessions import report
@@ -16,7 +17,6 @@ from bide.sessions.output import Output
 from bide.sessions.session import Session
 from bide.tools import exec as exec_tool
 from bide.tools import registry
-from bide.tools.arguments import parse
 from bide.tools.call import Receipt, Result, ToolCall, check_size
 from bide.tools.process import signal_number
 

@@ -8,13 +8,12 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from bide.core.approvals import Subject
+from bide.core.arguments import check_command
 from bide.core.caller import AGENT_PREFIX
 from bide.core.errors import Refusal, only_match, shown
 from bide.core.wakes import Route, RouteSecrets
 from bide.daemon.operations import Request, operation
-from bide.schedule.http import check_url, network_env
-from bide.tools.call import check_command
-from bide.tools.park_plan import fill_headers
+from bide.schedule.http import check_url, fill_headers, network_env
 
 # The whole id of a wake that can go while a reader has it: its news came another way, or newer ones pushed it out.
 _WITHDRAWABLE = re.compile(r"exec-\w+-(exit|input\d+)|job-[0-9a-f]{16}-\d+")

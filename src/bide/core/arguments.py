@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from msgspec import Meta, Struct, inspect
 
-from bide.core import codec
+from bide.core import codec, limits
 from bide.core.errors import Refusal, choose, fold, shown, suggestion
 
 S = TypeVar("S", bound=Struct)
@@ -78,6 +78,14 @@ def check_text(text: str, name: str) -> None:
         text.encode(errors="surrogateescape")
     except UnicodeEncodeError:
         raise Refusal(f"{name} {shown(text)} is not valid Unicode. Send it as UTF-8.") from None
+
+
+def check_command(command: str, name: str = "command") -> None:
+    if not command.strip():
+        raise Refusal(f"{name} is empty. Give the shell command to run.")
+    check_text(command, name)
+    if (size := len(os.fsencode(command))) > limits.COMMAND_BYTES:
+        raise Refusal(f"{name} is {size:,} bytes, over the limit of 1 MiB. Put it in a script, and run that.")
 
 
 def check_env(env: Mapping[str, str]) -> None:

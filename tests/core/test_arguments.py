@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bide.core.arguments import parse, properties
 from bide.core.errors import Refusal
-from bide.tools.arguments import parse, properties
 from bide.tools.exec import ExecArgs
 from bide.tools.process_common import ProcessArgs
 
