@@ -27,8 +27,7 @@ class Member:
         self._store = store
         self._driver = driver
         self._db = store.shared
-        self._lost = asyncio.Event()
-        self._db.on_lost = self._lost.set
+        self._lost = self._db.lost
         self._inbox: Inbox
         self._topics: Sequence[Topics]
         try:

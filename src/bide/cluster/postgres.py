@@ -4,6 +4,7 @@ Queries block the daemon's loop, as SQLite's do, so each has a deadline. Once th
 once, until a thread has made a new one: an outage stalls the loop one time, not once for every query.
 """
 
+import asyncio
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -91,7 +92,7 @@ class Postgres(Sql):
         self.address = address
         self.writer = machine
         self.trouble = f"not yet connected to {address}."  # why there is no connection
-        self.on_lost: Callable[[], None] = lambda: None
+        self.lost = asyncio.Event()
         self._connection: PostgresConnection | None = None
         self._since = time.monotonic()  # when the connection was made, or lost
         self.open = False  # a transaction is
@@ -191,7 +192,7 @@ class Postgres(Sql):
                 raise StoreError(f"cannot use {self.address}: {cause(error)}. Run `bide doctor`.") from None
             self.close()
             self.trouble = str(self.address.unreachable(error))
-            self.on_lost()
+            self.lost.set()
             raise StoreUnreachable(self.trouble) from None
 
 

@@ -4,10 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
-
-from msgspec.structs import replace
 
 from bide.core.caller import AGENT_PREFIX, Place
 from bide.core.conversations import Conversation, QueuedMessage
@@ -21,6 +18,7 @@ from bide.core.states import ConversationState, Mode, StopCause
 from bide.core.tasks import Topics
 from bide.core.times import rfc3339
 from bide.core.wakes import Wake
+from bide.policy.gate import Gate
 from bide.schedule.jobs import Jobs
 from bide.schedule.schedules import RunResult
 from bide.secrets.masking import Masker
@@ -35,14 +33,15 @@ def digest(wake: Wake) -> str:
 
 
 class Conversations:
-    def __init__(self, jobs: Jobs, paths: Paths) -> None:
+    def __init__(self, jobs: Jobs, paths: Paths, gate: Gate, on_change: Callable[[str], None]) -> None:
         self._jobs = jobs
+        self._gate = gate
         self._store = jobs.store
         self._table = jobs.store.conversations
         self._clock = jobs.clock
         self._paths = paths
         self.changes = Topics()
-        self.on_change: Callable[[str], None] = lambda _: None
+        self._on_change = on_change
 
     def find(self, prefix: str) -> Conversation:
         prefix = prefix.removeprefix(AGENT_PREFIX)
@@ -138,17 +137,15 @@ class Conversations:
             self._table.put(conversation)
             if state in ("idle", "stopped"):
                 # What was approved ahead was for this task, not for whatever the conversation turns to next.
-                self._store.approvals.delete_for(conversation.owner)
+                self._gate.forget(conversation.owner)
                 self._jobs.poke_waiting(f"exit:{conversation.id}")
             self._store.after_commit(lambda: self.poke(conversation.owner))
 
     def _withdraw_questions(self, conversation: Conversation) -> None:
-        """They count as used, so that the same call, made later, asks afresh. Those asked ahead are a park's."""
-        approvals = self._store.approvals
-        for approval in approvals.pending(conversation.owner):
+        """Those that were asked ahead are a park's, and stay."""
+        for approval in self._store.approvals.pending(conversation.owner):
             if approval.purpose != "run after the wake":
-                approvals.put(replace(approval, state="expired", used_by=conversation.id))
-                self._store.after_commit(partial(approvals.on_withdraw, approval))
+                self._gate.withdraw(approval, conversation.id)
 
     def _pass_on_notes(self, job: Job) -> None:
         """They were to go with a wake that the agent will now never read, and one may be "don't deploy"."""
@@ -220,7 +217,7 @@ class Conversations:
         if owner.startswith(AGENT_PREFIX):
             conversation_id = owner.removeprefix(AGENT_PREFIX)
             self.changes.notify(conversation_id)
-            self.on_change(conversation_id)
+            self._on_change(conversation_id)
 
     def ready_at(self, conversation: Conversation) -> float | None:
         """When it next has something to do, as far as is known."""

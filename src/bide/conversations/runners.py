@@ -29,7 +29,6 @@ class Runners:
         self._jobs = jobs
         self._tended: set[str] = set()
         self.tasks = Tasks()
-        conversations.on_change = self.tend
 
     def recover(self) -> None:
         for conversation_id in self._jobs.store.conversations.unfinished():

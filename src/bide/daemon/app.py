@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 
 from bide.conversations.manager import Conversations
 from bide.conversations.runners import Runners
-from bide.core.approvals import Approval
 from bide.core.clock import Clock
 from bide.core.errors import BideError
 from bide.core.paths import Paths, make_private
@@ -41,16 +40,16 @@ class App:
         self.backend = open_backend(paths, self.settings, clock, take_over=take_over)
         self.store = store = self.backend.store
         self.sealer = self.backend.sealer
-        self.inbox = Inbox(store, clock)
+        self.inbox = Inbox(store, clock, on_change=self._wakes_changed)
         self._audit = AuditLog(paths.state, clock)
         self._wiping = Wiping(store, self.sealer)
-        self.gate = Gate(store, clock, self.sealer)
+        self.gate = Gate(store, clock, self.sealer, on_answer=self._approval_answered)
         file_limit = file_limit or resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        self.sessions = Sessions(paths, store, self.inbox, clock, file_limit)
+        self.sessions = Sessions(paths, store, self.inbox, clock, file_limit, on_exit=self._session_ended)
         self.http = Http()
         jobs = Jobs(store, self.backend.driver, clock, self.inbox, self.sessions, self.sealer, self.settings)
-        self.conversations = Conversations(jobs, paths)
-        self.scheduler = Scheduler(jobs, self.http, self.conversations)
+        self.conversations = Conversations(jobs, paths, self.gate, on_change=self._conversation_changed)
+        self.scheduler = Scheduler(jobs, self.http, self.conversations, on_cancel=self.conversations.poke)
         self.runners = Runners(paths, self.conversations, jobs)
         senders = Senders(self.sessions, self.http, self.sealer, self.settings)
         self.hosts = HostWakes(store, self.inbox, clock, self.sessions, self.sealer, self.settings)
@@ -58,9 +57,6 @@ class App:
         self.courier = Courier(store, self.inbox, clock, by_kind)
         self.services = Services(paths, store, clock, self.gate, self.sessions, self.scheduler)
         self._tasks = Tasks()
-        self.inbox.listeners.append(self.conversations.poke)
-        self.scheduler.parks.on_cancel = lambda job: self.conversations.poke(job.owner)
-        self.gate.on_answer = self._answered
 
     async def start(self) -> None:
         """Reconcile the store with what really happened while no daemon was running, and carry on."""
@@ -108,5 +104,18 @@ class App:
         self.store.close()
         self._audit.close()
 
-    def _answered(self, approval: Approval) -> None:
-        self.conversations.poke(approval.owner)
+    # What one service tells those that are built after it
+
+    def _wakes_changed(self, owner: str) -> None:
+        self.hosts.poke(owner)
+        self.courier.poke(owner)
+        self.conversations.poke(owner)
+
+    def _approval_answered(self, owner: str) -> None:
+        self.conversations.poke(owner)
+
+    def _session_ended(self, session_id: str) -> None:
+        self.scheduler.jobs.poke_waiting(f"exit:{session_id}")
+
+    def _conversation_changed(self, conversation_id: str) -> None:
+        self.runners.tend(conversation_id)

@@ -40,7 +40,6 @@ class Courier:
         self._busy: set[str] = set()
         self._sending: dict[str, str] = {}  # the id of a wake, by owner
         self.tasks = Tasks()
-        inbox.listeners.append(self.poke)
 
     def recover(self) -> None:
         for owner in self._store.wakes.waiting_counts():

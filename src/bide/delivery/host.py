@@ -44,7 +44,6 @@ class HostWakes:
         self._claims: dict[str, Reader] = {}
         self._listeners: dict[str, Reader] = {}
         self._changes = Topics()
-        inbox.listeners.append(self.poke)
 
     def poke(self, owner: str) -> None:
         self._changes.notify(owner)

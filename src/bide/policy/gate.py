@@ -67,14 +67,14 @@ def _refuse_denial(subject: Subject, verdict: Verdict, env: Mapping[str, str], *
 
 
 class Gate:
-    def __init__(self, store: Store, clock: Clock, sealer: Sealer) -> None:
+    def __init__(self, store: Store, clock: Clock, sealer: Sealer, on_answer: Callable[[str], None]) -> None:
+        """`on_answer` is given the owner of each approval that has been answered, or has expired."""
         self._sealer = sealer
         self._store = store
         self._table = store.approvals
         self._clock = clock
         self.answers = Topics()
-        self._table.on_withdraw = self._withdrawn
-        self.on_answer: Callable[[Approval], None] = lambda _: None
+        self._on_answer = on_answer
 
     async def authorize(
         self, subjects: Sequence[Subject], purpose: str, caller: Caller, settings: Settings, key: str, ask: str
@@ -120,6 +120,18 @@ class Gate:
             self._answered(approval, "always" if always else state)
         return approval
 
+    def withdraw(self, approval: Approval, used_by: str) -> None:
+        """It counts as used, so that the same call, made later, asks afresh."""
+        self._table.put(replace(approval, state="expired", used_by=used_by))
+        self._store.after_commit(lambda: self._withdrawn(approval))
+
+    def forget(self, owner: str) -> None:
+        """Drop all of an owner's approvals, answered or not."""
+        with self._store.transaction():
+            for approval in self._table.pending(owner):
+                self.withdraw(approval, owner)
+            self._table.delete_for(owner)
+
     async def wait(self, approval_id: str) -> None:
         """Until it has been answered, has expired or is gone."""
 
@@ -156,7 +168,7 @@ class Gate:
     def _answered(self, approval: Approval, decision: str) -> None:
         self._log(decision, approval)
         self.answers.notify(approval.id)
-        self.on_answer(approval)
+        self._on_answer(approval.owner)
 
     def _withdrawn(self, approval: Approval) -> None:
         self._log("withdrawn", approval)

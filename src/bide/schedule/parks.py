@@ -23,12 +23,12 @@ _WAKE_CHARS = 30_000  # at four bytes each, within what Linux allows one variabl
 
 
 class Parks:
-    def __init__(self, jobs: Jobs, checks: Checks) -> None:
+    def __init__(self, jobs: Jobs, checks: Checks, on_cancel: Callable[[str], None]) -> None:
         self._jobs = jobs
         self._checks = checks
         self._store = jobs.store
         self._clock = jobs.clock
-        self.on_cancel: Callable[[Job], None] = lambda _: None
+        self._on_cancel = on_cancel
 
     def find(self, prefix: str, owner: str | None) -> Job:
         prefix = prefix.strip().lower()
@@ -277,7 +277,7 @@ class Parks:
             self._store.jobs.refresh(job)
             if job.pending and self._jobs.end(job, "cancelled"):
                 self._give_back_exits(job)
-                self.on_cancel(job)
+                self._on_cancel(job.owner)
         self._checks.stop(job)
         return job
 

@@ -1,7 +1,7 @@
 """The scheduler: `tick` for the driver, and what people do to jobs of either kind."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
 from bide.core import limits
@@ -17,14 +17,14 @@ from bide.store.database import StoreError
 
 
 class Scheduler:
-    def __init__(self, jobs: Jobs, http: Http, agents: AgentTasks) -> None:
+    def __init__(self, jobs: Jobs, http: Http, agents: AgentTasks, on_cancel: Callable[[str], None]) -> None:
+        """`on_cancel` is given the owner of each park that is cancelled."""
         self.jobs = jobs
         self._store = jobs.store
         prober = Prober(jobs.sessions, http, jobs.sealer, jobs.settings, jobs.clock)
         self._checks = Checks(prober, jobs.sessions, jobs.clock, jobs.poke_waiting)
-        self.parks = Parks(jobs, self._checks)
+        self.parks = Parks(jobs, self._checks, on_cancel)
         self.schedules = Schedules(jobs, agents)
-        jobs.sessions.on_exit = lambda session: jobs.poke_waiting(f"exit:{session.id}")
 
     async def run(self) -> None:
         if not self._store.peers.machine:  # in a cluster, a machine that comes back pokes all that is its own

@@ -41,7 +41,10 @@ _EXIT_HOLD, _INPUT_HOLD = 3.0, 1.0
 
 
 class Sessions:
-    def __init__(self, paths: Paths, store: Store, inbox: Inbox, clock: Clock, file_limit: int) -> None:
+    def __init__(
+        self, paths: Paths, store: Store, inbox: Inbox, clock: Clock, file_limit: int, on_exit: Callable[[str], None]
+    ) -> None:
+        """`on_exit` is given a session's id, inside the transaction that stores its ending."""
         self.paths = paths
         self._store = store
         self._inbox = inbox
@@ -56,7 +59,7 @@ class Sessions:
         self.tasks = Tasks()
         self._folders = Folders(paths.state, self.tasks)
         self.nodes = Nodes(paths, self.tasks, lambda name: [s.id for s in self.active.values() if s.row.node == name])
-        self.on_exit: Callable[[Session], None] = lambda _: None
+        self._on_exit = on_exit
 
     # Finding
 
@@ -271,7 +274,7 @@ class Sessions:
     def _announce(self, session: Session) -> None:
         row, now = session.row, self._clock.now()
         if row.ending:
-            self.on_exit(session)
+            self._on_exit(row.id)
         if row.role != "background" or row.removed:
             return
         if row.ending:

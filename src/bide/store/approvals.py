@@ -1,8 +1,5 @@
 """Approvals, and the standing grants that "always" leaves."""
 
-from collections.abc import Callable
-from functools import partial
-
 from bide.core import codec
 from bide.core.approvals import Approval
 from bide.store.database import prefix_range
@@ -12,7 +9,6 @@ from bide.store.sql import Sql
 class ApprovalTable:
     def __init__(self, db: Sql) -> None:
         self._db = db
-        self.on_withdraw: Callable[[Approval], None] = lambda _: None
 
     def put(self, a: Approval) -> None:
         self._db.write(
@@ -37,10 +33,7 @@ class ApprovalTable:
         return self._db.docs(Approval, "SELECT doc FROM approvals WHERE state = 'pending' AND expires_at <= ?", now)
 
     def delete_for(self, owner: str) -> None:
-        with self._db.transaction():
-            for approval in self.pending(owner):
-                self._db.after_commit(partial(self.on_withdraw, approval))
-            self._db.write("DELETE FROM approvals WHERE owner = ?", owner)
+        self._db.write("DELETE FROM approvals WHERE owner = ?", owner)
 
     def forget_before(self, time: float) -> None:
         old = "FROM approvals WHERE state IN ('approved', 'denied', 'expired') AND expires_at < ?"

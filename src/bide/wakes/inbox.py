@@ -18,12 +18,12 @@ class Reader(Protocol):
 
 
 class Inbox:
-    def __init__(self, store: Store, clock: Clock) -> None:
+    def __init__(self, store: Store, clock: Clock, on_change: Callable[[str], None]) -> None:
         self._store = store
         self._clock = clock
         self.changes = Topics()
         self._leases: dict[str, tuple[Reader, float]] = {}
-        self.listeners: list[Callable[[str], None]] = []
+        self._on_change = on_change
 
     def post(self, wake: Wake) -> None:
         """Call this inside the transaction that records the wake's cause."""
@@ -72,8 +72,7 @@ class Inbox:
 
     def changed(self, owner: str) -> None:
         self.changes.notify(owner)
-        for listener in self.listeners:
-            listener(owner)
+        self._on_change(owner)
 
 
 def _while_lent(reader: Reader, clock: Clock, end: float) -> Callable[[], bool]:
