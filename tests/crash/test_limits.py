@@ -9,7 +9,8 @@ from contextlib import ExitStack, closing, suppress
 
 import pytest
 
-from bide.client.connect import connect, read_line
+from bide.client.connect import connect
+from bide.client.hello import read_line
 from support import processes
 from support.sessions import finish, folder, gate, gone, release
 from support.waiting import until

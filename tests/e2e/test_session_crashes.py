@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from bide.client.connect import connect, read_line
+from bide.client.connect import connect
+from bide.client.hello import read_line
 from bide.holder import record as records
 from support import processes
 from support.home import BIDE

@@ -8,10 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from bide.core.paths import short_path
 from bide.core.tasks import Tasks
 from bide.daemon.server import Connection
-from bide.system import peers
+from bide.system import identity, sockets, streams
 from support.waiting import until
 
 INSIDE = """\
@@ -76,21 +75,19 @@ def test_the_socket_serves_only_its_own_user(tmp_path, monkeypatch, stranger):
 
     async def talk(path):
         tasks = Tasks()
-        async with await asyncio.get_running_loop().create_unix_server(lambda: Connection(handler, tasks), path):
-            reader, writer = await asyncio.open_unix_connection(path)
+        async with await streams.serve(path, lambda: Connection(handler, tasks)):
+            reader, writer = await asyncio.open_unix_connection(sock=sockets.connect(path))
             writer.write(b"{}\n")
             reply = json.loads(await reader.readline())
             writer.close()
             await tasks.stop()
         return reply
 
-    with short_path(str(tmp_path / "s")) as path:
-        reply = asyncio.run(talk(path))
+    reply = asyncio.run(talk(str(tmp_path / "s")))
     assert "only its own user" in reply["error"] if stranger else reply == {"result": os.getpid()}
 
 
 def test_a_peer_on_macos_is_read_from_its_xucred():
     answers = {(0, 1, 76): struct.pack("IIh", 0, 501, 1).ljust(76, b"\0"), (0, 2): 4242}
-    assert peers.identify(SimpleNamespace(getsockopt=lambda *key: answers[key]), "darwin") == peers.PeerIdentity(
-        501, 4242
-    )
+    transport = SimpleNamespace(get_extra_info=lambda _: SimpleNamespace(getsockopt=lambda *key: answers[key]))
+    assert identity.peer(transport, "darwin") == identity.PeerIdentity(501, 4242)

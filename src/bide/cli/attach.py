@@ -3,19 +3,16 @@
 import base64
 import os
 import re
-import select
 import signal
 import sys
-import termios
 import threading
-import tty
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 
 from bide.cli.show import View, client_for, put, remark
 from bide.client.sync import Client
 from bide.core.errors import BideError, Refusal
+from bide.system import groups, signals, terminal
 
 _DETACH_KEY = b"\x1d"  # Ctrl-]
 # vim and fish switch the terminal to longer key codes: xterm's modifyOtherKeys, or kitty's protocol.
@@ -35,11 +32,11 @@ def define_attach(parser: ArgumentParser) -> None:
 
 def run_attach(args: Namespace) -> None:
     client = client_for(args)
-    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+    for number in {*signals.ENDING, *signals.FROM_KEYS} - {signal.SIGINT}:
         signal.signal(number, lambda number, _: sys.exit(128 + number))  # so that the terminal is put back
     view = client.request("session.attach", session=args.session, window=window_size())
     session = view["sessionId"]
-    if view["running"] and view["pid"] == os.getsid(0):
+    if view["running"] and view["pid"] == groups.session_leader(0):
         raise Refusal(f"this is running inside session {session}, which would echo for ever. Use another terminal.")
     remark(f"Attached to {session}{'' if view['writable'] else ', whose input is closed'}. Ctrl-] detaches.")
     if ended := Attachment(client, view, mine=False).run():
@@ -73,13 +70,12 @@ class Attachment:
         self._outcome: str | Exception | None = None
         self._drawing = threading.Lock()
         self._left = False
-        self._nudged, self._nudge = os.pipe()
+        self._events = terminal.Events()
 
     def run(self) -> str | None:
         """Returns what became of the command, or None if the person detached."""
-        signal.signal(signal.SIGWINCH, lambda *_: os.write(self._nudge, b"w"))
         with ExitStack() as stack, suppress(KeyboardInterrupt):
-            stack.enter_context(_keyboard(raw=bool(self._view["size"])))
+            stack.enter_context(terminal.keyboard(raw=bool(self._view["size"]), line_end=_DETACH_KEY))
             stack.callback(self._leave)
             self._draw(base64.b64decode(self._view["paint"]))
             threading.Thread(target=self._copy_output, daemon=True).start()
@@ -109,23 +105,17 @@ class Attachment:
             self._outcome = ended
         except (BideError, OSError) as error:
             self._outcome = error
-        os.write(self._nudge, b"e")
+        self._events.end()
 
     def _pass_keys(self) -> None:
-        sources = [0, self._nudged]
-        while not self._outcome:
-            ready = select.select(sources, [], [])[0]
-            if self._nudged in ready and b"w" in os.read(self._nudged, 64):
+        for typed in self._events:
+            if typed is None:
                 self._fit()
-            if 0 not in ready:
-                continue
-            typed = os.read(0, 1 << 16)
-            if not typed and not os.isatty(0):  # after Ctrl-D a terminal can still give the detach key
-                sources.remove(0)
-            if detach := _DETACH.search(typed):
+            elif detach := _DETACH.search(typed):
                 self._send(typed[: detach.start()], eof=False)
                 return
-            self._send(typed, eof=not typed and not self._view["size"])
+            else:
+                self._send(typed, eof=not typed and not self._view["size"])
 
     def _send(self, data: bytes, *, eof: bool) -> None:
         if data or eof:
@@ -153,22 +143,3 @@ class Attachment:
             alternate = self._client.request("session.detach", session=self._session, size=self._view["size"])
         with self._drawing, suppress(OSError):
             put(b"\x18\x1b[?1049l" * alternate + _RESET)
-
-
-@contextmanager
-def _keyboard(*, raw: bool) -> Iterator[None]:
-    """Every key as typed for a terminal session. For one on pipes, whole lines, with the detach key ending one."""
-    if not os.isatty(0):
-        yield
-        return
-    saved, lines = termios.tcgetattr(0), termios.tcgetattr(0)
-    try:
-        if raw:
-            tty.setraw(0, termios.TCSANOW)
-        else:
-            lines[6][termios.VEOL] = _DETACH_KEY
-            termios.tcsetattr(0, termios.TCSANOW, lines)
-        yield
-    finally:
-        with suppress(termios.error):
-            termios.tcsetattr(0, termios.TCSADRAIN, saved)

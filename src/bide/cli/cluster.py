@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from bide.cli.daemon import no_other_starts, stop
 from bide.cli.show import View, client_for, emit, remark, table
-from bide.client.connect import greet
+from bide.client.hello import greet
 from bide.client.launch import start_daemon, stop_daemon
 from bide.client.sync import Client
 from bide.core.cleaning import visible

@@ -10,7 +10,7 @@ from itertools import islice
 from bide.cli.commands import COMMANDS, parser_for, top_parser
 from bide.cli.parked import all_jobs
 from bide.cli.process import ACTIONS
-from bide.client.connect import greet, outdated
+from bide.client.hello import greet, outdated
 from bide.client.sync import Client
 from bide.core.cleaning import visible
 from bide.core.errors import BideError

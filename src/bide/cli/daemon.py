@@ -1,6 +1,5 @@
 """`bide daemon`."""
 
-import fcntl
 import os
 import time
 from argparse import ArgumentParser, Namespace
@@ -9,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Literal
 
 from bide.cli.show import View, client_for, emit
-from bide.client.connect import greet
+from bide.client.hello import greet
 from bide.client.launch import daemon_command, daemon_env, start_daemon, stop_daemon
 from bide.client.sync import Client
 from bide.core.cleaning import visible
@@ -17,7 +16,7 @@ from bide.core.errors import BideError, Refusal
 from bide.core.paths import Paths, make_private
 from bide.core.times import parse_duration
 from bide.core.version import PROTOCOL, VERSION, installation
-from bide.system.locks import is_locked, try_lock
+from bide.system.locks import is_locked, locked, try_lock
 
 if TYPE_CHECKING:
     from bide.system.services.base import Manager
@@ -193,8 +192,7 @@ def _service_view(manager: "Manager") -> View:
 def no_other_starts(paths: Paths) -> Iterator[None]:
     """A waiting client restarts a daemon that stops, and that one would take the service's place."""
     make_private(paths.state)
-    with open(os.open(paths.start_lock, os.O_RDWR | os.O_CREAT, 0o600), "rb", buffering=0) as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(paths.start_lock):
         yield
 
 

@@ -1,7 +1,6 @@
 """The asyncio client."""
 
 import asyncio
-import socket
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -22,12 +21,13 @@ from bide.client.shapes import (
 )
 from bide.client.wire import LONG_WAIT, STEADY_SECONDS, TRIES, BaseClient, flattened, in_format, refused, unpack
 from bide.core.errors import Refusal
+from bide.system import sockets, streams
 
 
 class AsyncClient(BaseClient):
     """`Client` for asyncio. Calls may run side by side, and a cancelled one loses nothing."""
 
-    _idle: list[socket.socket] | None = None
+    _idle: list[sockets.Connection] | None = None
 
     async def tool(self, name: str, args: Any = None) -> dict[str, Any]:
         """Call `exec`, `process` or `park`. A refusal is returned as a result, not raised."""
@@ -107,7 +107,7 @@ class AsyncClient(BaseClient):
 
     async def exchange(self, op: str, args: dict[str, Any], key: str | None = None) -> dict[str, Any]:
         """`request` with the whole reply, for a front that confirms the receipt itself."""
-        line, loop = self._pack(op, args, key), asyncio.get_running_loop()
+        line = self._pack(op, args, key)
         failures = 0
         while failures < TRIES:
             fresh = not self._idle
@@ -115,9 +115,9 @@ class AsyncClient(BaseClient):
             began = time.monotonic()
             reply = bytearray()
             try:
-                await loop.sock_sendall(connection, line)
+                await streams.send(connection, line)
                 while not reply.endswith(b"\n"):
-                    if not (piece := await loop.sock_recv(connection, 1 << 18)):
+                    if not (piece := await streams.receive(connection, 1 << 18)):
                         raise ConnectionResetError
                     reply += piece
             except BaseException as error:
@@ -130,7 +130,7 @@ class AsyncClient(BaseClient):
                 return unpack(bytes(reply))
         raise self._gave_up()
 
-    async def _connect(self) -> socket.socket:
+    async def _connect(self) -> sockets.Connection:
         connecting = asyncio.get_running_loop().run_in_executor(None, connect, self.paths)
         try:
             connection = await asyncio.shield(connecting)

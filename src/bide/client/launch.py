@@ -1,52 +1,45 @@
 """Starts and stops the daemon."""
 
-import fcntl
 import json
 import os
-import signal
-import socket
 import subprocess
 import sys
 import time
 from contextlib import suppress
 from typing import Any
 
-from bide.client.connect import greet, outdated, read_line
+from bide.client.hello import greet, outdated, read_line
 from bide.core.damage import kept_aside
 from bide.core.errors import DaemonError
-from bide.core.paths import Paths, make_private, short_path
-from bide.system.locks import is_locked
+from bide.core.paths import Paths, make_private
+from bide.system import detaching, sockets
+from bide.system.locks import is_locked, locked
+from bide.system.processes import is_alive
 
 _START_SECONDS, _STOP_SECONDS = 60.0, 10.0
 _STARTING, _CANNOT_START = "starting the daemon", "cannot start: "
 # All that the daemon needs. The rest of this caller's environment, secrets and all, is none of its business.
 _KEPT = ("HOME", "PATH", "LANG", "TMPDIR", "USER", "LOGNAME", "LD_LIBRARY_PATH")
 _KEPT_PREFIXES = ("XDG_", "LC_", "PYTHON", "BIDE_TEST_")
-# The shell exits at once, which leaves the daemon a child of init and this process with nothing to reap.
-_DETACH = 'log=$1 pid=$2; shift 2; umask 077; "$@" </dev/null >>"$log" 2>&1 & echo $! >"$pid"'
 
 
-def start_daemon(paths: Paths, *, take_over: bool = False) -> tuple[socket.socket, dict[str, Any]]:
+def start_daemon(paths: Paths, *, take_over: bool = False) -> tuple[sockets.Connection, dict[str, Any]]:
     """However many clients do this at once, one daemon starts."""
     try:
         make_private(paths.state)
-        with open(os.open(paths.start_lock, os.O_RDWR | os.O_CREAT, 0o600), "rb", buffering=0) as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            try:
-                if found := greet(paths):
-                    if not take_over and not outdated(found[1]):
-                        return found
-                    found[0].close()
-                    stop_daemon(paths)
-                known = kept_aside(paths)
-                found = _launch(paths, take_over)
-                if notices := [notice for folder, notice in kept_aside(paths).items() if folder not in known]:
-                    import logging
+        with locked(paths.start_lock):
+            if found := greet(paths):
+                if not take_over and not outdated(found[1]):
+                    return found
+                found[0].close()
+                stop_daemon(paths)
+            known = kept_aside(paths)
+            found = _launch(paths, take_over)
+            if notices := [notice for folder, notice in kept_aside(paths).items() if folder not in known]:
+                import logging
 
-                    logging.getLogger("bide").warning("%s", notices[-1])  # to stderr, unless the program says otherwise
-                return found
-            finally:
-                fcntl.flock(lock, fcntl.LOCK_UN)  # closing is not enough, if another thread has forked meanwhile
+                logging.getLogger("bide").warning("%s", notices[-1])  # to stderr, unless the program says otherwise
+            return found
     except OSError as error:
         cause = "not a folder" if isinstance(error, FileExistsError) else error.strerror
         raise DaemonError(
@@ -61,13 +54,12 @@ def stop_daemon(paths: Paths) -> bool:
         return False
     # The lock is held, so the pid in it is the daemon's. It is written just after the lock is taken.
     deadline = time.monotonic() + 1
-    while not _alive(pid := _read_pid(paths.daemon_lock)) and time.monotonic() < deadline:
+    while not is_alive(pid := _read_pid(paths.daemon_lock)) and time.monotonic() < deadline:
         time.sleep(0.01)
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        if not _alive(pid) or _read_pid(paths.daemon_lock) != pid:
+    for force in (False, True):
+        if not is_alive(pid) or _read_pid(paths.daemon_lock) != pid:
             break
-        with suppress(ProcessLookupError):
-            os.kill(pid, number)
+        detaching.stop(pid, force=force)
         deadline = time.monotonic() + _STOP_SECONDS
         while is_locked(paths.daemon_lock) and _read_pid(paths.daemon_lock) == pid and time.monotonic() < deadline:
             time.sleep(0.01)
@@ -76,7 +68,7 @@ def stop_daemon(paths: Paths) -> bool:
     return True
 
 
-def _launch(paths: Paths, take_over: bool) -> tuple[socket.socket, dict[str, Any]]:
+def _launch(paths: Paths, take_over: bool) -> tuple[sockets.Connection, dict[str, Any]]:
     deadline = time.monotonic() + _START_SECONDS
     pid, managed_until = 0, 0.0
     if not take_over and _start_service(paths):
@@ -85,7 +77,7 @@ def _launch(paths: Paths, take_over: bool) -> tuple[socket.socket, dict[str, Any
         if found := greet(paths):
             return found
         # A held lock is a daemon on its way up or down, so there is only waiting to do.
-        if time.monotonic() > managed_until and not _alive(pid) and not is_locked(paths.daemon_lock):
+        if time.monotonic() > managed_until and not is_alive(pid) and not is_locked(paths.daemon_lock):
             if pid and (complaint := _complaint(paths)):
                 raise DaemonError(f"the daemon did not start: {complaint}")
             pid = _spawn(paths, take_over)
@@ -103,13 +95,12 @@ def daemon_env(paths: Paths) -> dict[str, str]:
 
 
 def _spawn(paths: Paths, take_over: bool) -> int:
-    argv = ["/bin/sh", "-c", _DETACH, "sh", paths.log, paths.start_lock, *daemon_command()]
-    argv += ["--take-over"] if take_over else []
+    options = ["--take-over"] if take_over else []
+    argv = detaching.orphaning([*daemon_command(), *options], paths.log, paths.start_lock)
     with suppress(OSError), open(os.open(paths.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "w") as log:
         log.write(f"{_STARTING}\n")
     if not _ask_holder(paths, argv):
-        null = subprocess.DEVNULL
-        subprocess.run(argv, env=daemon_env(paths), stdin=null, stdout=null, stderr=null, start_new_session=True)
+        detaching.start(argv, daemon_env(paths), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).wait()
     # On a full disk the pid cannot be written down. Then this one stands in, and only the deadline ends the wait.
     return _read_pid(paths.start_lock) or os.getpid()
 
@@ -137,38 +128,14 @@ def _start_service(paths: Paths) -> bool:
 
 def _ask_holder(paths: Paths, argv: list[str]) -> bool:
     """Inside one of bide's own commands, only its holder can start a process that its kill will not reach."""
-    sessions, pid = os.path.realpath(paths.sessions), os.getppid()
-    while sys.platform == "linux" and pid > 1:
-        with suppress(OSError):
-            folder = os.readlink(f"/proc/{pid}/cwd")  # a holder sits in its session's folder
-            if os.path.dirname(folder) == sessions:
-                with socket.socket(socket.AF_UNIX) as holder, short_path(os.path.join(folder, "sock")) as path:
-                    holder.settimeout(_STOP_SECONDS)
-                    holder.connect(path)
-                    request = {"op": "launch", "id": 1, "argv": argv, "env": daemon_env(paths)}
-                    holder.sendall(json.dumps(request).encode() + b"\n")
-                    while b'{"id":1,' not in read_line(holder):
-                        pass
-                return True
-        pid = int((_stat(pid) or ["", "0"])[1])
+    for folder in detaching.sessions_above(paths.sessions):
+        with suppress(OSError), sockets.connect(os.path.join(folder, "sock"), _STOP_SECONDS) as holder:
+            request = {"op": "launch", "id": 1, "argv": argv, "env": daemon_env(paths)}
+            holder.sendall(json.dumps(request).encode() + b"\n")
+            while b'{"id":1,' not in read_line(holder):
+                pass
+            return True
     return False
-
-
-def _stat(pid: int) -> list[str]:
-    try:
-        with open(f"/proc/{pid}/stat", errors="replace") as file:
-            return file.read().rpartition(") ")[2].split()
-    except OSError:
-        return []
-
-
-def _alive(pid: int) -> bool:
-    try:
-        if pid:
-            os.kill(pid, 0)
-    except OSError:
-        return False
-    return bool(pid) and _stat(pid)[:1] != ["Z"]  # in a container, nothing may ever reap it
 
 
 def _read_pid(path: str) -> int:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import time
 
-from bide.client.connect import connect, read_line
+from bide.client.connect import connect
+from bide.client.hello import read_line
 from bide.client.wire import LONG_WAIT, STEADY_SECONDS, TRIES, BaseClient, flattened, in_format, refused, unpack
 from bide.core.errors import Refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import socket
     from collections.abc import Callable, Iterator
     from typing import Any, Self, Unpack
 
@@ -27,12 +27,13 @@ if TYPE_CHECKING:
         ToolFormat,
         Wake,
     )
+    from bide.system import sockets
 
 
 class Client(BaseClient):
     """Calls bide's tools. It starts the daemon when needed, rides out its crashes, and is thread-safe."""
 
-    _idle: dict[int, list[socket.socket]] | None = None  # by pid: a forked child must not share a connection
+    _idle: dict[int, list[sockets.Connection]] | None = None  # by pid: a forked child must not share a connection
 
     def tool(self, name: str, args: Any = None) -> dict[str, Any]:
         """Call `exec`, `process` or `park`. A refusal is returned as a result, not raised."""

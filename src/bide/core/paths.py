@@ -4,13 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from contextlib import contextmanager
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-_SOCKET_PATH_LIMIT = 100
 
 
 class Paths:
@@ -60,18 +53,3 @@ def make_private(folder: str) -> None:
     if folder and not os.path.isdir(folder):
         make_private(os.path.dirname(folder))
         os.makedirs(folder, 0o700, exist_ok=True)
-
-
-@contextmanager
-def short_path(path: str) -> Iterator[str]:
-    """A name for `path` that fits in a Unix socket address, however deep the folder is."""
-    if len(os.fsencode(path)) <= _SOCKET_PATH_LIMIT:
-        yield path
-        return
-    folder, name = os.path.split(path)
-    link = f"/tmp/bide-{os.urandom(12).hex()}"  # not TMPDIR, which can be long as well
-    os.symlink(folder, link)
-    try:
-        yield os.path.join(link, name)
-    finally:
-        os.unlink(link)

@@ -16,7 +16,7 @@ from bide.schedule.driver import Driver, EmbeddedDriver
 from bide.secrets.sealing import Sealer
 from bide.store import peek
 from bide.store.store import Store
-from bide.system.locks import try_lock
+from bide.system.locks import try_lock, write_pid
 
 if TYPE_CHECKING:
     from bide.cluster.member import Member
@@ -128,7 +128,7 @@ def move(paths: Paths) -> dict[str, Any]:
     if (lock := try_lock(paths.daemon_lock)) is None:
         raise BideError("a daemon has started meanwhile. Run this again.")
     try:
-        os.pwrite(lock, b"%-20d\n" % os.getpid(), 0)  # whoever finds the lock held takes this for its holder
+        write_pid(lock)
         return move.move(paths, Config(configured(paths), paths))
     finally:
         os.close(lock)

@@ -11,7 +11,7 @@ from bide.core.caller import Caller, Place
 from bide.core.errors import Refusal
 from bide.daemon.app import App
 from bide.daemon.server import Connection
-from bide.system import peers
+from bide.system import processes
 
 _MARK = "BIDE_SHELL"
 # The other operations on a conversation put words in it, or change how it runs.
@@ -41,10 +41,11 @@ def checked(app: App, connection: Connection, caller: Caller, op: str, args: dic
 def _run_by_bide(app: App, connection: Connection, caller: Caller) -> bool:
     if _MARK in caller.place.env:
         return True
-    peer: peers.PeerIdentity | None = getattr(connection, "peer", None)  # a call within the daemon's process has none
+    peer = getattr(connection, "peer", None)  # a call within the daemon's process has none
     if not peer or not peer.pid:
         return False
-    if peer.in_session is None:
+    if connection.in_session is None:
         local = (s for s in app.sessions.active.values() if s.row.held)
-        peer.in_session = peers.in_session(peer.pid, app.paths.sessions, {s.record["pid"] for s in local} - {0})
-    return peer.in_session
+        leaders = {s.record["pid"] for s in local} - {0}
+        connection.in_session = processes.in_session(peer.pid, app.paths.sessions, leaders)
+    return connection.in_session

@@ -3,9 +3,7 @@
 import asyncio
 import logging
 import os
-import resource
 import signal
-import socket
 import sys
 import time
 from contextlib import suppress
@@ -15,13 +13,14 @@ from typing import Any
 from bide.core.clock import Clock
 from bide.core.crash import crash_point
 from bide.core.errors import BideError
-from bide.core.paths import Paths, make_private, short_path
+from bide.core.paths import Paths, make_private
 from bide.core.tasks import Tasks, log
 from bide.core.version import VERSION
 from bide.daemon.app import App
 from bide.daemon.dispatch import dispatch
 from bide.daemon.server import Connection
-from bide.system.locks import try_lock
+from bide.system import detaching, files, signals, streams
+from bide.system.locks import try_lock, write_pid
 
 _CHORES_EVERY = 2.0
 _LOG_BYTES = 4 << 20
@@ -29,9 +28,7 @@ _WANTED_FILES = 10_240  # a connection for each holder, and files for their logs
 
 
 def run(paths: Paths, *, take_over: bool) -> int:
-    os.umask(0o077)
-    os.chdir("/")
-    _close_inherited_files()
+    detaching.become_daemon()
     make_private(paths.state)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     lock = _take_lock(paths)
@@ -40,8 +37,10 @@ def run(paths: Paths, *, take_over: bool) -> int:
         return 0
     # Pure-Python work in a thread gives the interpreter back to the loop this often.
     sys.setswitchinterval(0.001)
+    file_limit = files.open_limit()  # commands get this, and not the daemon's
+    files.raise_open_limit(_WANTED_FILES)
     try:
-        asyncio.run(_serve(paths, lock, _raise_file_limit(), take_over))
+        asyncio.run(_serve(paths, lock, file_limit, take_over))
     except (BideError, OSError) as error:
         print(f"cannot start: {error}", file=sys.stderr)  # the client that started this shows it
         return 1
@@ -49,7 +48,6 @@ def run(paths: Paths, *, take_over: bool) -> int:
 
 
 async def _serve(paths: Paths, lock: int, file_limit: int, take_over: bool) -> None:
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
     try:
         app = await _start(paths, file_limit, take_over)
     except Exception:
@@ -60,11 +58,8 @@ async def _serve(paths: Paths, lock: int, file_limit: int, take_over: bool) -> N
             raise
         log.warning("%s", notice)
         app = await _start(paths, file_limit, take_over)
-    loop = asyncio.get_running_loop()
     connections = Tasks()
-    server = await loop.create_unix_server(
-        lambda: Connection(partial(_answer, app), connections), sock=_listen(paths.socket), backlog=1024
-    )
+    server = await streams.serve(paths.socket, lambda: Connection(partial(_answer, app), connections))
     log.info("bide %s started, pid %d", VERSION, os.getpid())
     try:
         # A daemon whose folder has been deleted can never be reached or stopped again, so it stops itself.
@@ -81,8 +76,7 @@ async def _serve(paths: Paths, lock: int, file_limit: int, take_over: bool) -> N
 
 async def _start(paths: Paths, file_limit: int, take_over: bool) -> App:
     app = App(paths, Clock(), file_limit=file_limit, take_over=take_over)
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, app.stopping.set)
+    signals.call_on((signal.SIGTERM, signal.SIGINT), app.stopping.set)
     try:
         await app.start()
     except Exception:
@@ -98,40 +92,14 @@ async def _answer(app: App, message: Any, connection: Connection) -> dict[str, A
     return reply
 
 
-def _listen(path: str) -> socket.socket:
-    with suppress(FileNotFoundError):
-        os.unlink(path)
-    listener = socket.socket(socket.AF_UNIX)
-    with short_path(path) as name:
-        listener.bind(name)
-    os.chmod(path, 0o600)
-    return listener
-
-
 def _take_lock(paths: Paths) -> int | None:
     for _ in range(20):
         if (lock := try_lock(paths.daemon_lock)) is not None:
             with suppress(OSError):
-                os.pwrite(lock, b"%-20d\n" % os.getpid(), 0)
+                write_pid(lock)
             return lock
         time.sleep(0.01)
     return None
-
-
-def _close_inherited_files() -> None:
-    """Whoever started the daemon may be waiting for the end of a pipe that it inherited."""
-    for name in os.listdir("/dev/fd"):
-        with suppress(OSError):
-            if int(name) > 2 and os.get_inheritable(int(name)):
-                os.close(int(name))
-
-
-def _raise_file_limit() -> int:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        wanted = _WANTED_FILES if hard == resource.RLIM_INFINITY else min(_WANTED_FILES, hard)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-    return soft
 
 
 def _cap_log(path: str) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -12,7 +11,7 @@ from typing import Any
 from bide.core import codec, limits
 from bide.core.errors import BideError, Refusal
 from bide.core.tasks import Tasks, log
-from bide.system.peers import PeerIdentity, identify
+from bide.system import identity
 
 _AHEAD_BYTES = 1 << 16
 _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[,\[{]', re.DOTALL)
@@ -25,7 +24,8 @@ class Connection(asyncio.Protocol):
 
     def __init__(self, handler: Handler, tasks: Tasks) -> None:
         self.open = True
-        self.peer: PeerIdentity | None = None
+        self.peer: identity.PeerIdentity | None = None
+        self.in_session: bool | None = None  # whether the peer is one of bide's commands, once that is known
         self._handler = handler
         self._tasks = tasks
         self._buffer = bytearray()
@@ -41,7 +41,7 @@ class Connection(asyncio.Protocol):
         assert isinstance(transport, asyncio.Transport)
         self._transport = transport
         with suppress(OSError):
-            self.peer = identify(transport.get_extra_info("socket"))
+            self.peer = identity.peer(transport)
         self._task = self._tasks.spawn(self._serve())
 
     def data_received(self, data: bytes) -> None:
@@ -64,7 +64,7 @@ class Connection(asyncio.Protocol):
     async def _serve(self) -> None:
         try:
             # The socket's mode keeps others out already, unless they are root or the file system ignores it.
-            if not self.peer or self.peer.uid != os.geteuid():
+            if not self.peer or self.peer.user != identity.user():
                 await self._arrived.wait()  # or the client would take the closed socket for a daemon that has died
                 self._transport.write(_line({"error": "this daemon serves only its own user. Use your own BIDE_HOME."}))
                 return

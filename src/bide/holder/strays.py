@@ -8,7 +8,8 @@ from contextlib import suppress
 from .record import Record
 
 if sys.platform == "linux":
-    from .tree_linux import birth, stat
+    from .stat_linux import stat
+    from .tree_linux import birth
 
 
 def kill_strays(record: Record) -> int:

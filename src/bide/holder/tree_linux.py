@@ -6,24 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from .reading_linux import reading
+from .stat_linux import stat
 
 _PR_SET_CHILD_SUBREAPER = 36
 _prctl = ctypes.CDLL(None).prctl
 with open("/proc/sys/kernel/random/boot_id", "rb") as _file:
     _BOOT = _file.read(8).decode()
 _LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")  # a kernel option, which most distributions set
-
-
-def stat(pid: int) -> list[bytes] | None:
-    """The fields of /proc/PID/stat from the third on: state, parent, group, session and so on."""
-    try:
-        fd = os.open(f"/proc/{pid}/stat", os.O_RDONLY)
-        try:
-            return os.read(fd, 1024).rpartition(b") ")[2].split() or None
-        finally:
-            os.close(fd)
-    except OSError:
-        return None
 
 
 def birth(pid: int) -> str:

@@ -8,7 +8,8 @@ from typing import Literal
 
 from bide.policy.shell import read_script
 from bide.policy.words import Reading, TooComplex, guessed
-from bide.system.processes import ProcessInfo, stdin_of
+from bide.system import groups
+from bide.system.processes import ProcessInfo
 
 # program: it takes text that is not shell, and was itself allowed or approved.
 # question: a program that a shell started has asked something, and the shell gets what it leaves unread.
@@ -45,7 +46,7 @@ def reader_of(command: str, tree: Sequence[ProcessInfo], *, terminal: bool, list
     shells = [at for at, process in enumerate(tree) if _takes_commands(process.argv)]
     beneath = [process for process in tree[shells[-1] + 1 :] if process.foreground] if shells else front
     if not terminal:  # with no job control, only its input tells a background job from the one in front
-        beneath = [process for process in beneath if (stdin_of(process.pid) or "/dev/null") != "/dev/null"]
+        beneath = [process for process in beneath if (groups.stdin_of(process.pid) or "/dev/null") != "/dev/null"]
     if not listening or not beneath or any(_takes_commands(process.argv) for process in front):
         return "shell"
     if not shells and _SHELLS.fullmatch(_name(beneath[-1].argv)):

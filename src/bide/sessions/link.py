@@ -2,12 +2,12 @@
 
 import asyncio
 import json
-import socket
 from collections.abc import Callable
 from typing import Any
 
 from bide.core.errors import BideError, Refusal
 from bide.holder.record import Record
+from bide.system import sockets, streams
 
 
 class Gone(BideError):
@@ -29,8 +29,9 @@ class Link(asyncio.Protocol):
         self._last_id = 0
 
     @classmethod
-    async def over(cls, connection: socket.socket) -> "Link":
-        return (await asyncio.get_running_loop().create_unix_connection(cls, sock=connection))[1]
+    async def over(cls, connection: sockets.Connection) -> "Link":
+        await streams.attach(connection, link := cls())
+        return link
 
     def tell(self, op: str, **fields: Any) -> None:
         if self.open:

@@ -9,6 +9,7 @@ from typing import Self
 from bide.holder import record as records
 from bide.holder.log import segment_offsets, segment_path, widen_gap
 from bide.holder.record import Gap
+from bide.system import files
 
 BLOCK = 1 << 18
 TRIMMED_BYTES = 1 << 16
@@ -52,7 +53,7 @@ class RawLog:
         pieces = []
         for first, last, fd in self._segments:
             if first <= start < min(last, end):
-                pieces.append(os.pread(fd, min(last, end) - start, start - first))
+                pieces.append(files.read_at(fd, min(last, end) - start, start - first))
                 start += len(pieces[-1])
         return b"".join(pieces)
 

@@ -3,10 +3,10 @@
 import _sqlite3
 import ctypes
 import os
-import sys
 from functools import cache
 
 from bide.store.database import StoreError
+from bide.system import files
 
 _Pointer = ctypes.c_void_p
 
@@ -25,10 +25,10 @@ class _Vfs(ctypes.Structure):
 
 def shortened(path: str) -> str:
     """A short name for the same file, through a descriptor that stays open for as long as this process lives."""
-    if sys.platform != "linux" or not _stop_expanding_links():
-        raise StoreError(f"{path} is too long a path for SQLite on this system. Set BIDE_HOME to a shorter one.")
     folder, name = os.path.split(path)
-    return f"/proc/self/fd/{os.open(folder, os.O_RDONLY)}/{name}"
+    if not (short := files.name_of(os.open(folder, os.O_RDONLY))) or not _stop_expanding_links():
+        raise StoreError(f"{path} is too long a path for SQLite on this system. Set BIDE_HOME to a shorter one.")
+    return f"{short}/{name}"
 
 
 @cache

@@ -2,12 +2,12 @@
 
 import asyncio
 import shutil
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from html import escape
 
 from bide.core.cleaning import visible
+from bide.system import PLATFORM
 
 _VARIABLES = ("PATH", "HOME", "DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR")
 _APPLESCRIPT = ("on run argv", 'display notification (item 1 of argv) with title "bide"', "end run")
@@ -22,7 +22,7 @@ async def notify(text: str, env: Mapping[str, str]) -> None:
     text = visible(text[:300])
     if program := shutil.which("notify-send", path=env.get("PATH")):
         argv = [program, "--app-name=bide", "--", "bide", escape(text.replace("\\", "\\\\"), quote=False)]
-    elif sys.platform == "darwin":
+    elif PLATFORM == "darwin":
         argv = ["/usr/bin/osascript", *(part for line in _APPLESCRIPT for part in ("-e", line)), "--", text]
     else:
         return

@@ -1,18 +1,30 @@
 """File locks. The kernel frees them when their process dies, so a held lock is proof of life."""
 
-import fcntl
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from bide.system import files
 
 
 def try_lock(path: str) -> int | None:
     """Take the lock and return the descriptor that holds it, or None if somebody else has it."""
     fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(fd)
-        return None
-    return fd
+    if files.lock(fd):
+        return fd
+    os.close(fd)
+    return None
+
+
+@contextmanager
+def locked(path: str) -> Iterator[None]:
+    """Wait for the lock, and hold it for the block."""
+    with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "rb", buffering=0) as file:
+        files.lock(file.fileno(), wait=True)
+        try:
+            yield
+        finally:
+            files.unlock(file.fileno())  # closing is not enough, if another thread has forked meanwhile
 
 
 def is_locked(path: str) -> bool:
@@ -22,9 +34,11 @@ def is_locked(path: str) -> bool:
     except (FileNotFoundError, NotADirectoryError):
         return False
     try:
-        fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
+        return not files.lock(fd, shared=True)
     finally:
         os.close(fd)
-    return False
+
+
+def write_pid(lock: int) -> None:
+    """Name this process in a lock that it has just taken, for whoever finds that held."""
+    os.write(lock, b"%-20d\n" % os.getpid())

@@ -1,9 +1,11 @@
-"""Looks at running processes: through /proc on Linux, and through `ps` elsewhere."""
+"""Looks at running processes. psutil takes 39 ms to import, so each function loads it for itself."""
 
 import os
-import subprocess
-import sys
+from contextlib import suppress
 from typing import NamedTuple
+
+from bide.holder.stat_linux import stat
+from bide.system import LINUX, groups, has_proc
 
 
 class ProcessInfo(NamedTuple):
@@ -13,65 +15,81 @@ class ProcessInfo(NamedTuple):
     argv: tuple[str, ...]
 
 
-def has_proc() -> bool:
-    return sys.platform == "linux" and not os.environ.get("BIDE_TEST_PORTABLE")
+def birth(pid: int) -> str | None:
+    """What tells a live process from others that have had its pid, or None if there is none.
+
+    A zombie is not live: in a container, nothing may ever reap it.
+    """
+    if LINUX:  # in ticks since boot, as routes store it. psutil's time moves when the clock is set.
+        fields = stat(pid)
+        return fields[19].decode() if fields and fields[0] != b"Z" else None
+    import psutil
+
+    with suppress(psutil.Error, OverflowError, ValueError):
+        if pid and (process := psutil.Process(pid)).status() != psutil.STATUS_ZOMBIE:
+            return str(hash(process))  # of the pid and a start time that setting the clock leaves alone
+    return None
 
 
-def ancestry(pid: int) -> list[ProcessInfo]:
-    """The process, its parent, and so on. Empty if it is gone."""
-    look = _from_proc if has_proc() else _from_ps().get
-    line: list[ProcessInfo] = []
-    while pid and len(line) < 1000 and (process := look(pid)):
-        line.append(process)
-        pid = 0 if process.parent == pid else process.parent
-    return line
+def is_alive(pid: int, born: str = "") -> bool:
+    """Whether the process with this `birth` still runs. With no birth, any process with the pid will do."""
+    now = birth(pid)
+    return now is not None and born in ("", now)
+
+
+def command_line(pid: int) -> list[str]:
+    import psutil
+
+    with suppress(psutil.Error):
+        return psutil.Process(pid).cmdline()
+    return []
+
+
+def executable(pid: int) -> str:
+    import psutil
+
+    with suppress(psutil.Error):
+        return psutil.Process(pid).exe()
+    return ""
 
 
 def tree(pid: int) -> list[ProcessInfo]:
-    """The process and its descendants, parents first."""
-    if has_proc():
-        everything = filter(None, (_from_proc(int(name), argv=False) for name in os.listdir("/proc") if name.isdigit()))
-    else:
-        everything = filter(None, _from_ps().values())
+    """The process and its descendants, a generation at a time. Empty if it is gone."""
+    import psutil
+
+    try:
+        members = [root := psutil.Process(pid), *root.children(recursive=True)]
+    except psutil.Error:
+        return []
+    background = groups.in_background([member.pid for member in members])
     found: list[ProcessInfo] = []
-    children: dict[int, list[ProcessInfo]] = {}
-    for process in everything:
-        (found if process.pid == pid else children.setdefault(process.parent, [])).append(process)
-    for process in found:
-        found.extend(children.pop(process.pid, ()))
-    return [named for process in found if (named := process if process.argv else _from_proc(process.pid))]
+    depth: dict[int, int] = {}
+    for member in members:
+        with suppress(psutil.Error):  # it has just ended
+            argv = tuple(member.cmdline()) or ("",)
+            found.append(ProcessInfo(member.pid, member.ppid(), member.pid not in background, argv))
+            depth[member.pid] = depth.get(found[-1].parent, 0) + 1
+    return sorted(found, key=lambda process: depth[process.pid])
 
 
-def stdin_of(pid: int) -> str | None:
-    """What it reads from, where that can be told."""
+def in_session(pid: int, sessions: str, leaders: set[int]) -> bool:
+    """Whether a process belongs to one of the sessions in that folder, whose commands have these pids."""
+    import psutil
+
+    if not is_alive(pid):
+        return True  # it connected and exited, leaving the connection to a child
     try:
-        return os.readlink(f"/proc/{pid}/fd/0")
-    except OSError:
-        return None
-
-
-def _from_proc(pid: int, *, argv: bool = True) -> ProcessInfo | None:
-    words: tuple[str, ...] = ()
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            state, parent, group, _, _, foreground, *_ = file.read().rpartition(b") ")[2].split()
-        if argv:
-            with open(f"/proc/{pid}/cmdline", "rb") as file:
-                words = tuple(os.fsdecode(file.read(4096)).removesuffix("\0").split("\0"))
-    except (OSError, ValueError):
-        return None
-    return None if state == b"Z" else ProcessInfo(pid, int(parent), foreground in (group, b"-1"), words)
-
-
-def _from_ps() -> dict[int, ProcessInfo]:
-    argv = ["/bin/ps", "-A", "-ww", "-o", "pid=", "-o", "ppid=", "-o", "pgid=", "-o", "tpgid=", "-o", "args="]
-    try:
-        listing = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=10).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return {}
-    rows = [os.fsdecode(line).split() for line in listing.splitlines()]
-    return {
-        int(row[0]): ProcessInfo(int(row[0]), int(row[1]), row[3] in (row[2], "-1", "0"), tuple(row[4:]))
-        for row in rows
-        if len(row) > 4 and row[0].isdigit() and row[1].isdigit()
-    }
+        line = [process := psutil.Process(pid), *process.parents()]
+        if not has_proc():
+            return groups.session_leader(pid) in leaders or any(above.pid in leaders for above in line)
+    except (psutil.Error, OSError):
+        return True
+    # Orphans stay beneath their holder, which keeps its session's files open.
+    folder = os.path.realpath(sessions) + "/"
+    for above in line:
+        with suppress(psutil.Error):
+            if "holder.zygote" in " ".join(above.cmdline()) and any(
+                file.path.startswith(folder) for file in above.open_files()
+            ):
+                return True
+    return False

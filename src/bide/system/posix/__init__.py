@@ -1,0 +1,1 @@
+"""The parts of `system` for Linux, macOS and the BSDs."""

@@ -1,0 +1,22 @@
+"""Connections on the event loop."""
+
+import asyncio
+from collections.abc import Callable
+
+from bide.system.posix.sockets import Connection, bind
+
+
+async def serve(path: str, protocol: Callable[[], asyncio.Protocol]) -> asyncio.AbstractServer:
+    return await asyncio.get_running_loop().create_unix_server(protocol, sock=bind(path), backlog=1024)
+
+
+async def attach(connection: Connection, protocol: asyncio.BaseProtocol) -> asyncio.Transport:
+    return (await asyncio.get_running_loop().create_unix_connection(lambda: protocol, sock=connection))[0]
+
+
+async def send(connection: Connection, data: bytes) -> None:
+    await asyncio.get_running_loop().sock_sendall(connection, data)
+
+
+async def receive(connection: Connection, most: int) -> bytes:
+    return await asyncio.get_running_loop().sock_recv(connection, most)

@@ -1,0 +1,54 @@
+"""The daemon's end of the zygote, the process that holders are forked from."""
+
+import glob
+import os
+import shutil
+import socket
+import subprocess
+import sys
+
+from bide.core.version import installation
+from bide.system import has_proc
+from bide.system.posix import detaching
+from bide.system.posix.sockets import Connection
+
+# Loads the holder as a package of its own, so that nothing else of bide is imported.
+_BOOT = "import sys; sys.path.append(sys.argv.pop(1)); from holder.zygote import main; main()"
+
+
+class Zygote:
+    def __init__(self, file_limit: int, state: str) -> None:
+        self._rehearsals = os.path.join(state, "rehearsal-")
+        self._file_limit = file_limit
+        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+    def new_holder(self) -> Connection:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            try:
+                socket.send_fds(self._control(), [b"f"], [theirs.fileno()])
+            except OSError:
+                self.stop()
+                socket.send_fds(self._control(), [b"f"], [theirs.fileno()])
+        return ours
+
+    def stop(self) -> None:
+        if self._running:
+            process, control = self._running
+            self._running = None
+            control.close()
+            process.kill()
+            process.wait()
+
+    def _control(self) -> socket.socket:
+        if not self._running:
+            for folder in glob.glob(glob.escape(self._rehearsals) + "*"):  # of one that was killed as it started
+                shutil.rmtree(folder, ignore_errors=True)
+            ours, theirs = socket.socketpair()
+            ours.settimeout(1)  # a zygote that was stopped is replaced, like one that died
+            argv = [sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOT, installation()]
+            argv += [str(theirs.fileno()), str(self._file_limit), self._rehearsals]
+            argv += [] if has_proc() else ["--portable"]
+            with theirs:
+                self._running = (detaching.start(argv, pass_fds=[theirs.fileno()]), ours)
+        return self._running[1]
