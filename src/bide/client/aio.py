@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypeVar, Unpack
 
 from bide.client.connect import connect
 from bide.client.shapes import (
@@ -21,7 +21,11 @@ from bide.client.shapes import (
 )
 from bide.client.wire import LONG_WAIT, STEADY_SECONDS, TRIES, BaseClient, flattened, in_format, refused, unpack
 from bide.core.errors import Refusal
+from bide.protocol import Message, tool_ops, wake_ops
+from bide.protocol.views import ToolResult
 from bide.system import sockets, streams
+
+R = TypeVar("R")
 
 
 class AsyncClient(BaseClient):
@@ -40,13 +44,8 @@ class AsyncClient(BaseClient):
 
         A call with the `key` of an earlier one picks that one up, and starts nothing new.
         """
-        try:
-            reply = await self.exchange("tool", {"name": name, "args": args}, key)
-        except Refusal as error:
-            reply = {"result": refused(error)}
-        yield reply["result"]
-        if reply.get("receipt"):
-            await self.request("confirm", receipt=reply["receipt"])
+        async with self.send_tool(tool_ops.call(name=name, args=args), key) as result:
+            yield dict(result)
 
     async def exec(self, command: str, **options: Unpack[ExecOptions]) -> SessionResult:
         """Run a command. Like `process` and `park`, this raises `Refusal` for a call that cannot be made."""
@@ -67,29 +66,45 @@ class AsyncClient(BaseClient):
 
     async def definitions(self, provider: ToolFormat) -> list[dict[str, Any]]:
         """The tools, as that provider's `tools` parameter takes them. "openai" is the Responses API."""
-        return in_format(await self.request("tools"), provider)
+        return in_format(await self.send(tool_ops.definitions()), provider)
 
     async def wakes(self) -> AsyncIterator[Wake]:
         """This owner's wakes, for ever. Each is acknowledged when the next is asked for, so a crash loses none."""
         while True:
             # One at a time, since a later one may be withdrawn while this one is being handled.
-            for wake in (await self.request("inbox.take", until=time.time() + LONG_WAIT))[:1]:
+            for wake in (await self.send(wake_ops.take(until=time.time() + LONG_WAIT)))[:1]:
                 yield wake
                 await self.ack(wake["id"])
 
     async def inbox(self, wait: float = 0, *, peek: bool = False) -> list[dict[str, Any]]:
         """This owner's wakes, waiting up to `wait` seconds for one. Unless `peek`, they are acknowledged."""
-        wakes: list[dict[str, Any]] = await self.request("inbox.take", until=time.time() + wait, peek=peek)
+        wakes = await self.send(wake_ops.take(until=time.time() + wait, peek=peek))
         if wakes and not peek:
             await self.ack(*(wake["id"] for wake in wakes))
-        return wakes
+        return [dict(wake) for wake in wakes]
 
     async def ack(self, *wake_ids: str) -> None:
-        await self.request("inbox.ack", ids=wake_ids)
+        await self.send(wake_ops.acknowledge(ids=list(wake_ids)))
+
+    async def send(self, message: Message[R], key: str | None = None) -> R:
+        """One operation of the daemon. These serve bide's own fronts, and may change between releases."""
+        reply: R = (await self.exchange(message.op, message.args, key))["result"]
+        return reply
+
+    @asynccontextmanager
+    async def send_tool(self, message: Message[ToolResult], key: str | None = None) -> AsyncIterator[ToolResult]:
+        """The same for one that answers like a tool. Its output counts as read only if the block ends well."""
+        try:
+            reply = await self.exchange(message.op, message.args, key)
+        except Refusal as error:
+            reply = {"result": refused(error)}
+        yield reply["result"]
+        if reply.get("receipt"):
+            await self.send(tool_ops.confirm(receipt=reply["receipt"]))
 
     async def request(self, op: str, /, **args: Any) -> Any:
-        """One operation of the daemon. These serve bide's own fronts, and may change between releases."""
-        return (await self.exchange(op, args))["result"]
+        """`send`, by the operation's name on the wire."""
+        return await self.send(Message(op, args))
 
     def close(self) -> None:
         idle, self._idle = self._idle or [], None

@@ -1,6 +1,8 @@
 """The library's arguments and results. They are plain dictionaries, spelt as the tools spell them."""
 
-from typing import Any, Literal, NotRequired, Required, TypedDict
+from typing import Any, Literal, Required, TypedDict
+
+from bide.protocol.views import WakeView
 
 ProcessAction = Literal[
     "list", "poll", "log", "write", "send-keys", "submit", "paste", "screen", "resize", "kill", "clear", "remove"
@@ -22,6 +24,7 @@ ParkMode = Literal[
 ]
 ToolFormat = Literal["anthropic", "openai", "openai-chat"]
 Duration = str | float
+Wake = WakeView
 
 
 class ExecOptions(TypedDict, total=False):
@@ -134,16 +137,3 @@ class ParkResult(Outcome, total=False):
     note: str
     outcome: str
     parks: list[dict[str, Any]]
-
-
-class Wake(TypedDict):
-    id: str
-    owner: str
-    kind: Literal["park", "exec", "job"]
-    outcome: str
-    text: str
-    at: str
-    token: NotRequired[str]
-    sessionId: NotRequired[str]
-    job: NotRequired[str]
-    exitCode: NotRequired[int]

@@ -9,6 +9,7 @@ from bide.client.connect import connect
 from bide.client.hello import read_line
 from bide.client.wire import LONG_WAIT, STEADY_SECONDS, TRIES, BaseClient, flattened, in_format, refused, unpack
 from bide.core.errors import Refusal
+from bide.protocol import Message, tool_ops
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
         ToolFormat,
         Wake,
     )
+    from bide.protocol import R
+    from bide.protocol.views import ToolResult
     from bide.system import sockets
 
 
@@ -37,7 +40,7 @@ class Client(BaseClient):
 
     def tool(self, name: str, args: Any = None) -> dict[str, Any]:
         """Call `exec`, `process` or `park`. A refusal is returned as a result, not raised."""
-        return self.result("tool", {"name": name, "args": args})
+        return dict(self.send_tool(tool_ops.call(name=name, args=args)))
 
     def exec(self, command: str, **options: Unpack[ExecOptions]) -> SessionResult:
         """Run a command. Like `process` and `park`, this raises `Refusal` for a call that cannot be made."""
@@ -58,44 +61,57 @@ class Client(BaseClient):
 
     def definitions(self, provider: ToolFormat) -> list[dict[str, Any]]:
         """The tools, as that provider's `tools` parameter takes them. "openai" is the Responses API."""
-        return in_format(self.request("tools"), provider)
+        return in_format(self.send(tool_ops.definitions()), provider)
 
     def wakes(self) -> Iterator[Wake]:
         """This owner's wakes, for ever. Each is acknowledged when the next is asked for, so a crash loses none."""
+        from bide.protocol import wake_ops
+
         while True:
             # One at a time, since a later one may be withdrawn while this one is being handled.
-            for wake in (self.request("inbox.take", until=time.time() + LONG_WAIT))[:1]:
+            for wake in (self.send(wake_ops.take(until=time.time() + LONG_WAIT)))[:1]:
                 yield wake
                 self.ack(wake["id"])
 
     def inbox(self, wait: float = 0, *, peek: bool = False) -> list[dict[str, Any]]:
         """This owner's wakes, waiting up to `wait` seconds for one. Unless `peek`, they are acknowledged."""
-        wakes: list[dict[str, Any]] = self.request("inbox.take", until=time.time() + wait, peek=peek)
+        from bide.protocol import wake_ops
+
+        wakes = self.send(wake_ops.take(until=time.time() + wait, peek=peek))
         if wakes and not peek:
             self.ack(*(wake["id"] for wake in wakes))
-        return wakes
+        return [dict(wake) for wake in wakes]
 
     def ack(self, *wake_ids: str) -> None:
-        self.request("inbox.ack", ids=wake_ids)
+        from bide.protocol import wake_ops
 
-    def result(
-        self, op: str, args: dict[str, Any], show: Callable[[dict[str, Any]], object] | None = None
-    ) -> dict[str, Any]:
-        """Ask for a tool's result. Its output counts as read only once `show` has returned."""
+        self.send(wake_ops.acknowledge(ids=list(wake_ids)))
+
+    def send(self, message: Message[R]) -> R:
+        """One operation of the daemon. These serve bide's own fronts, and may change between releases."""
+        reply: R = self._exchange(message.op, message.args)["result"]
+        return reply
+
+    def send_tool(self, message: Message[ToolResult], show: Callable[[ToolResult], object] | None = None) -> ToolResult:
+        """The same for one that answers like a tool. Its output counts as read only once `show` has returned."""
         try:
-            reply = self._exchange(op, args)
+            reply = self._exchange(message.op, message.args)
         except Refusal as error:
             reply = {"result": refused(error)}
-        result: dict[str, Any] = reply["result"]
+        result: ToolResult = reply["result"]
         if show:
             show(result)
         if reply.get("receipt"):
-            self.request("confirm", receipt=reply["receipt"])
+            self.send(tool_ops.confirm(receipt=reply["receipt"]))
         return result
 
     def request(self, op: str, /, **args: Any) -> Any:
-        """One operation of the daemon. These serve bide's own fronts, and may change between releases."""
-        return self._exchange(op, args)["result"]
+        """`send`, by the operation's name on the wire."""
+        return self.send(Message(op, args))
+
+    def result(self, op: str, args: dict[str, Any], show: Callable[[Any], object] | None = None) -> dict[str, Any]:
+        """`send_tool`, by the operation's name on the wire."""
+        return dict(self.send_tool(Message(op, args), show))
 
     def close(self) -> None:
         idle, self._idle = self._idle or {}, None

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any, Literal
 
+    from bide.protocol.views import ToolDefinition
+
     Actor = Literal["person", "program", "agent", "mcp"]
 
 TRIES = 20  # a request that the daemon dies on this often in a row is probably what kills it
@@ -46,7 +48,7 @@ def flattened(result: dict[str, Any]) -> Any:
     return {**result["details"], "text": result["content"][0]["text"]}
 
 
-def in_format(definitions: list[dict[str, Any]], provider: str) -> list[dict[str, Any]]:
+def in_format(definitions: list[ToolDefinition], provider: str) -> list[dict[str, Any]]:
     provider = choose(provider, "provider", {name: name for name in ("anthropic", "openai", "openai-chat")})
     if provider == "anthropic":
         return [

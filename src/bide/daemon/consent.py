@@ -11,22 +11,20 @@ from bide.core.caller import Caller, Place
 from bide.core.errors import Refusal
 from bide.daemon.app import App
 from bide.daemon.server import Connection
+from bide.protocol import STEERS, Op, UserOnly
 from bide.system import processes
 
 _MARK = "BIDE_SHELL"
-# The other operations on a conversation put words in it, or change how it runs.
-_HARMLESS = {f"conversation.{name}" for name in ("create", "list", "read", "wait", "stop")}
 
 
-def checked(app: App, connection: Connection, caller: Caller, op: str, args: dict[str, Any]) -> Caller:
+def checked(app: App, connection: Connection, caller: Caller, op: Op[..., Any], args: dict[str, Any]) -> Caller:
     """Refuse what only the user may do, unless the user is asking. Returns the caller as it is to be believed."""
-    steers = op.startswith("conversation.") and op not in _HARMLESS
-    consents = bool(args.get("yes")) or op == "policy.edit" or (op == "approval.answer" and args.get("approve"))
-    if not (consents or steers or caller.yes) or not _run_by_bide(app, connection, caller):
+    steers = STEERS in op.needs_user
+    acts = [need.act for need in op.needs_user if isinstance(need, UserOnly) and (not need.when or args.get(need.when))]
+    if not (acts or steers or caller.yes) or not _run_by_bide(app, connection, caller):
         return caller
-    if consents:
-        what = {"approval.answer": "approve", "policy.edit": "change policy"}.get(op, "give --yes")
-        raise Refusal(f"a command that bide runs cannot {what}. The user must do that, in a terminal of their own.")
+    if acts:
+        raise Refusal(f"a command that bide runs cannot {acts[0]}. The user must do that, in a terminal of their own.")
     if steers:
         # `bide park … --then 'bide agent -p …'` has a conversation of its own, until a person takes it up.
         conversation = app.conversations.find(str(args.get("id")))

@@ -1,8 +1,8 @@
 """Takes a request to its operation."""
 
 import os
-from contextlib import suppress
 from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any
 
 import msgspec
@@ -10,16 +10,16 @@ import msgspec
 from bide.core.caller import Caller
 from bide.core.errors import Refusal, shown
 from bide.core.version import PROTOCOL, VERSION, build, installation
-from bide.daemon import consent
+from bide.daemon import consent, ops
 from bide.daemon.app import App
-from bide.daemon.operations import OPERATIONS, Request, arguments, operation
-from bide.daemon.secrecy import masked_reply
+from bide.daemon.operations import OPERATIONS, Request
 from bide.daemon.server import Connection
-from bide.store.database import TransientError
+from bide.secrets.masking import Masker
 from bide.tools.call import Result
 
-_AREAS = ("agent", "cluster", "hosts", "jobs", "nodes", "policy", "prompt", "sessions", "transfer", "wakes")
-_REGISTERED = [import_module(f"bide.daemon.ops.{area}") for area in _AREAS]
+for _area in iter_modules(ops.__path__):  # importing them fills OPERATIONS
+    import_module(f"{ops.__name__}.{_area.name}")
+
 _IDENTITY = {"protocol": PROTOCOL, "version": VERSION, "build": build(), "installation": installation()}
 
 
@@ -41,34 +41,11 @@ async def dispatch(app: App, message: Any, connection: Connection) -> dict[str, 
     owner = envelope.caller.owner
     if not owner or len(owner) > 500 or not owner.isprintable():
         raise Refusal(f"owner {shown(owner)} must be one line of 1 to 500 characters.")
-    if not (function := OPERATIONS.get(envelope.op)):
+    if not (operation := OPERATIONS.get(envelope.op)):
         raise Refusal(f"the daemon (bide {VERSION}) cannot do {shown(envelope.op)}. Run `bide daemon stop` first.")
-    caller = consent.checked(app, connection, envelope.caller, envelope.op, envelope.args)
+    caller = consent.checked(app, connection, envelope.caller, operation.declared, envelope.args)
     request = Request(app, caller, envelope.key, connection)
-    result = await app.store.with_retry(lambda: function(request, **arguments(function, envelope.args)))
+    result = await app.store.with_retry(lambda: operation.handler(request, **operation.arguments(envelope.args)))
     if isinstance(result, Result):
         return {"result": result.public(), "receipt": result.receipt}
-    return {"result": masked_reply(envelope.op, caller, result)}
-
-
-@operation("status")
-async def status(request: Request) -> dict[str, Any]:
-    app = request.app
-    pending, waiting = None, {}
-    with suppress(TransientError):  # the daemon is running, whatever has become of its cluster's database
-        pending, waiting = app.store.jobs.pending_count(), app.store.wakes.waiting_counts()
-    return {
-        "running": True,
-        "pid": os.getpid(),
-        "version": VERSION,
-        "busy": app.sessions.busy(),
-        "pendingJobs": pending,
-        "waitingWakes": waiting,
-        "installation": installation(),
-    }
-
-
-@operation("drain")
-async def drain(request: Request, seconds: float | None = None) -> int:
-    await request.app.sessions.drain(seconds)
-    return request.app.sessions.busy()
+    return {"result": Masker.of(caller.place.env).data(result) if operation.declared.masked else result}

@@ -1,0 +1,66 @@
+"""Operations for the MCP server, and for the hooks that it installs in its hosts."""
+
+from typing import Any, NotRequired, TypedDict
+
+from bide.protocol import op
+from bide.protocol.job_ops import JobView
+from bide.protocol.views import WakeView
+
+
+class PresenceView(TypedDict):
+    """Where and how a conversation is running."""
+
+    pid: int
+    attended: bool
+    mode: str
+    model: NotRequired[str]
+    restricted: NotRequired[bool]
+
+
+class Reachable(TypedDict):
+    """Whether a wake would reach a conversation while it is open, and once it is closed."""
+
+    open: bool
+    closed: bool
+
+
+class WakeBatch(TypedDict):
+    wakes: list[WakeView]
+    text: str  # the same, for a model
+
+
+class CollectedWakes(WakeBatch):
+    told: list[WakeView]  # those whose news is in the result already
+
+
+@op("host.attach", masked=False, needs_user=False)
+def attach(*, host: str, conversation: str, presence: PresenceView, program: str | None, reopen: bool) -> Reachable:
+    """Note how to reach the calling conversation."""
+
+
+@op("host.started", masked=False, needs_user=False)
+def started(*, host: str) -> None:
+    """A host has loaded a conversation without saying which. It may be one whose wakes were put off."""
+
+
+@op("host.present", masked=False, needs_user=False)
+def present(*, pid: int, attended: bool, mode: str | None, restricted: bool) -> None:
+    """The conversation is running in this process. One that has never used bide is of no interest."""
+
+
+@op("host.left", masked=False, needs_user=False)
+def left(*, pid: int) -> None: ...
+
+
+@op("host.collect", masked=True, needs_user=False)
+def collect(*, job: str | None, receipt: Any) -> CollectedWakes:
+    """Claim the wakes that can ride along on a result, which came with `receipt` or tells of the end of `job`."""
+
+
+@op("host.park", masked=False, needs_user=False)
+def find_park(*, token: str) -> JobView: ...
+
+
+@op("host.listen", masked=False, needs_user=False)
+def listen() -> WakeBatch:
+    """Wait for the conversation's wakes, for as long as any can come."""

@@ -1,0 +1,144 @@
+"""Operations on parks and schedules. `token` and `job` may be the start of one, and `job` a schedule's name."""
+
+from typing import Literal, Required, TypedDict
+
+from bide.core.states import JobStatus, Outcome
+from bide.protocol import GIVES_YES, op
+from bide.protocol.views import DeliveryView, WakeView
+
+
+class TrailView(TypedDict):
+    event: str
+    detail: str
+    at: str
+    lastAt: str
+    count: int
+
+
+class JobView(TypedDict, total=False):
+    job: Required[str]
+    kind: Required[Literal["park", "schedule"]]
+    owner: Required[str]
+    status: Required[JobStatus]
+    outcome: Required[Outcome | None]
+    createdAt: Required[str]
+    endedAt: Required[str | None]
+    summary: str
+    delivery: DeliveryView | None  # of its wake
+    machine: str  # in a cluster, the only one that can run it
+
+    # A park
+    token: str
+    mode: str
+    note: str
+    notes: list[str]
+    resumeAt: str
+    probes: int
+    lastProbe: str | None
+    lastProbeAt: str | None
+    nextProbeAt: str | None
+    then: str | None
+    thenSessionId: str | None
+
+    # A schedule
+    name: str
+    run: str
+    agent: str
+    nextAt: str | None
+    runs: int
+    running: bool
+    lastResult: str | None
+    lastOutcome: str | None
+
+
+class EndedJob(JobView):
+    changed: bool  # false if it had ended already
+
+
+class AwaitedPark(JobView):
+    wake: WakeView | None
+
+
+class NewSchedule(JobView):
+    advice: str
+
+
+class JobDetails(JobView, total=False):
+    trail: Required[list[TrailView]]
+    output: str | None  # of its latest run
+    elsewhere: bool  # that output is on another machine
+    conversation: str | None  # its latest run
+
+
+class JobPage(TypedDict):
+    jobs: list[JobView]
+    after: int  # gives the next page
+
+
+class Collected(TypedDict):
+    cancelled: list[JobView]
+    removed: list[JobView]
+
+
+@op("park.wait", masked=True, needs_user=False)
+def wait_for_park(*, job: str, seconds: float | None = ...) -> AwaitedPark | None:
+    """Wait for the park with this whole job id to end. Returns None if it has been removed."""
+
+
+@op("park.resume", masked=True, needs_user=False)
+def resume_park(*, token: str) -> EndedJob: ...
+
+
+@op("park.cancel", masked=True, needs_user=False)
+def cancel_park(*, token: str) -> EndedJob: ...
+
+
+@op("park.note", masked=True, needs_user=False)
+def add_note(*, token: str, text: str) -> JobView: ...
+
+
+@op("park.gc", masked=True, needs_user=False)
+def collect_parks(*, age: str) -> Collected:
+    """Remove the parks older than `age`, even those that are waiting."""
+
+
+@op("signal", masked=True, needs_user=False)
+def signal(*, name: str, text: str = ...) -> list[JobView]:
+    """Returns the parks that were waiting for this event."""
+
+
+@op("job.page", masked=True, needs_user=False)
+def page(*, after: int = ...) -> JobPage: ...
+
+
+@op("job.show", masked=True, needs_user=False)
+def show(*, job: str, output: bool = ...) -> JobDetails: ...
+
+
+@op("job.pause", masked=True, needs_user=False)
+def pause(*, job: str, paused: bool) -> JobView: ...
+
+
+@op("job.cancel", masked=True, needs_user=False)
+def cancel(*, job: str) -> EndedJob: ...
+
+
+@op("job.prune", masked=True, needs_user=False)
+def prune(*, parks_only: bool, age: str = ...) -> list[JobView]:
+    """Remove the jobs that have been over for `age`, and return them."""
+
+
+@op("schedule", masked=True, needs_user=[GIVES_YES])
+def schedule(
+    *,
+    name: str,
+    run: str | None = ...,
+    agent: str | None = ...,
+    at: str | None = ...,
+    every: str | None = ...,
+    cron: str | None = ...,
+    tz: str | None = ...,
+    timeout: str | None = ...,
+    model: str | None = ...,
+    yes: bool = ...,
+) -> NewSchedule: ...

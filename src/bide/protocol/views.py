@@ -1,0 +1,121 @@
+"""The parts of replies that several areas share. Instants are RFC 3339 text."""
+
+from typing import Any, Literal, NotRequired, Required, TypedDict
+
+from bide.core.states import ApprovalState, WakeState
+
+
+class WakeView(TypedDict):
+    id: str
+    owner: str
+    kind: Literal["park", "exec", "job"]
+    outcome: str
+    text: str
+    at: str
+    token: NotRequired[str]
+    sessionId: NotRequired[str]
+    job: NotRequired[str]
+    exitCode: NotRequired[int]
+
+
+class DeliveryView(TypedDict):
+    state: WakeState
+    attempts: int
+    error: str | None
+    retryAt: str | None
+
+
+class SubjectView(TypedDict, total=False):
+    """What somebody asks to do. It has one of `command`, `url`, `path` and `input`, with the fields beneath that."""
+
+    purpose: str
+    cwd: str
+    host: str
+    repeats: bool
+    elevated: bool
+
+    command: str
+    env: dict[str, str]
+
+    url: str
+    method: str
+    body: str | None
+    variables: list[str]
+    headers: dict[str, str]
+
+    path: str
+    write: bool
+    diff: str
+
+    input: str
+    sessionId: str
+    screen: str
+
+
+class ApprovalView(SubjectView):
+    id: str
+    owner: str
+    state: ApprovalState
+    kind: Literal["command", "url", "file", "input"]
+    reason: str
+    always: str | None  # what "always" would cover, in words
+    createdAt: str
+    expiresAt: str
+
+
+class ToolDefinition(TypedDict):
+    name: str
+    description: str
+    parameters: dict[str, Any]  # a JSON Schema
+
+
+class Text(TypedDict):
+    type: Literal["text"]
+    text: str
+
+
+class Details(TypedDict, total=False):
+    """The fields of a tool's result that bide's own fronts read. Which it has depends on the call."""
+
+    status: Required[str]
+    error: str
+    approvals: list[ApprovalView]
+    wakes: list[WakeView]
+
+    sessionId: str
+    owner: str
+    pid: int
+    command: str
+    name: str
+    title: str | None
+    runtimeMs: int
+    exitCode: int | None
+    exitSignal: str | None
+    timedOut: bool
+    leftovers: int
+    waitingForInput: bool
+    needsHuman: bool
+    unreachable: bool
+    aggregated: str
+    sessions: "list[Details]"
+
+    output: str
+    offset: int
+    nextOffset: int
+    totalLines: int
+    matches: int
+    lines: list[int]
+
+    token: str
+    job: str
+    mode: str
+    note: str
+    resumeAt: str
+    outcome: str | None
+
+    path: str
+
+
+class ToolResult(TypedDict):
+    content: list[Text]
+    details: Details
