@@ -5,7 +5,6 @@ import json
 import os
 import re
 import sys
-import termios
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from bide.core.cleaning import visible
 from bide.core.journal import Answered, Call, Compacted, Entry, Parked, Replied, Said, Woke
 from bide.core.style import Style, paint
 from bide.core.wakes import unmarked
+from bide.system import terminal
 
 QUIET_SECONDS = 0.6  # longer than a person takes to notice that the screen has changed, and stop typing
 _RESULT_LINES = 8
@@ -133,10 +133,10 @@ class Console:
         self.ring()
         text, answers = question(approval)
         await asyncio.sleep(QUIET_SECONDS)
-        termios.tcflush(0, termios.TCIFLUSH)  # what was typed before the question is no answer to it
+        terminal.discard_input()  # what was typed before the question is no answer to it
         while True:
             print(text, end="", file=sys.stderr, flush=True)
-            if not (line := await _read_line()):
+            if not (line := await terminal.read_line()):
                 return "no"
             if answer := answers.get(line.strip().lower()):
                 return answer
@@ -191,16 +191,6 @@ def brief(text: str) -> str:
     if len(lines) > _RESULT_LINES + 1:
         lines[3 : 3 - _RESULT_LINES] = [f"… {len(lines) - _RESULT_LINES} more lines"]
     return "\n".join(f"  {visible(line[:300])}{'…' * (len(line) > 300)}" for line in lines)
-
-
-async def _read_line() -> str:
-    loop, typed = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(0, typed.set)
-    try:
-        await typed.wait()
-    finally:
-        loop.remove_reader(0)
-    return os.read(0, 4096).decode(errors="replace")
 
 
 def _call_line(call: Call) -> str:

@@ -1,8 +1,7 @@
 """What bide itself says to the model."""
 
-import sys
-
 from bide.core.states import Mode
+from bide.system import PLATFORM
 
 HELD_BACK = "Not run: it came after a park in the same reply. Call it again if it is still right."
 NOT_PARKED = "Not run: it came after a park that failed, so nothing has been waited for."
@@ -28,9 +27,9 @@ Be brief, and report what really happened."""
 def instructions(cwd: str, mode: Mode, guide: str = "") -> str:
     """Nothing in them changes from one request to the next, such as the time, so that providers can cache them."""
     if mode == "chat":
-        role = f"You are bide, an assistant in the user's terminal, in {cwd} on {sys.platform}. You have no tools now."
+        role = f"You are bide, an assistant in the user's terminal, in {cwd} on {PLATFORM}. You have no tools now."
         return "\n\n".join(filter(None, (role, _EVENTS, guide)))
-    role = f"You are bide, an agent in the user's terminal. You work in {cwd}, on {sys.platform}."
+    role = f"You are bide, an agent in the user's terminal. You work in {cwd}, on {PLATFORM}."
     return "\n\n".join(filter(None, (role, _FILES * (mode == "coder"), _WAITING, _EVENTS, guide)))
 
 

@@ -23,6 +23,7 @@ from bide.core.errors import BideError, shown
 from bide.core.limits import DAY, MIB
 from bide.core.style import Style, paint
 from bide.core.version import VERSION, installation
+from bide.system import identity
 
 _REINSTALL = "Install bide again, with its dependencies."
 # These hold compiled code, which can be installed and still fail to load.
@@ -104,7 +105,7 @@ def _folders(client: Client) -> Findings:
         if not os.path.exists(path):
             continue
         info = os.stat(path)
-        if path != paths.config and info.st_uid != os.getuid():
+        if path != paths.config and not identity.owns(path):
             sound = False
             yield Finding("problem", f"{path} is another user's.", f"Run: sudo chown -R $USER {shlex.quote(path)}")
         elif info.st_mode & forbidden:

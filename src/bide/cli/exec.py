@@ -15,8 +15,9 @@ from bide.cli.attach import attach_own, window_size
 from bide.cli.show import View, client_for, pairs, put, remark, tool_result
 from bide.client.sync import Client
 from bide.core.errors import BideError, Refusal
+from bide.system import signals
 
-_FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+_FORWARDED = (*signals.FROM_KEYS, *signals.ENDING, *signals.USER_DEFINED)
 _SHELL_LINE = re.compile(r"[\s;|&<>()$`*]")
 _EXAMPLES = """\
 examples:
@@ -107,7 +108,7 @@ def _attend(client: Client, session: str, window: tuple[int, int], forwarder: "F
         return attach_own(client, session, window)
     except OSError:
         # The window was closed. Its SIGHUP may come later, or, where a shell owns the terminal, not at all.
-        forwarder.send(signal.SIGHUP)
+        forwarder.send(signals.HANG_UP)
         raise
 
 
@@ -137,7 +138,7 @@ def exit_code(details: View) -> int:
     if details.get("exitCode") is not None:
         return int(details["exitCode"])
     if name := details.get("exitSignal"):
-        return 128 + int(getattr(signal, name, None) or name.removeprefix("SIG"))
+        return 128 + int(getattr(signals.Signal, name, None) or name.removeprefix("SIG"))
     return 125
 
 
@@ -168,7 +169,7 @@ class Forwarder:
         self._sender.start()
 
     def send(self, number: int) -> None:
-        self.used |= number not in (signal.SIGUSR1, signal.SIGUSR2)
+        self.used |= number not in signals.USER_DEFINED
         self._caught.put(number)
 
     def _pass_on(self, session: str) -> None:
@@ -176,9 +177,9 @@ class Forwarder:
         while number := self._caught.get():
             interrupts += number == signal.SIGINT
             # Whoever sends TERM or HUP means the whole job, and may not wait long. Ctrl-C may be handled, twice.
-            fatal = number in (signal.SIGTERM, signal.SIGHUP) or interrupts > 2
+            fatal = number in signals.ENDING or interrupts > 2
             with suppress(BideError):
-                name = signal.Signals(number).name
+                name = signals.Signal(number).name
                 if self._client.request("session.signal", session=session, name=name, fatal=fatal):
                     remark("bide: its node is unreachable. The command will be killed once it is back.")
                     os._exit(128 + number)

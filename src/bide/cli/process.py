@@ -2,7 +2,6 @@
 
 import json
 import os
-import select
 import sys
 import threading
 from argparse import ArgumentParser, Namespace
@@ -11,6 +10,7 @@ from bide.cli.show import View, client_for, owner_column, put, remark, table, te
 from bide.client.sync import Client
 from bide.core.errors import Refusal
 from bide.core.times import span
+from bide.system import terminal
 
 ACTIONS = (
     "list",
@@ -151,20 +151,12 @@ def _write(text: str) -> None:
     put(text.encode(sys.stdout.encoding, "backslashreplace"))
 
 
-def _exit_with_reader() -> None:
-    """Otherwise `log --follow | grep -m1 ready` would hang until the command next said something."""
-    watch = select.poll()
-    watch.register(1, 0)  # errors are always reported
-    watch.poll()
-    os._exit(141)
-
-
 def _follow(client: Client, args: Namespace) -> None:
     if args.limit and not (args.limit.isascii() and args.limit.isdigit() and int(args.limit[:18])):
         raise Refusal("--limit must be a number of lines, 1 or more.")
     view = client.request("session.attach", session=args.session, lines=int((args.limit or "200")[:18]))
-    if sys.platform == "linux" and not os.isatty(1):
-        threading.Thread(target=_exit_with_reader, daemon=True).start()
+    if not os.isatty(1):  # or `log --follow | grep -m1 ready` would hang until the command next said something
+        threading.Thread(target=terminal.exit_with_reader, daemon=True).start()
     offset, held, last, away = view["offset"], "", "", False
     while True:
         piece = client.request("session.follow", session=view["sessionId"], offset=offset, away=away)

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import subprocess
 import sys
 from contextlib import suppress
 
@@ -15,7 +14,7 @@ from bide.core.tasks import Tasks
 from bide.core.wakes import Wake
 from bide.schedule.jobs import Jobs
 from bide.store.database import StoreError, TransientError
-from bide.system import desktop
+from bide.system import desktop, detaching
 from bide.system.locks import is_locked
 
 _LOOK_AGAIN = 0.5  # nothing announces that a lock has been freed
@@ -81,13 +80,10 @@ class Runners:
             place = self._jobs.sealer.unseal(conversation.sealed, Place)
             # The caller's environment may point at other state: bide's own folders must be these.
             own = {k: v for k, v in os.environ.items() if k == "BIDE_HOME" or k.startswith("XDG_")}
-            runner = subprocess.Popen(
+            runner = detaching.start(
                 [sys.executable, "-P", "-m", "bide", "agent", "--headless", conversation.id],
                 env=place.env | own,
-                cwd="/",
                 umask=place.umask,
-                stdin=subprocess.DEVNULL,
-                start_new_session=True,
             )
         except (BideError, OSError, ValueError) as error:
             failure = f"its runner cannot start: {error}"

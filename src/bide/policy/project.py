@@ -1,7 +1,6 @@
 """A repository's own settings file. Whoever wrote the repository wrote it, so it can only tighten policy."""
 
 import os
-import stat
 from functools import lru_cache
 from typing import TypeVar
 
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 from bide.core.settings.policy import PathPolicySettings, PolicySettings, UrlPolicySettings
 from bide.core.settings_file import SettingsFile
 from bide.policy.files import PROJECT_FILE
+from bide.system import identity
 
 _Lists = TypeVar("_Lists", PolicySettings, UrlPolicySettings, PathPolicySettings)
 
@@ -49,7 +49,6 @@ def _joined(rules: _Lists, extra: _Lists) -> _Lists:
 def _planted(path: str) -> bool:
     """Another user's file in a folder such as /tmp must not stop this user's commands."""
     try:
-        shared = os.stat(os.path.dirname(path)).st_mode & stat.S_ISVTX
-        return bool(shared) and os.lstat(path).st_uid not in (0, os.getuid())
+        return identity.is_planted(path)
     except OSError:
         return True

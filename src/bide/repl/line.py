@@ -1,7 +1,6 @@
 """The input line. It stays live while the agent works, and a question borrows it without touching the draft."""
 
 import asyncio
-import select
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
@@ -22,6 +21,7 @@ from bide.agent.console import QUIET_SECONDS
 from bide.core.cleaning import visible
 from bide.core.style import paint
 from bide.repl.screen import PromptScreen, size
+from bide.system import terminal
 
 T = TypeVar("T")
 
@@ -99,7 +99,7 @@ class InputLine:
             await self.screen.shown()
             self._activity.clear()
             await asyncio.sleep(QUIET_SECONDS)
-            unread = select.select([0], [], [], 0)[0]  # this process may have been too busy to read them
+            unread = terminal.has_input()  # this process may have been too busy to read them
             if unread or self.screen.lent:
                 continue
             question.shown = True

@@ -2,7 +2,6 @@
 
 import asyncio
 import importlib
-import signal
 import threading
 import time
 from collections.abc import Mapping
@@ -30,6 +29,7 @@ from bide.repl.screen import size
 from bide.repl.status import Status
 from bide.repl.tab import first_of
 from bide.repl.tabs import Tabs
+from bide.system import signals
 
 _MODES: dict[str, Mode] = {"coder": "coder", "agent": "agent", "run": "agent", "chat": "chat"}
 _ABOUT: dict[Mode, str] = {
@@ -75,11 +75,9 @@ class Prompt:
                 console.remark("The model follows from your API key. /model NAME or BIDE_MODEL chooses another.")
         else:
             console.notice(f"Slash commands work, but {settings['advice']}")
-        loop, background = asyncio.get_running_loop(), Tasks()
-        for number in (signal.SIGHUP, signal.SIGTERM):
-            loop.add_signal_handler(number, self._hung_up.set)
-        for number in (signal.SIGINT, signal.SIGQUIT):  # keys raise these only for a slash command
-            loop.add_signal_handler(number, lambda: None)
+        background = Tasks()
+        signals.call_on(signals.ENDING, self._hung_up.set)
+        signals.call_on(signals.FROM_KEYS, lambda: None)  # keys raise these only for a slash command
         self._line.screen.open()
         try:
             background.spawn(self._follow_orders())

@@ -2,13 +2,13 @@
 
 import asyncio
 import shlex
-import signal
 import sys
 import textwrap
 from collections.abc import Mapping
 from contextlib import suppress
 
 from bide.core.errors import Refusal, shown, suggestion
+from bide.system import signals
 
 # Each with what it takes.
 OWN_COMMANDS = {
@@ -50,17 +50,14 @@ def arguments(name: str, rest: str, commands: Mapping[str, str]) -> list[str]:
 async def run(argv: list[str], owner: str | None) -> None:
     options = ["--owner", owner] if owner else []
     # A suspended prompt would keep its conversations, and so hold up their wakes.
-    previous = signal.signal(signal.SIGTSTP, signal.SIG_IGN)
-    try:
+    with signals.never_suspended():
         process = await asyncio.create_subprocess_exec(sys.executable, "-P", "-m", "bide", *options, *argv)
         try:
             await process.wait()
         except asyncio.CancelledError:
             with suppress(ProcessLookupError):
-                process.send_signal(signal.SIGHUP)
+                process.send_signal(signals.HANG_UP)
             raise
-    finally:
-        signal.signal(signal.SIGTSTP, previous)
 
 
 def overview(commands: Mapping[str, str], width: int) -> str:

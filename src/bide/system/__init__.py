@@ -1,6 +1,6 @@
 """Everything that differs by operating system, outside the holder. This file alone chooses the system.
 
-Each part in `_PARTS` is a module that every system has in its own folder, with the same names. Import one as
+Each name in `__all__` is a module that every system has in its own folder, with the same functions. Import one as
 `from bide.system import sockets`. It loads on first use, since most commands need only one.
 """
 
@@ -10,17 +10,37 @@ import sys
 PLATFORM = sys.platform
 LINUX = PLATFORM == "linux"
 
-_PARTS = ("detaching", "files", "groups", "identity", "signals", "sockets", "streams", "terminal", "zygote")
+__all__ = [
+    "detaching",
+    "files",
+    "folders",
+    "groups",
+    "identity",
+    "signals",
+    "sockets",
+    "streams",
+    "terminal",
+    "zygote",
+]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bide.system.posix import detaching, files, groups, identity, signals, sockets, streams, terminal, zygote
-
-    __all__ = ["detaching", "files", "groups", "identity", "signals", "sockets", "streams", "terminal", "zygote"]
+    from bide.system.posix import (
+        detaching,
+        files,
+        folders,
+        groups,
+        identity,
+        signals,
+        sockets,
+        streams,
+        terminal,
+        zygote,
+    )
 else:
 
     def __getattr__(name):
-        if name not in _PARTS:
+        if name not in __all__:
             raise AttributeError(f"module 'bide.system' has no attribute {name!r}")
         return __import__(f"bide.system.posix.{name}", fromlist=["*"])
 

@@ -14,6 +14,7 @@ from bide.agent.files.text import Text
 from bide.core.errors import Refusal, shown
 from bide.core.file_tools import Search, Tree
 from bide.secrets.masking import Masker
+from bide.system import folders
 
 _MOST_ENTRIES = 200_000
 _LINE_CHARS = 300
@@ -81,16 +82,15 @@ class Walk:
                     return ()  # whoever names an ignored folder means to see into it
         return ignores
 
-    def _list(self, folders: list[Item]) -> list[Item]:
+    def _list(self, parents: list[Item]) -> list[Item]:
         items = []
-        for parent in folders:
+        for parent in parents:
             ignores = parent.ignores + _ignore_file(parent.path)
             try:
-                with disk.folder(parent.path, listing=True) as fd, os.scandir(fd) as entries:
-                    for entry in sorted(entries, key=lambda entry: entry.name):
-                        path, is_folder = os.path.join(parent.path, entry.name), entry.is_dir(follow_symlinks=False)
-                        if entry.name not in _NEVER and not _ignored(path, is_folder, ignores):
-                            link = os.readlink(entry.name, dir_fd=fd) if entry.is_symlink() else None
+                with folders.enter(parent.path, listing=True) as folder:
+                    for name, is_folder, link in sorted(folder.entries()):
+                        path = os.path.join(parent.path, name)
+                        if name not in _NEVER and not _ignored(path, is_folder, ignores):
                             items.append(Item(path, is_folder, link, ignores))
             except OSError:
                 if parent.path == self.root:

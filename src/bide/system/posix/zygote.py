@@ -8,7 +8,6 @@ import subprocess
 import sys
 
 from bide.core.version import installation
-from bide.system import has_proc
 from bide.system.posix import detaching
 from bide.system.posix.sockets import Connection
 
@@ -48,7 +47,7 @@ class Zygote:
             ours.settimeout(1)  # a zygote that was stopped is replaced, like one that died
             argv = [sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOT, installation()]
             argv += [str(theirs.fileno()), str(self._file_limit), self._rehearsals]
-            argv += [] if has_proc() else ["--portable"]
+            argv += ["--portable"] if os.environ.get("BIDE_TEST_PORTABLE") else []
             with theirs:
                 self._running = (detaching.start(argv, pass_fds=[theirs.fileno()]), ours)
         return self._running[1]
