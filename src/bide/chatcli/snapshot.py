@@ -8,17 +8,14 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from bide.core import codec, limits
+from bide.core import codec, jsonc, limits
+from bide.core.encoding import UNICODE, decode
 from bide.core.errors import Refusal, fold, shown
 from bide.core.times import parse_duration, rfc3339
 
 VERSION = 1
 NANOSECONDS = 1_000_000_000
 _TOKEN = re.compile(r"[A-Za-z0-9._-]{8,128}")
-# A string, which stays, or what an editor may leave in JSON: a comment, or a comma before a closing bracket.
-_STRING = r'("(?:[^"\\]|\\.)*+"?)'
-_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_LAST_COMMA = re.compile(_STRING + r"|,(?=\s*+[]}])", re.DOTALL)
 
 
 class _Part(Struct, kw_only=True, omit_defaults=True):
@@ -115,8 +112,12 @@ def read(data: bytes) -> tuple[Snapshot, list[str]]:
 
 def parse(data: bytes) -> tuple[Any, list[str]]:
     """The JSON in any of ChatCLI's files, and remarks on how it was read."""
-    text, remarks = _decode(data)
-    return _parse(text), remarks
+    if not (found := decode(data, (*UNICODE, "cp1252"), guessed=("utf_16_le", "utf_16_be"))):
+        raise Refusal("it is not text in UTF-8, UTF-16 or Windows-1252. Save the file as UTF-8.")
+    if found.encoding == "cp1252":
+        remark = "The file is not UTF-8, so it was read as Windows-1252."
+        return _parse(found.text, " It is not valid UTF-16 or UTF-8, so it was read as Windows-1252."), [remark]
+    return _parse(found.text), []
 
 
 def from_document(document: Any, remarks: list[str]) -> tuple[Snapshot, list[str]]:
@@ -148,34 +149,21 @@ def write(snapshot: Snapshot) -> str:
     return text.encode(errors="replace").decode() + "\n"
 
 
-def _decode(data: bytes) -> tuple[str, list[str]]:
-    encoding = json.detect_encoding(data)
-    try:
-        return data.decode(encoding), []
-    except UnicodeDecodeError as error:
-        if encoding != "utf-8":
-            raise Refusal(f"byte {error.start} is not valid {encoding.upper()}. Save the file as UTF-8.") from None
-    return data.decode("cp1252", "replace"), ["The file is not UTF-8, so it was read as Windows-1252."]
-
-
-def _parse(text: str) -> Any:
-    def blank(found: re.Match[str]) -> str:
-        return found[1] or re.sub(r"[^\n]", " ", found[0])  # so that an error's line and column stay true
-
+def _parse(text: str, note: str = "") -> Any:
     text = text.lstrip("\ufeff").rstrip("\0\x1a \t\r\n")
     if fenced := re.fullmatch(r"\s*```\w*(.*)```", text, re.DOTALL):  # pasted from a chat
         text = fenced[1].rstrip()
     if not text:
         raise Refusal("it is empty.")
     try:
-        document = json.loads(_LAST_COMMA.sub(blank, _COMMENT.sub(blank, text)), strict=False)
+        document = jsonc.read(text)
         codec.check_depth(document)
         # An escape can spell half of a surrogate pair, which no provider or terminal takes.
         return json.loads(json.dumps(document, ensure_ascii=False, allow_nan=False).encode(errors="replace"))
     except json.JSONDecodeError as error:
         cut = error.pos >= len(text) or error.msg.startswith("Unterminated")
         cause = "it ends too soon" if cut else error.msg.removesuffix(" at").lower()
-        raise Refusal(f"it is not valid JSON: {cause} at line {error.lineno}, column {error.colno}.") from None
+        raise Refusal(f"it is not valid JSON: {cause} at line {error.lineno}, column {error.colno}.{note}") from None
     except RecursionError:
         raise codec.too_deep() from None
     except ValueError:

@@ -5,7 +5,6 @@ import os
 import select
 import sys
 import time
-import unicodedata
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -16,6 +15,7 @@ from bide.core.cleaning import visible
 from bide.core.errors import Refusal
 from bide.core.style import Style, paint
 from bide.core.times import span
+from bide.core.width import fit, text_width
 
 View = dict[str, Any]
 
@@ -84,7 +84,7 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[object]], empty: str)
         return empty
     cells = [list(headings), *([_one_line(cell) for cell in row] for row in rows)]
     used = [i for i in range(len(headings)) if any(row[i] for row in cells[1:])]
-    widths = {i: min(max(_width(row[i]) for row in cells), 100) for i in used}
+    widths = {i: min(max(text_width(row[i]) for row in cells), 100) for i in used}
     room = (os.get_terminal_size().columns or 80) - 2 * len(used) + 1 if sys.stdout.isatty() else 10_000
     while sum(widths.values()) > room and widths[widest := max(used[1:] or used, key=widths.__getitem__)] > 8:
         widths[widest] -= 1
@@ -92,9 +92,9 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[object]], empty: str)
     for number, row in enumerate(cells):
         parts = []
         for i in used:
-            text = _cut(row[i], widths[i])
+            text = fit(row[i], widths[i])
             style = _STYLES.get(row[i].partition(" ")[0]) if headings[i] == "STATUS" else None
-            parts.append(paint(text, style if number else "bold") + " " * (widths[i] - _width(text)))
+            parts.append(paint(text, style if number else "bold") + " " * (widths[i] - text_width(text)))
         lines.append("  ".join(parts).rstrip())
     return "\n".join(lines)
 
@@ -123,21 +123,6 @@ def pairs(items: list[str] | None, separator: str, flag: str) -> dict[str, str]:
             raise Refusal(f"{flag} takes NAME{separator}VALUE.")
         found[name.strip()] = value
     return found
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF") for char in text)
-
-
-def _cut(text: str, width: int) -> str:
-    if _width(text) <= width:
-        return text
-    text = text[: width - 1]
-    while _width(text) >= width:
-        text = text[:-1]
-    return text + "…"
 
 
 def _one_line(cell: object) -> str:

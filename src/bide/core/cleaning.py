@@ -2,8 +2,9 @@
 
 import codecs
 import re
-import unicodedata
 from functools import lru_cache
+
+from bide.core.width import text_width
 
 # A sequence cannot take the cursor into empty space beyond this, so a few bytes cannot ask for megabytes.
 _MARGIN = 512
@@ -104,13 +105,6 @@ def _last_frames(line: str, cols: int) -> str:
         if len(frame) > len(showing[-1]):
             showing.append(frame)
     return "\r".join(reversed(showing))
-
-
-@lru_cache(maxsize=4096)
-def _width(char: str) -> int:
-    if unicodedata.category(char) in ("Mn", "Me", "Cf") and char != "\xad":
-        return 0
-    return 2 if unicodedata.east_asian_width(char) in "WF" else 1
 
 
 @lru_cache(maxsize=1024)
@@ -224,7 +218,7 @@ class _Line:
     def shape(self, text: str) -> list[str]:
         new: list[str] = []
         for char in text:
-            if width := _width(char):
+            if width := text_width(char):
                 new += (char, "")[:width]
                 continue
             cells, at = (new, len(new) - 1) if new else (self.cells, self.col - 1)

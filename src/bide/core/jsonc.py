@@ -1,4 +1,4 @@
-"""Edits JSON that may have comments and trailing commas, and leaves the rest of its text as it is."""
+"""Reads and edits JSON that may have comments and trailing commas. An edit leaves the rest of its text as it is."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 _BLANK = re.compile(r"(?:[\s\ufeff]+|//[^\n]*|/\*.*?\*/)*", re.DOTALL)
-_DECODER = json.JSONDecoder()
+_DECODER = json.JSONDecoder(strict=False)
 
 
 @dataclass
@@ -16,6 +16,11 @@ class _Node:
     end: int
     value: Any
     members: dict[str, tuple[int, "_Node"]] = field(default_factory=dict)  # each with where its key starts
+
+
+def read(text: str) -> Any:
+    """Any one value. Raises json.JSONDecodeError."""
+    return _document(text).value
 
 
 def load(text: str) -> dict[str, Any]:
@@ -97,9 +102,16 @@ def _skip(text: str, at: int) -> int:
     return blank.end()
 
 
-def _root(text: str) -> _Node:
+def _document(text: str) -> _Node:
     node = _parse(text, _skip(text, 0))
-    if not isinstance(node.value, dict) or _skip(text, node.end) < len(text):
+    if (end := _skip(text, node.end)) < len(text):
+        raise json.JSONDecodeError("Extra data", text, end)
+    return node
+
+
+def _root(text: str) -> _Node:
+    node = _document(text)
+    if not isinstance(node.value, dict):
         raise ValueError("it is not one JSON object")
     return node
 
@@ -117,7 +129,7 @@ def _parse(text: str, start: int) -> _Node:
         else:
             key, colon = item.value, _skip(text, item.end)
             if not isinstance(key, str) or not text.startswith(":", colon):
-                raise json.JSONDecodeError("Expecting a name and a colon", text, at)
+                raise json.JSONDecodeError("Expecting a name and a colon", text, colon if isinstance(key, str) else at)
             item = _parse(text, _skip(text, colon + 1))
             node.value[key], node.members[key] = item.value, (at, item)
         at = _skip(text, item.end)

@@ -1,6 +1,5 @@
 """Load config.toml and the caller's variables into Settings, going only by what the Structs declare."""
 
-import codecs
 import os
 import re
 import stat
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 from msgspec import inspect
 
+from bide.core.encoding import UNICODE, decode
 from bide.core.errors import Refusal, shown, suggestion
 from bide.core.settings import Settings
 from bide.core.settings.table import Table
@@ -94,15 +94,15 @@ class SettingsFile:
             # Taking a broken link for a missing file would silently drop the deny rules behind it.
             if os.path.islink(self.path):
                 raise Refusal(f"{self.path} is a link to a file that is missing. Mend the link or remove it.")
-            data = b""
+            values = {}
         elif not stat.S_ISREG(info.st_mode) or info.st_size > _MAX_BYTES:
             raise Refusal(f"{self.path} is not a text file of at most 1 MiB. Move it away or replace it.")
         else:
             if abs(time.time() - info.st_ctime) < _STAMP_STEP:
                 identity = None
             with open(self.path, "rb") as file:
-                data = file.read(_MAX_BYTES)
-        self._values, self._loaded, self._identity = _parse(data, self.path), {}, identity
+                values = _parse(file.read(_MAX_BYTES), self.path)
+        self._values, self._loaded, self._identity = values, {}, identity
         self._ever_read = True
 
 
@@ -139,16 +139,10 @@ def _all_keys(table: type[Table], path: _Path = ()) -> Iterator[tuple[_Path, _Ke
 
 
 def decoded(data: bytes, file: str) -> str:
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    try:
-        text = re.sub("\r\n?", "\n", data.decode(encoding))
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        raise Refusal(f"{file}, line {line}: the text is not valid UTF-8. Save the file as UTF-8.") from None
-    if "\0" in text:  # UTF-16 with no byte-order mark, most likely
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise Refusal(f"{file}, line {line}: the text holds NUL bytes. Save the file as UTF-8.")
-    return text
+    if not (found := decode(data, UNICODE)):
+        line = re.split("[\0\ufffd]", data.decode(errors="replace"))[0].count("\n") + 1
+        raise Refusal(f"{file}, line {line}: the text is not valid UTF-8. Save the file as UTF-8.")
+    return re.sub("\r\n?", "\n", found.text)
 
 
 def _parse(data: bytes, file: str) -> dict[str, Any]:

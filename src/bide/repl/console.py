@@ -9,8 +9,9 @@ from bide.agent.conversation import View
 from bide.agent.display import Answer
 from bide.core.cleaning import visible
 from bide.core.style import Style, paint
+from bide.core.width import fit
 from bide.repl.line import InputLine
-from bide.repl.screen import fit, size
+from bide.repl.screen import size
 
 if TYPE_CHECKING:
     from bide.repl.markdown import Stream

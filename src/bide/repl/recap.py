@@ -9,8 +9,9 @@ from bide.client.aio import AsyncClient
 from bide.core.cleaning import visible
 from bide.core.journal import Entry, Replied, Said
 from bide.core.times import span
+from bide.core.width import fit
 from bide.repl.console import PromptConsole
-from bide.repl.screen import fit, size
+from bide.repl.screen import size
 
 _TRANSCRIPTS = 3
 _ENTRIES = 40

@@ -13,9 +13,9 @@ from prompt_toolkit.layout import Layout
 from prompt_toolkit.output import ColorDepth, DummyOutput
 from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
-from prompt_toolkit.utils import get_cwidth
 
 from bide.core.style import is_dumb, wants_colour
+from bide.core.width import text_width
 
 _STYLE = {
     "prompt": "bold",
@@ -35,18 +35,6 @@ def size() -> Size:
         columns, rows = os.get_terminal_size(1)
         return Size(rows or 24, columns or 80)
     return Size(24, 80)
-
-
-def fit(text: str, width: int) -> str:
-    """One line, cut to this many cells."""
-    text = text[: 4 * width]
-    if get_cwidth(text) <= width:
-        return text
-    used = 0
-    for end, char in enumerate(text):
-        if (used := used + get_cwidth(char)) >= width:
-            return text[:end] + "…"
-    return text
 
 
 class _Output(Vt100_Output):
@@ -167,7 +155,7 @@ class PromptScreen:
     def _paint_plain(self, line: str) -> None:
         """With nothing but carriage returns and spaces."""
         line, old = line[-(size().columns - 1) :], self._plain_drawn
-        self._output.write_raw(line[len(old) :] if line.startswith(old) else f"\r{' ' * get_cwidth(old)}\r{line}")
+        self._output.write_raw(line[len(old) :] if line.startswith(old) else f"\r{' ' * text_width(old)}\r{line}")
         self._plain_drawn = line
 
     def _reflowed_rows(self) -> int:

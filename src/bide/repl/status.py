@@ -4,10 +4,10 @@ import time
 from dataclasses import dataclass
 
 from prompt_toolkit.formatted_text import StyleAndTextTuples
-from prompt_toolkit.utils import get_cwidth
 
 from bide.agent.conversation import View
 from bide.core.cleaning import visible
+from bide.core.width import text_width
 
 _MODES = {"coder": "coder", "agent": "agent", "chat": "chat (runs nothing: /coder does)"}
 
@@ -45,7 +45,7 @@ class Status:
             (7, visible(self.model.partition(":")[2] or self.model) if self.model else "no model"),
         ]
         kept = [(rank, str(text)) for rank, text in parts if text]
-        while len(kept) > 1 and get_cwidth(" · ".join(text for _, text in kept)) > width:
+        while len(kept) > 1 and text_width(" · ".join(text for _, text in kept)) > width:
             kept.remove(max(kept))
         fragments: StyleAndTextTuples = []
         for rank, text in kept:

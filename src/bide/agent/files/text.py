@@ -8,19 +8,14 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Self
 
+from charset_normalizer.utils import any_specified_encoding
+
+from bide.core.encoding import UNICODE, decode
 from bide.core.errors import Refusal, shown
 from bide.secrets.masking import MASK, Masker, spans
 
-# UTF-32's little-endian mark begins with UTF-16's, so it goes first.
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-_DECLARED = re.compile(rb"""(?:coding|charset)[:=][ \t]*["']?([-\w.]{1,40})""")
 _STRAY = re.compile("[\udc80-\udcff]")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _UNKNOWN = "\ufffd"
 _DIFF_CHARS = 1 << 20
 _COMPARED_LINES = 20_000  # difflib can take quadratic time
@@ -35,24 +30,16 @@ class Text:
     @classmethod
     def of(cls, data: bytes) -> Self | None:
         """None if it is binary. Whatever is returned encodes to the very same bytes."""
-        mark, marked = next(((mark, name) for mark, name in _MARKS if data.startswith(mark)), (b"", ""))
-        body = data[len(mark) :]
-        if marked in ("", "utf-8"):
-            if b"\0" in body:
-                return None
-            text = body.decode(errors="surrogateescape")
-            strays = len(_STRAY.findall(text))
-            wide = len(text) - len(text.encode("ascii", "ignore")) - strays
-            if marked or strays <= wide:  # a few damaged bytes do not make it another encoding
-                return cls(text, "utf-8", mark)
-        declared = [name.decode() for name in _DECLARED.findall(body[:300])]
-        for encoding in [marked] if marked else [*declared, "cp1252", "latin-1"]:
-            try:
-                if (text := body.decode(encoding)).encode(encoding) == body and "\0" not in text:
-                    return cls(text, encoding, mark)
-            except (ValueError, LookupError):
-                continue
-        return None
+        lenient = data.decode("utf-8-sig", "surrogateescape")
+        strays = len(_STRAY.findall(lenient))
+        marked = data.startswith(codecs.BOM_UTF8)
+        if strays and "\0" not in lenient and (marked or len(_NOT_ASCII.findall(lenient)) >= 2 * strays):
+            return cls(lenient, "utf-8", codecs.BOM_UTF8 if marked else b"")  # UTF-8 with a few damaged bytes
+        declared = any_specified_encoding(data, search_zone=300)
+        found = decode(data, [*UNICODE, *filter(None, [declared]), "cp1252", "latin_1"])
+        if not found or "\0" in found.text or found.mark + found.text.encode(found.encoding, "replace") != data:
+            return None
+        return cls(*found)
 
     def encode(self, text: str) -> bytes:
         try:
