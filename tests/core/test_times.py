@@ -6,6 +6,7 @@ from datetime import datetime
 from importlib.resources import files
 
 import pytest
+import tzlocal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -149,8 +150,14 @@ def test_the_callers_zone_comes_from_tz(tz, zone):
 
 
 def test_without_tz_the_zone_is_the_machines(tmp_path, monkeypatch):
-    path = tmp_path / "localtime"
+    path = tmp_path / "etc/localtime"
+    path.parent.mkdir()
     monkeypatch.setattr(times, "_LOCALTIME", str(path))
+    monkeypatch.delenv("TZ", raising=False)
+    name_under = tzlocal.unix._get_localzone_name
+    monkeypatch.setattr(tzlocal.unix, "_get_localzone_name", lambda _="": name_under(str(tmp_path)))
+    monkeypatch.setattr(tzlocal.utils, "assert_tz_offset", lambda *_, **__: None)  # this process's clock is elsewhere
+    monkeypatch.setattr(tzlocal.unix, "_cache_tz_name", None)
     assert caller_zone({}) == "UTC"
     path.symlink_to(str(OSLO_FILE))
     assert caller_zone({}) == OSLO

@@ -182,9 +182,9 @@ def caller_zone(env: Mapping[str, str]) -> str:
 
     As in the C library, an empty or unusable TZ means UTC.
     """
-    zone = env.get("TZ", _LOCALTIME)
-    zone = zone.removeprefix(":") or (_LOCALTIME if zone else "UTC")
-    with suppress(Refusal, OSError, ValueError):
+    with suppress(Refusal, OSError, ValueError, KeyError):
+        zone = env.get("TZ", ":")
+        zone = _machine_zone() if zone == ":" else zone.removeprefix(":") or "UTC"
         if zone.startswith("/"):
             zone = _zone_of_file(zone)
         if (rule := re.fullmatch(_RULE, zone)) and not rule["summer"]:
@@ -193,6 +193,14 @@ def caller_zone(env: Mapping[str, str]) -> str:
         load_zone(zone)
         return zone
     return "UTC"
+
+
+def _machine_zone() -> str:
+    """Its name, or its file where it has none."""
+    import tzlocal
+
+    tzlocal.reload_localzone()  # the daemon outlives a laptop's journey to another zone
+    return tzlocal.get_localzone_name() or _LOCALTIME
 
 
 def _zone_of_file(path: str) -> str:

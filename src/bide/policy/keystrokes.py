@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bide.policy.shell import is_unfinished
+from bide.shell.reader import is_unfinished
 
 _TOKEN = re.compile(r"[^\0-\x1f\x7f]+|\x1b\[20[01]~|\x1b(?:\[[0-?]*[ -/]*[@-~]|O.|[ -~])|[\x18\x1b]\x05|.", re.DOTALL)
 _PASTE, _PASTED = "\x1b[200~", "\x1b[201~"

@@ -5,8 +5,8 @@ import re
 import shlex
 from functools import lru_cache
 
-from bide.policy.words import HOLE, Word, Words, program, wildcard
-from bide.policy.wrappers import git_subcommand
+from bide.shell.words import HOLE, Word, Words, program, wildcard
+from bide.shell.wrappers import git_subcommand
 
 Pattern = tuple[str, ...]
 

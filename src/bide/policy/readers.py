@@ -6,8 +6,8 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Literal
 
-from bide.policy.shell import read_script
-from bide.policy.words import Reading, TooComplex, guessed
+from bide.shell.reader import read_script
+from bide.shell.words import Reading, TooComplex, guessed
 from bide.system import groups
 from bide.system.processes import ProcessInfo
 

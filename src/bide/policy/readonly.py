@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable
 
-from bide.policy.words import HOLE, Words, joined
-from bide.policy.wrappers import FIND_RUNS, git_subcommand
+from bide.shell.words import HOLE, Words, joined
+from bide.shell.wrappers import FIND_RUNS, git_subcommand
 
 Check = Callable[[Words], bool]
 

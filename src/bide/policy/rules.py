@@ -9,10 +9,10 @@ from bide.core.errors import shown
 from bide.policy import urls
 from bide.policy.patterns import Pattern, allows, catches, mentions, pattern_of
 from bide.policy.readonly import read_only
-from bide.policy.shell import check_grammar, read_script
-from bide.policy.variables import assign, check_builtin
-from bide.policy.words import HOLE, Reading, SimpleCommand, TooComplex, Word, Words, guessed, joined
-from bide.policy.wrappers import unwrap
+from bide.shell.reader import check_grammar, read_script
+from bide.shell.variables import assign, check_builtin
+from bide.shell.words import HOLE, Reading, SimpleCommand, TooComplex, Word, Words, guessed, joined
+from bide.shell.wrappers import unwrap
 
 
 @dataclass(frozen=True)

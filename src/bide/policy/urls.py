@@ -7,7 +7,7 @@ import socket
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from bide.policy.words import wildcard
+from bide.shell.words import wildcard
 
 _URL = re.compile(r"(?:([A-Za-z*]+)://)?([^/?#]*)([^?#]*)(?:\?([^#]*))?(?:#.*)?", re.DOTALL)
 _AUTHORITY = re.compile(r"(\[[^]]{2,64}\]|[^:]{0,1024})(?::(?:0*(?=\d))?(\d{1,5}|\*)?)?", re.ASCII)

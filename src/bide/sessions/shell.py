@@ -7,16 +7,12 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from bide.core.errors import Refusal, shown
+from bide.shell.reader import read_line
 
 _PIECE = 30_000  # characters: Linux takes at most 128 KiB in one variable
 
-_WORD = r"""(?:[^\s;&|<>()`'"\\#{}]|'[^']*'|"(?:[^"`\\$]|\\.|\$(?![({\[]))*+"|\\[^\n])++"""
-_HARMLESS = "cd|echo|export|sleep|ulimit|umask"  # these cannot set a trap or define a function
-_ONE_PROGRAM = re.compile(
-    rf"""(?P<before>\s*(?:(?:{_HARMLESS})(?:[ ]+{_WORD})*[ ]*(?:&&|;|\n)\s*)*(?:\w+=(?:{_WORD})?[ ]+)*)
-         (?P<program>[\w./][\w./+-]*)(?:[ ]+{_WORD})*\s*""",
-    re.VERBOSE,
-)
+_HARMLESS = ("cd", "echo", "export", "sleep", "ulimit", "umask")  # these cannot set a trap or define a function
+_PROGRAM = re.compile(r"[\w./][\w./+-]*")
 # Shells do these themselves, even where a program of the same name exists.
 _BUILT_IN = re.compile(
     r"[.]|alias|bg|cd|command|echo|false|fc|fg|getopts|hash|jobs|kill|printf|pwd|read|test|time|true|type|"
@@ -74,10 +70,17 @@ def _exec_last(command: str, env: Mapping[str, str], here: bool) -> str:
 
     Otherwise a crash would reach the holder as the shell's exit code 139, and not as SIGSEGV.
     """
-    found = _ONE_PROGRAM.fullmatch(command) if len(command) < _PIECE else None
-    if not found:
+    if len(command) >= _PIECE:
         return command
-    before, program = found["before"], found["program"]
+    commands, reading = read_line(command)
+    if not commands or reading.unfinished or not reading.syntax <= {"&&", ";", "\n"}:
+        return command
+    *earlier, last = commands
+    if any(other.depth or other.words[0].text not in _HARMLESS for other in earlier) or last.depth:
+        return command
+    before, program = command[: last.places[0].start], command[last.places[0]]
+    if not _PROGRAM.fullmatch(program) or command[last.places[-1].stop :].strip():
+        return command
     if "/" not in program:
         shadowed = _BUILT_IN.fullmatch(program) or f"BASH_FUNC_{program}%%" in env or "BASH_ENV" in env
         if shadowed or "PATH=" in before:

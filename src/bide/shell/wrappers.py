@@ -6,8 +6,8 @@ from itertools import dropwhile, pairwise
 from typing import Literal, NamedTuple
 
 from bide.core.errors import shown
-from bide.policy.variables import assign_word
-from bide.policy.words import ANYTHING, HOLE, Reading, SimpleCommand, Word, Words, joined, program
+from bide.shell.variables import assign_word
+from bide.shell.words import ANYTHING, HOLE, Reading, SimpleCommand, Word, Words, joined, program
 
 # What must be allowed: only the inner command, both it and the wrapper, or only the wrapper.
 Needs = Literal["inner", "both", "outer"]

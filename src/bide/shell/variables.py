@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from bide.core.errors import shown
-from bide.policy.words import HOLE, Reading, Word, Words, guessed, joined
+from bide.shell.words import HOLE, Reading, Word, Words, guessed, joined
 
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _DANGEROUS = re.compile(

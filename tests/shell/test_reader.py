@@ -1,8 +1,8 @@
 import pytest
 
 from bide.policy.rules import Rules, judge_command
-from bide.policy.shell import read_script
-from bide.policy.words import HOLE, Reading
+from bide.shell.reader import read_script
+from bide.shell.words import HOLE, Reading
 
 MIB = 1 << 20
 

@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
-from bide.policy.words import HOLE, Reading, Word
+from bide.shell.words import HOLE, Reading, Word
 
 SYNTAX = "The command is incomplete or has a syntax error."
 ARITHMETIC = "The command uses shell arithmetic, which can run code held in a variable."

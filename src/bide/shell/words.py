@@ -72,6 +72,8 @@ def program(word: Word) -> str:
 class SimpleCommand:
     words: Words = ()
     stdin: str = ""  # Where the line itself spells it out, since a shell would run it.
+    places: tuple[slice, ...] = ()  # Where each word is written in its script.
+    depth: int = 0  # How many substitutions or scripts it is nested in.
 
 
 class TooComplex(Exception):
@@ -85,6 +87,7 @@ class Reading:
     variables: dict[str, str]  # The last value seen for each, for guesses.
     doubt: str | None = None  # The first thing that was not understood, as a sentence.
     outlines: set[tuple[str, ...]] = field(default_factory=set)  # Keywords and operators, to be parsed.
+    syntax: set[str] = field(default_factory=set)  # Every operator, keyword and redirection that it uses.
     steps: int = 0
     unfinished: bool = False  # It ends inside a quote, a substitution or a here-document, or on a backslash.
 

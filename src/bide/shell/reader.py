@@ -7,15 +7,14 @@ kilobytes of stray `)` keep it busy for seconds while it holds the GIL.
 """
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
 from bide.core.errors import shown
-from bide.policy.lexer import SYNTAX, UNUSUAL, Draft, Lexer
-from bide.policy.variables import assign, check_builtin
-from bide.policy.words import HOLE, Reading, SimpleCommand, TooComplex, Word, guessed, joined
+from bide.shell.lexer import SYNTAX, UNUSUAL, Draft, Lexer
+from bide.shell.variables import assign, check_builtin
+from bide.shell.words import HOLE, Reading, SimpleCommand, TooComplex, Word, guessed, joined
 
 MAX_OUTLINE = 400
 
@@ -42,12 +41,19 @@ def read_script(source: str, reading: Reading, depth: int = 0) -> list[SimpleCom
     return parser.commands
 
 
+def read_line(source: str) -> tuple[list[SimpleCommand], Reading]:
+    """Read a command line by itself. One that is too complex counts as unread: it has a doubt, and no commands."""
+    reading = Reading(variables={})
+    try:
+        return read_script(source, reading), reading
+    except TooComplex:
+        reading.unsure("The command is too complex to be read.")
+        return [], reading
+
+
 def is_unfinished(source: str) -> bool:
     """Whether the next line would go on with a word or a here-document of this one."""
-    reading = Reading(variables={})
-    with suppress(TooComplex):
-        read_script(source, reading)
-    return reading.unfinished
+    return read_line(source)[1].unfinished
 
 
 def check_grammar(reading: Reading) -> None:
@@ -118,10 +124,12 @@ class _Parser(Lexer):
             if nested and not level.open and self.skip(")"):
                 break
             if not self.source.startswith("&>", self.at) and (operator := self.take(_OPERATOR)):
+                self.reading.syntax.add(operator[0])
                 self._operator(operator[0], level)
             elif self.source.startswith("time", self.at) and level.after("|", "|&"):
                 self._simple(level)  # Here it is the program, not the keyword.
             elif keyword := self.take(_KEYWORD):
+                self.reading.syntax.add(keyword[0])
                 self._keyword(keyword[0], level)
             else:
                 self._simple(level)
@@ -210,12 +218,14 @@ class _Parser(Lexer):
         return ""
 
     def _simple(self, level: _Level) -> None:
-        command = SimpleCommand(stdin=_output(level.last) if level.after("|") else "")
+        command = SimpleCommand(stdin=_output(level.last) if level.after("|") else "", depth=self.depth)
         words: list[Word] = []
+        places: list[slice] = []
         token, ended = ">f", False
         while self._blank():
             start = self.at
             if redirect := self.take(_REDIRECT):
+                self.reading.syntax.add(redirect[0])
                 self._redirect(redirect[1], redirect[2] or redirect[0], command, level)
                 ended |= redirect[0].startswith("&")
                 continue
@@ -232,11 +242,12 @@ class _Parser(Lexer):
                 assign(self.reading, assignment[1], Word(value if exact else HOLE, guess=(before + value,)))
             else:
                 words.append(word)
+                places.append(slice(start, self.at))
             if raw.endswith("=") and self.skip("("):
                 self.reading.unsure("The command sets an array, whose subscripts can run code.")
                 self._words_until(")")
         level.outline.append(token)
-        level.last, command.words = command, tuple(words)
+        level.last, command.words, command.places = command, tuple(words), tuple(places)
         if words:
             self.commands.append(command)
             check_builtin(self.reading, command.words)  # Now, so that later words see what it exports.
