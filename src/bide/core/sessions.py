@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from bide.core.states import SessionStatus
+from bide.core.states import SESSION_MOVES, SessionState, SessionStatus
 
 # A foreground session has a caller waiting for it. An internal one is a probe or a delivery, and is never listed.
 Role = Literal["foreground", "background", "internal"]
@@ -32,23 +32,72 @@ class SessionRow(Struct, kw_only=True, omit_defaults=True):
     cap: int
     keep_seconds: float
     notify: Literal["always", "unless-silent", "never"]
-    host: str = "gateway"  # or "sandbox", or "node:NAME"
+    site: str = field(default="gateway", name="host")
     title: str | None = None
     cols: int = 0  # the width that its terminal started with; 0 on pipes
     desktop: dict[str, str] | None = None  # what a desktop notification needs of the caller's environment
     secrets: str = ""  # sealed: the values to mask in its output
     typed: str = ""  # sealed: the part of a shell command that has been written to it so far
-    held: bool = True  # a holder may be alive
-    removed: bool = False
     cursor: int = 0  # polls have shown the output before this offset
     exit_seen: bool = False
     asked: int = -1  # the owner knows that it wants input after this many inputs
-    ending: Ending | None = None
     ending_size: int = 0  # the output up to the exit; processes left behind may add more
     expires_at: float | None = None
     log_bytes: int = 0  # what trimming could still free
+    # These three are how `state` is stored. Only the methods below change them.
+    _held: bool = field(default=True, name="held")
+    _removed: bool = field(default=False, name="removed")
+    _ending: Ending | None = field(default=None, name="ending")
+
+    @property
+    def state(self) -> SessionState:
+        if self._removed:
+            return "removing" if self._held else "removed"
+        if self._held:
+            return "lingering" if self._ending else "running"
+        return "finished"
+
+    @property
+    def held(self) -> bool:
+        """Whether a holder may be alive."""
+        return self._held
+
+    @property
+    def removed(self) -> bool:
+        return self._removed
+
+    @property
+    def ending(self) -> Ending | None:
+        return self._ending
+
+    def end(self, ending: Ending, size: int, expires_at: float) -> None:
+        """The command has exited."""
+        if self.state != "removing":
+            self._move("lingering")
+            self.expires_at = expires_at
+        self._ending, self.ending_size = ending, size
+
+    def release(self) -> None:
+        """Its holder is gone."""
+        self._move("removed" if self._removed else "finished")
+
+    def remove(self) -> None:
+        self._move("removing" if self._held else "removed")
+        self.expires_at = 0
+        if self._held:
+            self.role = "internal"
+
+    def _move(self, target: SessionState) -> None:
+        if target not in SESSION_MOVES[self.state]:
+            raise ValueError(f"session {self.id} cannot go from {self.state} to {target}")
+        self._held = target in ("lingering", "removing")
+        self._removed = target in ("removing", "removed")
+
+    @property
+    def host(self) -> str:
+        return self.site
 
     @property
     def node(self) -> str:
         """The name of the node that it runs on, if any."""
-        return self.host.partition(":")[2]
+        return self.site.partition(":")[2]

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Literal, TypeVar
 
 SessionStatus = Literal["running", "completed", "failed", "killed", "lost"]
+# A holder may be alive in three of these. "lingering" is after the exit, while it looks after what the command left.
+SessionState = Literal["running", "lingering", "finished", "removing", "removed"]
 JobStatus = Literal["waiting", "paused", "done", "cancelled"]
 Outcome = Literal["elapsed", "matched", "failed", "timeout", "manual", "error"]
 WakeState = Literal["queued", "delivered", "undeliverable"]
@@ -16,6 +18,13 @@ Mode = Literal["coder", "agent", "chat"]
 
 SUCCESSES: frozenset[Outcome] = frozenset({"elapsed", "matched", "manual"})
 
+SESSION_MOVES: Mapping[SessionState, frozenset[SessionState]] = {
+    "running": frozenset({"lingering", "removing"}),
+    "lingering": frozenset({"finished", "removing"}),
+    "finished": frozenset({"removed"}),
+    "removing": frozenset({"removed"}),
+    "removed": frozenset(),
+}
 JOB_MOVES: Mapping[JobStatus, frozenset[JobStatus]] = {
     "waiting": frozenset({"paused", "done", "cancelled"}),
     "paused": frozenset({"waiting", "done", "cancelled"}),

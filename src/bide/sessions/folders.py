@@ -10,7 +10,7 @@ from bide.core.tasks import Tasks
 _LARGE = 1 << 20
 
 
-class Folders:
+class SessionFolders:
     def __init__(self, state: str, tasks: Tasks) -> None:
         self._spare = os.path.join(state, "spare")
         self._tasks = tasks

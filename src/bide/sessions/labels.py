@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 
 from bide.core import codec, limits
 from bide.core.files import replace_file
@@ -45,7 +46,7 @@ def reconcile(paths: Paths, store: Store) -> None:
         folder = paths.session(name)
         if row := _read(folder) or _unlabelled(folder):
             # As if it had just started: its holder, or the record that it left, says the rest.
-            row.id, row.held, row.ending = name, True, None
+            row = replace(row, id=name, _held=True, _ending=None)
             if store.sessions.id_for_key(row.key):
                 row.key = f"found:{name}"
             with suppress(StoreError):  # the next start tries again

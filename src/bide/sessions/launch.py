@@ -6,13 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from bide.core.caller import Place
-from bide.core.paths import Paths
-from bide.core.sandbox import SandboxView
 from bide.core.sessions import Role, SessionRow
 from bide.core.settings import Settings
+from bide.core.sites import is_remote
 from bide.holder.spawn import Spec
-from bide.sessions import sandbox, shell
-from bide.sessions.ssh import Hello
+from bide.sessions import shell
 from bide.system import desktop
 
 _SMALLEST_CAP = 4096
@@ -52,7 +50,7 @@ class Launch:
             cap=max(self.cap or config.max_log_bytes, _SMALLEST_CAP),
             keep_seconds=config.cleanup_ms / 1000,
             notify="always" if config.notify_on_exit_empty_success else "unless-silent",
-            host=self.host or self.settings.tools.local_host,
+            site=self.host or self.settings.tools.local_host,
             title=self.title,
             cols=self.pty[0] if self.pty else 0,
         )
@@ -62,28 +60,12 @@ class Launch:
             row.desktop = desktop.desktop_env(self.place.env)
         return row
 
-    def spec(self, row: SessionRow, paths: Paths) -> Spec:
-        folder, inherited = paths.session(row.id), self.place.env
-        if row.host != "sandbox":
-            return self._spec(row, folder, inherited)
-        view = SandboxView(paths, self.settings, self.project or row.cwd, inherited)
-        spec = self._spec(row, folder, sandbox.environment(view, self.settings, inherited))
-        spec["sandbox"] = sandbox.describe(view, self.settings, row.cwd, inherited)
-        return spec
-
-    def node_spec(self, row: SessionRow, node: Hello) -> Spec:
-        """Of the caller's environment, only what the call names goes to a node."""
-        env = node.env | {"SHLVL": "1"}  # or bash would take itself for sshd's own shell, and read .bashrc again
-        spec = self._spec(row, f"{node.root}/{row.id}", env, node.shell)
-        spec["umask"] = node.umask
-        return spec
-
-    def _spec(self, row: SessionRow, folder: str, inherited: Mapping[str, str], program: str = "") -> Spec:
+    def spec(self, row: SessionRow, folder: str, inherited: Mapping[str, str], program: str = "") -> Spec:
         env = shell.environment(inherited, self.env, row.cwd, pty=bool(self.pty))
         program = program or shell.find_shell(self.settings.tools.exec.shell, inherited)
         spec = Spec(
             folder=folder,
-            argv=shell.invocation(program, self.command, env, here=not row.node),
+            argv=shell.invocation(program, self.command, env, here=not is_remote(row.site)),
             env=env,
             cwd=row.cwd,
             umask=self.place.umask,

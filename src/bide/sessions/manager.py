@@ -1,4 +1,4 @@
-"""Starts sessions, follows their holders, and tells owners what happened."""
+"""Starts sessions, follows their holders, and keeps their rows."""
 
 import asyncio
 import signal
@@ -13,31 +13,23 @@ from bide.core.errors import Refusal, only_match
 from bide.core.paths import Paths
 from bide.core.tasks import Tasks, Topics
 from bide.holder import record as records
-from bide.holder.log import last_word
 from bide.holder.record import Record
-from bide.holder.spawn import Spec
-from bide.holder.strays import kill_strays
 from bide.secrets.masking import Masker
 from bide.secrets.sealing import Sealer
-from bide.sessions import holders, labels, remote, report, secrets
-from bide.sessions.folders import Folders
+from bide.sessions import labels, secrets
+from bide.sessions.announcer import Announcer
 from bide.sessions.launch import Launch
 from bide.sessions.link import Gone, Link
 from bide.sessions.mirror import Mirror
-from bide.sessions.nodes import Nodes, UnknownNode
 from bide.sessions.rawlog import TRIMMED_BYTES
 from bide.sessions.session import Session, ending_of
+from bide.sessions.sites import Sites
+from bide.sessions.sites.base import LastWord
 from bide.store.database import StoreError
 from bide.store.store import Store
-from bide.system import desktop
 from bide.wakes.inbox import Inbox
 
-__all__ = ["Launch", "Sessions"]
-
-_REUSE_BELOW = 1 << 20  # a holder that has moved much output has grown, and is not worth keeping
 _KILL_PATIENCE = 12.0
-# A wake is held back this long when the owner is probably about to hear the same news from a call.
-_EXIT_HOLD, _INPUT_HOLD = 3.0, 1.0
 
 
 class Sessions:
@@ -47,18 +39,17 @@ class Sessions:
         """`on_exit` is given a session's id, inside the transaction that stores its ending."""
         self.paths = paths
         self._store = store
-        self._inbox = inbox
         self._clock = clock
         self._sealer = Sealer(paths.key)
-        self._pool = holders.HolderPool(file_limit, paths.state)
         self._known: WeakValueDictionary[str, Session] = WeakValueDictionary()
         self._mirrors: dict[str, Mirror] = {}
         self._exits = Topics()
         self.active: dict[str, Session] = {}  # held, or in the foreground, or not yet saved
         self.unsaved: set[Session] = set()
         self.tasks = Tasks()
-        self._folders = Folders(paths.state, self.tasks)
-        self.nodes = Nodes(paths, self.tasks, lambda name: [s.id for s in self.active.values() if s.row.node == name])
+        self.sites = Sites(paths, self.tasks, file_limit, lambda site: [s.id for s in self.at_site(site)])
+        self.nodes = self.sites.nodes
+        self._announcer = Announcer(store, inbox, clock, self.tasks)
         self._on_exit = on_exit
 
     # Finding
@@ -69,7 +60,7 @@ class Sessions:
             folder = self.paths.session(row.id)
             record = records.load(folder) or records.blank(row.started_at)
             record["size"] = max(record["size"], row.ending_size)
-            session = self._known[row.id] = Session(row, folder, record, self._sealer)
+            session = self._known[row.id] = Session(row, folder, self.sites.named(row.site), record, self._sealer)
         return session
 
     def for_key(self, key: str) -> Session | None:
@@ -90,6 +81,9 @@ class Sessions:
             if len(found) % 100 == 0:
                 await asyncio.sleep(0)
         return [s for s in found if s and not s.row.removed and (s.row.role == "background" or not s.row.ending)]
+
+    def at_site(self, name: str) -> list[Session]:
+        return [session for session in self.active.values() if session.row.site == name]
 
     def mirror(self, session: Session) -> Mirror:
         return self._mirrors.get(session.id) or Mirror(session)
@@ -118,52 +112,42 @@ class Sessions:
             if live >= limits.LIVE_SESSIONS:
                 raise Refusal(f"{limits.LIVE_SESSIONS:,} sessions are live, which is the limit. Kill some first.")
         row = launch.row(self._clock.now())
-        spec = None if row.node else launch.spec(row, self.paths)
+        site = self.sites.named(row.site)
+        site.validate(launch)
         secrets.keep(row, Masker.of(launch.place.env, launch.env, command=launch.command), self._sealer)
         self._store.sessions.put(row)
-        session = Session(row, self.paths.session(row.id), records.blank(row.started_at), self._sealer)
+        session = Session(row, self.paths.session(row.id), site, records.blank(row.started_at), self._sealer)
 
         def hand_over() -> None:
             self._known[row.id] = self.active[row.id] = session
-            self.tasks.spawn(self._hand_over(session, spec) if spec else self._send_to_node(session, launch))
+            self.tasks.spawn(self._hand_over(session, launch))
 
         self._store.after_commit(hand_over)
         return session
 
-    async def _hand_over(self, session: Session, spec: Spec, tries: int = 5) -> None:
+    async def _hand_over(self, session: Session, launch: Launch, tries: int = 5) -> None:
         crash_point("before-spawn")
         try:
-            link = await self._pool.take()
-        except OSError as error:
-            self._not_started(session, str(error))
-            return
-        self._follow(session, link, reusable=True)
-
-        def lost() -> None:
-            session.link = None
-            if not holders.untouched(session.folder):
-                self.tasks.spawn(self.find_holder(session))
-            elif tries:  # a spare holder had died unnoticed
-                self.tasks.spawn(self._hand_over(session, spec, tries - 1))
-            else:
-                self._not_started(session, f"no holder would start; see {self.paths.log}")
-
-        link.on_lost = lost
-        self._folders.prepare(session.folder)
-        link.tell("start", spec=spec)
-        crash_point("after-spawn")
-        if not link.open:
-            lost()
-
-    async def _send_to_node(self, session: Session, launch: Launch) -> None:
-        crash_point("before-spawn")
-        try:
-            await remote.start(self.nodes, session, launch, self._follow)
+            link = await session.site.start(session, launch)
         except (Refusal, OSError) as error:
             self._not_started(session, str(error).rstrip("."))
             return
-        self.save(session)
+
+        def lost() -> None:
+            session.link = None
+            if not session.site.untouched(session):
+                self.tasks.spawn(self.find_holder(session))
+            elif tries:  # a spare holder had died unnoticed
+                self.tasks.spawn(self._hand_over(session, launch, tries - 1))
+            else:
+                self._not_started(session, f"no holder would start; see {self.paths.log}")
+
+        self._follow(session, link, lost, started_here=True)
+        if session.remote:
+            self.save(session)  # the other machine has added to its row
         crash_point("after-spawn")
+        if not link.open:
+            lost()
 
     def _not_started(self, session: Session, reason: str) -> None:
         exit_ = records.Exit(cause="spawn", at=self._clock.now(), code=None, signal=None, error=reason)
@@ -172,7 +156,7 @@ class Sessions:
     # Following
 
     def recover(self) -> list["asyncio.Task[None]"]:
-        self._pool.prepare()
+        self.sites.holders.prepare()
         for session_id in self._store.sessions.active():
             if session := self.get(session_id):
                 self.active[session_id] = session
@@ -183,36 +167,25 @@ class Sessions:
     async def find_holder(self, session: Session) -> None:
         """Reconnect to a session's holder, or learn from its folder how it ended."""
         session.link = None
-        if session.row.node:
-            try:
-                await remote.find(self.nodes, session, self._follow)
-            except UnknownNode:
-                self._heard(
-                    session, session.record, done=True, lost="Its node was removed, and it may still be running."
-                )
+        found = await session.site.find(session)
+        if isinstance(found, LastWord):
+            self._heard(session, found.record, done=True, lost=found.lost)
             return
-        pause = 0.01
-        while session.row.held:
-            with suppress(OSError):
-                if record := last_word(session.folder):
-                    self._heard(session, record, done=True)
-                    return
-            if (link := await holders.connect(session.folder)) and link.open:
-                self._follow(session, link, reusable=False)
-                await session.refresh()
-                return
-            await asyncio.sleep(pause := min(pause * 2, 2.0))
-
-    def _follow(self, session: Session, link: Link, *, reusable: bool = False) -> None:
-        def heard(record: Record, done: bool) -> None:
-            if done and reusable and record["size"] < _REUSE_BELOW:
-                self._pool.give_back(link)
-            elif done:
-                link.close()
-            self._heard(session, record, done=done)
 
         def lost() -> None:
             self.tasks.spawn(self.find_holder(session))
+
+        self._follow(session, found, lost, started_here=False)
+        if not session.remote:  # a node's relay reports unasked
+            await session.refresh()
+
+    def _follow(self, session: Session, link: Link, lost: Callable[[], None], *, started_here: bool) -> None:
+        def heard(record: Record, done: bool) -> None:
+            if done and started_here:
+                session.site.retire(link, record)
+            elif done:
+                link.close()
+            self._heard(session, record, done=done)
 
         link.on_state, link.on_lost = heard, lost
         session.attach(link)
@@ -226,10 +199,10 @@ class Sessions:
         ended = not row.ending and bool(record["exit"] or done)
         if ended:
             crash_point("exit")
-            row.ending, row.ending_size = ending_of(record, now, lost), record["size"]
-            row.expires_at = 0 if row.removed else now + limits.KEEP_UNREAD_SECONDS
-        if done:
-            row.held, session.link, session.unreachable = False, None, ""
+            row.end(ending_of(record, now, lost), record["size"], now + limits.KEEP_UNREAD_SECONDS)
+        if done and row.held:
+            row.release()
+            session.link, session.unreachable = None, ""
             self._mirrors.pop(row.id, None)
             kept = min(record["size"], row.cap)
             row.log_bytes = kept if kept > 2 * TRIMMED_BYTES else 0
@@ -266,34 +239,21 @@ class Sessions:
     def _saved(self, session: Session) -> None:
         row = session.row
         self.unsaved.discard(session)
-        if not row.held and row.node:
-            remote.release(self.nodes, session)
+        if not row.held:
+            session.site.release(session)
         if not row.held and row.role != "foreground":
             self.active.pop(row.id, None)
 
     def _announce(self, session: Session) -> None:
-        row, now = session.row, self._clock.now()
+        row = session.row
         if row.ending:
             self._on_exit(row.id)
         if row.role != "background" or row.removed:
             return
         if row.ending:
-            self._store.wakes.withdraw(row.id)  # a question that no longer needs an answer
-            silent = row.ending.code == 0 and row.ending.status == "completed" and not session.record["size"]
-            wanted = row.notify == "always" or (row.notify == "unless-silent" and not silent)
-            parked_on = self._store.jobs.waiting_for(f"claim:{row.id}")
-            if wanted and row.ending.status != "killed" and not row.exit_seen and not parked_on:
-                wake = report.exit_wake(session, now)
-                wake.due_at = now + _EXIT_HOLD if session.waiters else 0
-                self._inbox.post(wake)
+            self._announcer.exit(session)
         elif self._owes_question(session):
-            row.asked = session.record["inputs"]
-            wake = report.input_wake(session, now)
-            wake.due_at = now + _INPUT_HOLD
-            self._inbox.post(wake)
-            if session.needs_human and row.desktop is not None:
-                text = f"A command is asking for a password: bide attach {row.id}"
-                self.tasks.spawn(desktop.notify(text, row.desktop))
+            self._announcer.question(session)
 
     # What callers do
 
@@ -329,10 +289,8 @@ class Sessions:
 
     async def kill(self, session: Session, number: int = signal.SIGTERM) -> int:
         """Return once the tree is gone, or has resisted even SIGKILL. Counts what a lost holder had left."""
-        if session.status == "lost" and session.row.node:
-            return await remote.kill_strays(self.nodes, session)
         if session.status == "lost":
-            return await asyncio.to_thread(kill_strays, session.record)
+            return await session.site.kill_strays(session)
         with suppress(Gone):
             await session.ask("kill", signal=number)
         await session.until(lambda: not session.row.held or session.unreachable, _KILL_PATIENCE)
@@ -341,15 +299,15 @@ class Sessions:
     def discard(self, session: Session, *, keep_wake: bool = False) -> None:
         """Delete a session, killing it first. It is hidden at once, but busy until its exit is confirmed."""
         row = session.row
-        row.removed, row.expires_at = True, 0
+        if not row.removed:
+            row.remove()
         self.unsaved.add(session)  # until the store has it
         labels.remove(session.folder)
         if row.held:
-            row.role = "internal"
             self.tasks.spawn(self._discard_when_dead(session))
         else:
             # After the caller's reply, and even if the store refuses: this may be what frees a full disk.
-            asyncio.get_running_loop().call_soon(self._folders.delete, session.folder, session.record["size"])
+            asyncio.get_running_loop().call_soon(self.sites.folders.delete, session.folder, session.record["size"])
         with suppress(StoreError):
             with self._store.transaction(durable=False):
                 if not keep_wake:
@@ -365,7 +323,7 @@ class Sessions:
 
     async def _discard_when_dead(self, session: Session) -> None:
         await self.kill(session)
-        while session.row.node and session.row.held:
+        while session.remote and session.row.held:
             await session.until_reachable(None)
             await self.kill(session)
         if not session.row.held:
@@ -373,11 +331,10 @@ class Sessions:
 
     async def close(self) -> None:
         for session in self.active.values():
-            if session.link and session.row.node:
+            if session.link and session.remote:
                 session.link.close()  # first, or the end of its connection would set off a search for it
         await self.tasks.stop()
         for session in self.active.values():
             if session.link:
                 session.link.close()
-        self.nodes.close()
-        self._pool.close()
+        self.sites.close()

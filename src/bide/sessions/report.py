@@ -14,7 +14,7 @@ def verdict(session: Session) -> str:
     """What became of it, to follow its name: "exited with code 1"."""
     ending = session.row.ending
     if not ending and session.unreachable:
-        return f"was running on node {session.row.node}, which is unreachable ({session.unreachable})"
+        return f"was running on {session.site.label}, which is unreachable ({session.unreachable})"
     if not ending:
         return "is still running"
     if ending.status == "lost":
@@ -43,9 +43,7 @@ def runtime(session: Session, now: float) -> float:
 def running_fields(session: Session) -> dict[str, Any]:
     row = session.row
     fields = {"status": "running", "pid": session.record["pid"], "cwd": row.cwd, "startedAt": rfc3339(row.started_at)}
-    if not row.node:
-        return fields | {"host": row.host}
-    return fields | {"host": "node", "node": row.node} | ({"unreachable": True} if session.unreachable else {})
+    return fields | session.site.fields() | ({"unreachable": True} if session.unreachable else {})
 
 
 def status_fields(session: Session, now: float) -> dict[str, Any]:
@@ -112,9 +110,12 @@ def input_wake(session: Session, now: float) -> Wake:
     return _wake(session, f"input{session.record['inputs']}", "input", text, now)
 
 
+def where(session: Session) -> str:
+    return f" on {session.site.label}" if session.remote else ""
+
+
 def _subject(session: Session) -> str:
-    where = f" on node {session.row.node}" if session.row.node else ""
-    return f"Session {session.id} ({shown(session.row.title or session.row.command, 120)}){where}"
+    return f"Session {session.id} ({shown(session.row.title or session.row.command, 120)}){where(session)}"
 
 
 def _wake(session: Session, cause: str, outcome: str, text: str, now: float) -> Wake:

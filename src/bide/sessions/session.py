@@ -6,10 +6,11 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from bide.core.errors import Refusal
 from bide.core.sessions import Ending, SessionRow
+from bide.core.sites import is_remote
 from bide.core.states import SessionStatus
 from bide.core.tasks import Topics
 from bide.holder.record import Record
@@ -21,13 +22,17 @@ from bide.sessions.output import Output
 from bide.sessions.rawlog import LineIndex, RawLog
 from bide.wakes.inbox import Reader
 
+if TYPE_CHECKING:
+    from bide.sessions.sites.base import Site
+
 T = TypeVar("T")
 _QUICK_BYTES = 1 << 13  # reading this much costs less than going to a thread
 _HOLDER_PATIENCE = 5.0
 
 
 class Session:
-    def __init__(self, row: SessionRow, folder: str, record: Record, sealer: Sealer) -> None:
+    def __init__(self, row: SessionRow, folder: str, site: "Site", record: Record, sealer: Sealer) -> None:
+        self.site = site
         self.row = row
         self.sealer = sealer
         self.id = row.id
@@ -48,6 +53,10 @@ class Session:
     @cached_property
     def masker(self) -> Masker:
         return secrets.recall(self.row, self.sealer)
+
+    @property
+    def remote(self) -> bool:
+        return is_remote(self.row.site)
 
     @property
     def status(self) -> SessionStatus:
@@ -118,9 +127,9 @@ class Session:
 
     async def ask(self, op: str, **fields: Any) -> None:
         await self.until(lambda: self.link or self.unreachable or not self.row.held, _HOLDER_PATIENCE)
-        if self.row.node and self.row.held and (self.unreachable or not self.link):
+        if self.remote and self.row.held and (self.unreachable or not self.link):
             self.unreachable = self.unreachable or "ssh is still connecting"
-            raise Gone(f"node {self.row.node} is unreachable ({self.unreachable})")
+            raise Gone(f"{self.site.label} is unreachable ({self.unreachable})")
         if not self.link:
             raise Gone("it has ended" if self.row.ending else "its holder does not answer")
         try:
@@ -128,7 +137,7 @@ class Session:
             async with asyncio.timeout(_HOLDER_PATIENCE):
                 await self.link.ask(op, **fields)
         except TimeoutError:
-            if not self.row.node:
+            if not self.remote:
                 raise Gone("its holder does not answer; has it been stopped?") from None
             self.unreachable = "it does not answer"  # until the late answer comes
             self.changed()
@@ -137,7 +146,7 @@ class Session:
                 raise
         else:
             return
-        raise Unanswered(f"node {self.row.node} is unreachable ({self.unreachable})")
+        raise Unanswered(f"{self.site.label} is unreachable ({self.unreachable})")
 
     async def until_reachable(self, seconds: float | None) -> bool:
         return await self.until(lambda: not self.row.held or (self.link and not self.unreachable), seconds)

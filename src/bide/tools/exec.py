@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from bide.core.arguments import about, check_command, check_env, parse
 from bide.core.errors import Refusal
+from bide.core.sites import SiteKind
 from bide.core.times import span
 from bide.sessions import report
 from bide.sessions.launch import Launch
@@ -29,9 +30,6 @@ _WANTS_TERMINAL = re.compile(
     r"inappropriate ioctl for device",
     re.IGNORECASE,
 )
-_HIT_A_WALL = re.compile(
-    r"read-only file system|network is unreachable|could not resolve|name resolution", re.IGNORECASE
-)
 
 
 class ExecArgs(Struct, kw_only=True, rename="camel"):
@@ -48,9 +46,7 @@ class ExecArgs(Struct, kw_only=True, rename="camel"):
     rows: Annotated[int, about()] = 30
     stdin: Annotated[bool | None, about("Keep input open. Default: only with background, yieldMs or pty.")] = None
     title: Annotated[str | None, about("A label.")] = None
-    host: Annotated[Literal["auto", "gateway", "sandbox", "node"] | None, about("Where. gateway is this machine.")] = (
-        None
-    )
+    host: Annotated[Literal["auto", SiteKind] | None, about("Where. gateway is this machine.")] = None
     node: Annotated[str | None, about("A remote machine, by name.")] = None
     elevated: Annotated[bool, about("Leave the sandbox, if allowed. Not sudo.")] = False
     ask: Annotated[Literal["off", "on-miss", "always"], about()] = "off"
@@ -99,19 +95,19 @@ async def _launch(call: ToolCall, args: ExecArgs) -> Launch:
     timeout = call.settings.tools.exec.timeout_sec if args.timeout is None else args.timeout
     if timeout < 0:
         raise Refusal(f"timeout is {timeout:g}. Give a number of seconds, or 0 for no limit.")
-    site = sites.choose(call, args.host, args.node, args.workdir, elevated=args.elevated)
-    subject = site.subject(args.command, args.env)
+    where = sites.choose(call, args.host, args.node, args.workdir, elevated=args.elevated)
+    subject = where.subject(args.command, args.env)
     await call.services.gate.authorize([subject], "run", call.caller, call.settings, call.key, args.ask)
-    await sites.check_node(call, site)
+    await where.site.check_directory(where.cwd, call.caller.place.env)
     implied = args.background or args.yield_ms is not None or args.pty
     return Launch(
         key=call.key,
         owner=call.caller.owner,
         role="foreground",
         command=args.command,
-        place=replace(call.caller.place, cwd=site.cwd),
-        host=site.host,
-        project=site.project,
+        place=replace(call.caller.place, cwd=where.cwd),
+        host=where.site.name,
+        project=where.project,
         env=args.env,
         settings=call.settings,
         timeout=timeout,
@@ -153,7 +149,7 @@ async def finished(call: ToolCall, session: Session, *, streamed: bool = False) 
         managed and brief.truncated and f"Read the rest with process log, sessionId {session.id} (offset or grep).",
         managed and report.leftover_advice(session),
         not success and terminal_hint(session, brief.text),
-        not success and sandbox_hint(session, brief.text),
+        not success and session.site.failure_hint(session, brief.text),
     )
     receipt = Receipt(session.id, cursor=size, exit_seen=True, discard=row.role == "foreground")
     return Result(text, details, receipt if row.owner == call.caller.owner else None)
@@ -162,13 +158,6 @@ async def finished(call: ToolCall, session: Session, *, streamed: bool = False) 
 def terminal_hint(session: Session, output: str) -> str:
     wants = not session.row.cols and _WANTS_TERMINAL.search(output[-2000:])
     return "It seems to need a terminal: run it again with pty: true." if wants else ""
-
-
-def sandbox_hint(session: Session, output: str) -> str:
-    missing = session.row.ending and session.row.ending.failure == "not-found"
-    if session.row.host != "sandbox" or not (missing or _HIT_A_WALL.search(output[-2000:])):
-        return ""
-    return "It ran in the sandbox, which hides the home and limits writes and the network. See tools.sandbox."
 
 
 def _backgrounded(call: ToolCall, session: Session) -> Result:
@@ -191,7 +180,7 @@ def _running(session: Session) -> str:
         what = report.verdict(session) if session.record["pid"] else "may have started, but its node is unreachable"
         return f"Session {session.id} {what}. {report.away_advice(session)} Do not run it again."
     limit = f", killed after {span(session.row.timeout)}" if session.row.timeout else ""
-    where = f" on node {session.row.node}" if session.row.node else ""
+    where = report.where(session)
     advice = f'To wait for it, park with mode "for_process" and sessionId "{session.id}". Do not poll in a loop.'
     return paragraphs(
         f"Running in the background as session {session.id} (pid {session.record['pid']}{where}{limit}).",

@@ -26,7 +26,7 @@ _turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 async def send(call: ToolCall, session: Session, data: bytes, *, eof: bool) -> None:
     row, sessions = session.row, call.services.sessions
-    subject = Subject(kind="input", text="", cwd=row.cwd, host=row.host, session=row.id)
+    subject = Subject(kind="input", text="", cwd=row.cwd, host=row.site, session=row.id)
     policy = policy_for(subject, call.caller, call.settings)
     text = data.decode(errors="surrogateescape")
     if row.ending or not (data or eof) or not (row.typed or policy.deny or is_asked(call.caller, policy)):
@@ -105,7 +105,7 @@ async def _look(call: ToolCall, session: Session) -> tuple[Reader, bool, str]:
             line = "".join(lines[screen.cursor[0] : screen.cursor[0] + 1])
 
     def look() -> tuple[Reader, Reader]:
-        pid = 0 if row.host.startswith("node") else session.record["pid"]
+        pid = 0 if session.remote else session.record["pid"]
         tree = processes.tree(pid) if pid else []
         busy, listening = (reader_of(row.command, tree, terminal=bool(row.cols), listening=b) for b in (False, True))
         return busy, listening

@@ -48,7 +48,7 @@ async def run(call: ToolCall, raw: dict[str, Any]) -> Result:
 
 async def _await_node(call: ToolCall, args: ProcessArgs, session: Session) -> None:
     """Reading goes on from the copy that is here. Whatever needs the node is refused unless it comes back."""
-    call.services.sessions.nodes.hurry(session.row.node, call.caller.place.env)
+    session.site.hurry(call.caller.place.env)
     needed = args.action not in ("poll", "log", "screen", "clear", "remove")
     if needed and not await session.until_reachable(_NODE_WAIT):
         raise Refusal(f"nothing was sent. {_away(session)}")
@@ -61,8 +61,8 @@ def _away(session: Session) -> str:
 
 async def _list(call: ToolCall) -> Result:
     sessions = await call.services.sessions.visible(call.caller.scope)
-    for node in {session.row.node for session in sessions if session.unreachable}:
-        call.services.sessions.nodes.hurry(node, call.caller.place.env)
+    for site in {session.site.name: session.site for session in sessions if session.unreachable}.values():
+        site.hurry(call.caller.place.env)
     await asyncio.gather(*(session.refresh() for session in sessions if not session.row.ending))
     rows, lines = [], []
     for session in sessions:

@@ -10,7 +10,7 @@ from bide.sessions import report
 from bide.sessions.output import Excerpt, Output
 from bide.sessions.session import Session
 from bide.tools.call import Receipt, Result, ToolCall, paragraphs
-from bide.tools.exec import sandbox_hint, terminal_hint
+from bide.tools.exec import terminal_hint
 
 Action = Literal[
     "list", "poll", "log", "write", "send-keys", "submit", "paste", "screen", "resize", "kill", "clear", "remove"
@@ -109,6 +109,6 @@ async def news(call: ToolCall, session: Session, lead: str = "") -> Result:
         brief.truncated and "Read the rest with process log (offset, limit or grep).",
         not failed and line,
         failed and terminal_hint(session, brief.text),
-        failed and sandbox_hint(session, brief.text),
+        failed and session.site.failure_hint(session, brief.text),
     )
     return Result(text, fields, seen and Receipt(session.id, size, seen.exit_seen, seen.asked))

@@ -12,8 +12,8 @@ from bide.core.errors import Refusal, shown
 from bide.daemon.operations import Request, operation
 from bide.sessions.nodes import ssh_env
 from bide.sessions.session import Session
+from bide.sessions.sites.node import node_directory
 from bide.sessions.ssh import Node, NodeUnreachable, SshConnection
-from bide.tools.sites import node_directory
 
 View = dict[str, Any]
 
@@ -153,7 +153,7 @@ async def _try(node: Node, env: dict[str, str]) -> View:
 
 
 def _live(request: Request, name: str) -> list[Session]:
-    return [s for s in request.app.sessions.active.values() if s.row.held and s.row.node == name]
+    return [s for s in request.app.sessions.at_site(f"node:{name}") if s.row.held]
 
 
 def _view(request: Request, node: Node) -> View:

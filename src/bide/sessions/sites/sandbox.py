@@ -1,4 +1,4 @@
-"""Turns what the sandbox should show into bubblewrap's arguments and a command's environment."""
+"""Runs commands on this machine under bubblewrap, which shows them what `core/sandbox.py` says."""
 
 import os
 import re
@@ -10,11 +10,19 @@ from contextlib import suppress
 from functools import cache
 
 from bide.core.errors import Refusal
+from bide.core.paths import Paths
 from bide.core.sandbox import SandboxView, interpreter, within
 from bide.core.settings import Settings
 from bide.core.version import installation
 from bide.holder.enclosure import Sandbox
+from bide.holder.spawn import Spec
 from bide.secrets.masking import names_secret, secrets_among
+from bide.sessions.folders import SessionFolders
+from bide.sessions.holders import HolderPool
+from bide.sessions.launch import Launch
+from bide.sessions.session import Session
+from bide.sessions.sites.base import Call, Folders
+from bide.sessions.sites.local import LocalSite
 
 # They point at things that are not there, or belong to a numbered set that may hold credentials.
 _DROPPED = re.compile(
@@ -26,9 +34,57 @@ _SECRET_VALUE = re.compile(
     r"PRIVATE KEY-----|(?i:password|pwd)=|\beyJ[\w-]{8,}\.|"
     r"(?<![\w/.-])(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|[sr]k[-_]|AKIA|AIza)[\w-]{12,}"
 )
+_HIT_A_WALL = re.compile(
+    r"read-only file system|network is unreachable|could not resolve|name resolution", re.IGNORECASE
+)
 
 
-def find_bubblewrap(view: SandboxView, env: Mapping[str, str]) -> str:
+class SandboxSite(LocalSite):
+    name = "sandbox"
+
+    def __init__(self, pool: HolderPool, folders: SessionFolders, paths: Paths) -> None:
+        super().__init__(pool, folders)
+        self._paths = paths
+
+    def folders(self, call: Call, workdir: str | None) -> Folders:
+        """The caller's own directory is what it can write, since `workdir` may be a model's choice."""
+        place, cwd = call.caller.place, call.directory(workdir)
+        # A person or a program that could have named the gateway gains nothing by naming a folder.
+        free = call.caller.actor in ("person", "program") and not call.settings.tools.sandboxed
+        project = cwd if free and not (place.cwd and within(cwd, place.cwd)) else place.cwd or "/"
+        self._view(call.settings, Folders(cwd, project), place.env)
+        return Folders(cwd, project)
+
+    def validate(self, launch: Launch) -> None:
+        super().validate(launch)
+        self._view(launch.settings, Folders(launch.place.cwd, launch.project), launch.place.env)
+
+    def spec(self, session: Session, launch: Launch) -> Spec:
+        settings, cwd, inherited = launch.settings, launch.place.cwd, launch.place.env
+        view = self._view(settings, Folders(cwd, launch.project), inherited)
+        spec = launch.spec(session.row, session.folder, _environment(view, settings, inherited))
+        spec["sandbox"] = _describe(view, settings, cwd, inherited)
+        return spec
+
+    def failure_hint(self, session: Session, output: str) -> str:
+        missing = session.row.ending and session.row.ending.failure == "not-found"
+        if not (missing or _HIT_A_WALL.search(output[-2000:])):
+            return ""
+        return "It ran in the sandbox, which hides the home and limits writes and the network. See tools.sandbox."
+
+    def fails_for_good(self, error: str) -> bool:
+        return True
+
+    def _view(self, settings: Settings, folders: Folders, env: Mapping[str, str]) -> SandboxView:
+        """Refuses if there is no bubblewrap, or the directory is outside."""
+        view = SandboxView(self._paths, settings, folders.project or folders.cwd, env)
+        _find_bubblewrap(view, env)
+        if os.path.realpath(folders.cwd) != "/":
+            view.require(folders.cwd, "workdir")
+        return view
+
+
+def _find_bubblewrap(view: SandboxView, env: Mapping[str, str]) -> str:
     """On the caller's PATH, but not where a sandboxed command could have put one."""
     folders = [f for f in env.get("PATH", os.defpath).split(":") if os.path.isabs(f) and not view.writes(f)]
     if sys.platform == "linux" and (found := shutil.which("bwrap", path=":".join(folders))) and not view.writes(found):
@@ -37,12 +93,7 @@ def find_bubblewrap(view: SandboxView, env: Mapping[str, str]) -> str:
     raise Refusal(f'host "sandbox" needs bubblewrap, and there is no bwrap on PATH. {fix}. Nothing runs outside it.')
 
 
-def check_directory(view: SandboxView, cwd: str) -> None:
-    if os.path.realpath(cwd) != "/":
-        view.require(cwd, "workdir")
-
-
-def environment(view: SandboxView, settings: Settings, inherited: Mapping[str, str]) -> dict[str, str]:
+def _environment(view: SandboxView, settings: Settings, inherited: Mapping[str, str]) -> dict[str, str]:
     def secret(name: str, value: str) -> bool:
         named = names_secret(name) or _DROPPED.fullmatch(name)
         return bool(named or _SECRET_VALUE.search(value) or any(secrets_among([(name, value)])))
@@ -54,9 +105,8 @@ def environment(view: SandboxView, settings: Settings, inherited: Mapping[str, s
     return env | {"BIDE_SANDBOX": "1"}
 
 
-def describe(view: SandboxView, settings: Settings, cwd: str, inherited: Mapping[str, str]) -> Sandbox:
-    check_directory(view, cwd)
-    argv = [find_bubblewrap(view, inherited), "--unshare-all", "--cap-drop", "ALL", "--as-pid-1"]
+def _describe(view: SandboxView, settings: Settings, cwd: str, inherited: Mapping[str, str]) -> Sandbox:
+    argv = [_find_bubblewrap(view, inherited), "--unshare-all", "--cap-drop", "ALL", "--as-pid-1"]
     argv += ["--share-net"] * settings.tools.sandbox.network
     granted = [path for path, kind in view.mounts.items() if kind != "hidden" and _is_socket(path)]
     for path in _sockets(view, inherited):
