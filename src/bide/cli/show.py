@@ -2,7 +2,6 @@
 
 import json
 import os
-import select
 import sys
 import time
 from argparse import Namespace
@@ -16,6 +15,7 @@ from bide.core.errors import Refusal
 from bide.core.style import Style, paint
 from bide.core.times import span
 from bide.core.width import fit, text_width
+from bide.system import terminal
 
 View = dict[str, Any]
 
@@ -50,7 +50,7 @@ def put(data: bytes) -> None:
         try:
             rest = rest[os.write(1, rest) :]
         except BlockingIOError:  # Node, for one, leaves the pipes that it shares non-blocking
-            select.select([], [1], [])
+            terminal.wait_to_write()
 
 
 def text_of(result: View) -> str:

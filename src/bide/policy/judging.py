@@ -12,6 +12,7 @@ from bide.core.errors import shown
 from bide.core.settings.policy import PolicySettings
 from bide.policy.files import judge_file, project_of
 from bide.policy.rules import Rules, Verdict, judge_command, judge_url
+from bide.system import caller_paths
 
 _WORD = re.compile(r"[^\s;&|<>()`=:]+")
 _HOME, _PWD = re.compile(r"^\$\{?HOME\b\}?"), re.compile(r"^\$\{?PWD\b\}?")
@@ -34,7 +35,9 @@ async def judge(subject: Subject, policy: PolicySettings) -> Verdict:
     if subject.kind == "url":
         return judge_url(subject.text, rules, subject.variables)
     if subject.kind == "file":
-        return judge_file(subject.text, subject.write, project_of(subject.cwd), rules)
+        return await caller_paths.run(
+            subject.cwd, lambda: judge_file(subject.text, subject.write, project_of(subject.cwd), rules)
+        )
     verdict = await asyncio.to_thread(judge_command, subject.text, subject.env, rules)
     if verdict.decision == "deny":
         return verdict
@@ -43,7 +46,8 @@ async def judge(subject: Subject, policy: PolicySettings) -> Verdict:
     if subject.elevated and verdict.decision == "allow" and verdict.rule not in policy.allow:
         return Verdict("ask", None, "It leaves the sandbox, which the read-only list does not cover.")
     if verdict.decision == "allow" and (policy.paths.deny or policy.paths.ask or _KEY_FILE in subject.text):
-        return await asyncio.to_thread(_guarded_path, subject, policy) or verdict
+        # Its words may name any path, so one that hangs must hold up this command alone.
+        return await caller_paths.run(subject.text, _guarded_path, subject, policy) or verdict
     return verdict
 
 

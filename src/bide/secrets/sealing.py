@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from bide.core import codec
 from bide.core.errors import BideError
 from bide.core.paths import make_private
+from bide.system import files
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -64,7 +65,4 @@ class Sealer:
             file.flush()
             os.fsync(file.fileno())
         os.rename(draft, self._path)
-        # What the key seals is synced, so the key's name must be too.
-        directory = os.open(folder, os.O_RDONLY)
-        os.fsync(directory)
-        os.close(directory)
+        files.sync_folder(folder)  # what the key seals is synced, so the key's name must be too

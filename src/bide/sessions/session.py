@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -20,6 +19,7 @@ from bide.sessions import secrets
 from bide.sessions.link import Gone, Link, Unanswered
 from bide.sessions.output import Output
 from bide.sessions.rawlog import LineIndex, RawLog
+from bide.system import signals
 from bide.wakes.inbox import Reader
 
 if TYPE_CHECKING:
@@ -226,6 +226,6 @@ def ending_of(record: Record, now: float, lost: str = "") -> Ending:
 
 def signal_name(number: int) -> str:
     try:
-        return signal.Signals(number).name
+        return signals.Signal(number).name
     except ValueError:
         return f"SIG{number}"

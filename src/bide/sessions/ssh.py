@@ -5,7 +5,6 @@ import json
 import os
 import shlex
 import shutil
-import signal
 import socket
 import subprocess
 import time
@@ -20,6 +19,7 @@ from msgspec import Struct
 from bide.core.cleaning import clean
 from bide.core.errors import Refusal
 from bide.core.version import installation
+from bide.system import detaching, groups, streams
 
 IDLE = "it was idle"
 _GREETING = b"bide-relay "
@@ -168,8 +168,7 @@ class SshConnection:
             asyncio.get_running_loop().remove_reader(self._errors)
             self._errors.close()
         if self._process and self._process.returncode is None:
-            with suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGKILL)  # with any ProxyCommand
+            groups.kill(self._process.pid)  # with any ProxyCommand
             self._process.wait()
         self._transport = self._errors = self._process = None
         for answer in self._answers.values():
@@ -190,20 +189,10 @@ class SshConnection:
         self._errors.setblocking(False)
         loop.add_reader(self._errors, self._hear_errors)
         with theirs, errors:
-            self._transport, _ = await loop.create_unix_connection(
-                lambda: asyncio.StreamReaderProtocol(self._reader), sock=ours
-            )
+            self._transport = await streams.attach(ours, asyncio.StreamReaderProtocol(self._reader))
             # A jump host's ssh does not get BatchMode, but with no terminal and no askpass it cannot ask either.
             env = {**env, "PATH": node.env.get("PATH", os.defpath), "SSH_ASKPASS_REQUIRE": "never", "DISPLAY": ""}
-            self._process = subprocess.Popen(
-                argv,
-                stdin=theirs.fileno(),
-                stdout=theirs.fileno(),
-                stderr=errors.fileno(),
-                env=env,
-                cwd="/",
-                start_new_session=True,
-            )
+            self._process = detaching.start(argv, env, stdin=theirs, stdout=theirs, stderr=errors)
         self._transport.write(f"{_package()}; main(sources, {node.id!a})\n".encode())
 
     async def _ping(self, idle: Callable[[], bool]) -> None:

@@ -1,7 +1,6 @@
 """The `process` tool: listing, reading and ending sessions. Typing into them is in process_input.py."""
 
 import asyncio
-import signal
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
@@ -15,6 +14,7 @@ from bide.sessions.names import derive_name
 from bide.sessions.output import GREP_COUNT, Output, Page
 from bide.sessions.session import Session
 from bide.store.database import StoreError
+from bide.system import signals
 from bide.tools import process_input
 from bide.tools.call import Result, ToolCall, paragraphs
 from bide.tools.process_common import ProcessArgs, news, receipt, state_fields, state_line, wait_for_news
@@ -196,9 +196,9 @@ async def _remove(call: ToolCall, args: ProcessArgs, session: Session) -> Result
 
 def signal_number(name: str) -> int:
     word = name.strip().upper().removeprefix("SIG")
-    by_name = {known.name[3:]: int(known) for known in signal.Signals}
+    by_name = {known.name[3:]: int(known) for known in signals.Signal}
     number = by_name.get(word) or (int(word) if word.isascii() and word.isdigit() and len(word) < 3 else 0)
-    if number not in signal.valid_signals():
+    if number not in signals.valid():
         raise Refusal(f"signal {shown(name)} is not known. {suggestion(word, list(by_name))}")
     return number
 

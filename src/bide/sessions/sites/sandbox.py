@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import stat
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
@@ -23,6 +22,7 @@ from bide.sessions.launch import Launch
 from bide.sessions.session import Session
 from bide.sessions.sites.base import Call, Folders
 from bide.sessions.sites.local import LocalSite
+from bide.system import LINUX
 
 # They point at things that are not there, or belong to a numbered set that may hold credentials.
 _DROPPED = re.compile(
@@ -87,9 +87,9 @@ class SandboxSite(LocalSite):
 def _find_bubblewrap(view: SandboxView, env: Mapping[str, str]) -> str:
     """On the caller's PATH, but not where a sandboxed command could have put one."""
     folders = [f for f in env.get("PATH", os.defpath).split(":") if os.path.isabs(f) and not view.writes(f)]
-    if sys.platform == "linux" and (found := shutil.which("bwrap", path=":".join(folders))) and not view.writes(found):
+    if LINUX and (found := shutil.which("bwrap", path=":".join(folders))) and not view.writes(found):
         return found
-    fix = "Install it (the package is called bubblewrap)" if sys.platform == "linux" else "It runs only on Linux"
+    fix = "Install it (the package is called bubblewrap)" if LINUX else "It runs only on Linux"
     raise Refusal(f'host "sandbox" needs bubblewrap, and there is no bwrap on PATH. {fix}. Nothing runs outside it.')
 
 
