@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
-from typing import Any
 
 import psycopg
 
@@ -13,6 +12,7 @@ from bide.cluster.driver import TemporalDriver
 from bide.cluster.postgres import PostgresConnection
 from bide.cluster.store import ClusterStore
 from bide.core.tasks import Tasks, Topics, log
+from bide.protocol.daemon_ops import ClusterStatus
 from bide.store.database import StoreError, StoreUnreachable, TransientError
 from bide.wakes.inbox import Inbox
 
@@ -59,10 +59,10 @@ class Member:
             with suppress(StoreError):
                 self._store.peers.release()
 
-    async def view(self) -> dict[str, Any]:
-        view: dict[str, Any] = {"machine": self._store.peers.machine, "temporal": await self._driver.trouble() or "ok"}
+    async def view(self) -> ClusterStatus:
+        view: ClusterStatus = {"machine": self._store.peers.machine, "temporal": await self._driver.trouble() or "ok"}
         try:
-            return view | {"database": "ok", "machines": self._store.peers.views()}
+            return view | {"database": "ok", "machines": self._store.peers.views()}  # type: ignore[return-value]
         except StoreError as error:
             return view | {"database": str(error), "machines": []}
 

@@ -11,14 +11,13 @@ from bide.core.conversations import Conversation, QueuedMessage
 from bide.core.errors import Refusal, only_match
 from bide.core.jobs import Job
 from bide.core.journal import Compacted, Entry, Replied, Said
-from bide.core.models import choose_model
 from bide.core.paths import Paths
-from bide.core.settings import Settings
 from bide.core.states import ConversationState, Mode, StopCause
 from bide.core.tasks import Topics
 from bide.core.times import rfc3339
 from bide.core.wakes import Wake
 from bide.policy.gate import Gate
+from bide.protocol.conversation_ops import ConversationView, MessageView
 from bide.schedule.jobs import Jobs
 from bide.schedule.schedules import RunResult
 from bide.secrets.masking import Masker
@@ -54,9 +53,6 @@ class Conversations:
             raise Refusal(f"conversation {found.id} has gone on elsewhere, on machine {found.machine}. Open it again.")
         return found
 
-    def choose_model(self, named: str | None, place: Place, settings: Settings) -> str:
-        return choose_model(named, place.env, settings.agent.model)
-
     def create(
         self,
         conversation_id: str,
@@ -83,6 +79,15 @@ class Conversations:
         )
         self._table.put(conversation)
         return conversation
+
+    def adopt(self, conversation: Conversation, place: Place, model: str | None, yes: bool) -> None:
+        if self._store.peers.adopt(conversation) and conversation.state == "running":
+            # A call that its old machine had begun cannot be found from here, and must not be made again.
+            conversation.state, conversation.reason = "stopped", "its machine went away in mid-step"
+        conversation.sealed = self._jobs.sealer.seal(place)
+        conversation.model, conversation.yes = model or conversation.model, yes or conversation.yes
+        conversation.attempts, conversation.retry_at = 0, 0.0
+        self._table.put(conversation)
 
     def entries(self, conversation: Conversation, start: int, limit: int = 200) -> list[Any]:
         sealed = self._table.entries(conversation.id, start, limit)
@@ -165,7 +170,7 @@ class Conversations:
         conversation.attempts, conversation.retry_at = 0, 0.0
         self.write(conversation, [], "running" if state == "stopped" else state, awaiting=conversation.awaiting)
 
-    def told(self, conversation: Conversation) -> list[dict[str, Any]]:
+    def told(self, conversation: Conversation) -> list[MessageView]:
         unseal = self._jobs.sealer.unseal
         return [{"id": t.id, "text": unseal(t.sealed, str), "revives": t.revives} for t in conversation.told]
 
@@ -252,7 +257,7 @@ class Conversations:
             own.append(wake)  # somebody emptied its inbox by hand
         return own or [wake for wake in ready if wake.outcome == "input"]
 
-    def view(self, conversation: Conversation) -> dict[str, Any]:
+    def view(self, conversation: Conversation) -> ConversationView:
         usage = conversation.usage
         retry = conversation.state == "running" and conversation.retry_at
         return {

@@ -1,24 +1,25 @@
 """Shows a person what they are asked to approve: all of it, with nothing hidden by control characters."""
 
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
 from bide.core.cleaning import visible
 
 
-def subject_of(view: dict[str, Any]) -> str:
+def subject_of(view: Mapping[str, Any]) -> str:
     """The command, URL, path or typed line."""
     return str(next(view[name] for name in ("command", "url", "path", "input") if name in view))
 
 
-def approval_text(view: dict[str, Any]) -> str:
+def approval_text(view: Mapping[str, Any]) -> str:
     """To follow "asks to"."""
     head, lines = approval_parts(view)
     # Every line is marked, so that a command's text cannot pass for bide's own.
     return head + "".join(f"\n  │ {line}" for line in lines)
 
 
-def approval_parts(view: dict[str, Any]) -> tuple[str, list[str]]:
+def approval_parts(view: Mapping[str, Any]) -> tuple[str, list[str]]:
     """A heading and the lines beneath it, both safe to print. A write's lines are a unified diff."""
     purpose = view["purpose"]
     if view.get("repeats") and "again" not in purpose and "schedule" not in purpose:
@@ -40,7 +41,7 @@ def approval_parts(view: dict[str, Any]) -> tuple[str, list[str]]:
     return (f"{head}:", visible("\n".join(lines)).split("\n")) if lines else (head, [])
 
 
-def _where(view: dict[str, Any]) -> str:
+def _where(view: Mapping[str, Any]) -> str:
     kind, _, node = view.get("host", "gateway").partition(":")
     place = {"sandbox": " in the sandbox", "node": f" on the node {node}"}.get(kind, "")
     return f"{place} OUTSIDE the sandbox" if view.get("elevated") else place

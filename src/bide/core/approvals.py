@@ -1,11 +1,10 @@
 """What policy judges, and what is stored about the user's answers."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from bide.core.states import ApprovalState
-from bide.core.times import rfc3339
 
 
 class Rule(Struct, frozen=True):
@@ -51,30 +50,3 @@ class Approval(Struct, kw_only=True):
     always: str | None = None  # what "always" would cover, in words; None where it is not offered
     state: ApprovalState = "pending"
     used_by: str | None = None  # the key of the one call that the answer applied to
-
-    def public(self, subject: Subject) -> dict[str, Any]:
-        what: dict[str, Any] = {"command": subject.text, "cwd": subject.cwd, "env": subject.env}
-        if subject.kind == "url":
-            what = {"url": subject.text, "method": subject.method, "body": subject.body}
-            what["variables"] = list(subject.variables)
-            what["headers"] = subject.headers
-        elif subject.kind == "file":
-            what = {"path": subject.text, "write": subject.write, "diff": subject.diff, "cwd": subject.cwd}
-        elif subject.kind == "input":
-            what = {"input": subject.keys or subject.text, "sessionId": subject.session, "cwd": subject.cwd}
-            what["screen"] = subject.screen
-        return {
-            "id": self.id,
-            "owner": self.owner,
-            "state": self.state,
-            "purpose": self.purpose,
-            "kind": subject.kind,
-            **what,
-            "host": subject.host,
-            "repeats": subject.repeats,
-            "elevated": subject.elevated,
-            "reason": self.reason,
-            "always": self.always,
-            "createdAt": rfc3339(self.created_at),
-            "expiresAt": rfc3339(self.expires_at),
-        }

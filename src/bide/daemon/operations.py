@@ -35,6 +35,14 @@ class Request:
         return ToolCall(self.app.services, self.caller, self.settings(), self.key, self.connection)
 
 
+def convert(value: object, kind: type[R]) -> R:
+    """Part of a request, from its form on the wire."""
+    try:
+        return msgspec.convert(value, kind)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise Refusal(f"the request is malformed: {error}.") from None
+
+
 @dataclass(frozen=True)
 class Operation:
     declared: Op[..., Any]
@@ -46,10 +54,7 @@ class Operation:
         if unknown := [name for name in given if name not in known]:
             takes = ", ".join(known) or "none"
             raise Refusal(f"{self.declared.name} has no argument {shown(unknown[0])}. It takes {takes}.")
-        try:
-            return msgspec.structs.asdict(msgspec.convert(given, self._shape))
-        except (msgspec.ValidationError, UnicodeError) as error:
-            raise Refusal(f"the request is malformed: {error}.") from None
+        return msgspec.structs.asdict(convert(given, self._shape))
 
     @cached_property
     def _shape(self) -> type[msgspec.Struct]:

@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -23,6 +22,8 @@ from bide.policy.judging import judge, local_folder, rules_for
 from bide.policy.project import tightened
 from bide.policy.redacting import redacted, summary
 from bide.policy.rules import Verdict
+from bide.policy.views import approval_view
+from bide.protocol.views import ApprovalView
 from bide.secrets.masking import Masker
 from bide.secrets.sealing import Sealer, SealError
 from bide.store.store import Store
@@ -33,7 +34,7 @@ _LOOK_AGAIN = 2.0  # an answer given on another machine may go unannounced
 
 
 class ApprovalNeeded(BideError):
-    def __init__(self, approvals: list[dict[str, Any]]) -> None:
+    def __init__(self, approvals: list[ApprovalView]) -> None:
         super().__init__(
             f"nothing was done: it needs the user's approval. After `bide approve {approvals[0]['id']}`, try again."
         )
@@ -99,8 +100,8 @@ class Gate:
             ]
         return [approval for approval in approvals if approval.state == "pending"]
 
-    def view(self, approval: Approval) -> dict[str, Any]:
-        return approval.public(self._sealer.unseal(approval.sealed, Subject))
+    def view(self, approval: Approval) -> ApprovalView:
+        return approval_view(approval, self._sealer.unseal(approval.sealed, Subject))
 
     def find(self, prefix: str) -> Approval:
         return only_match(self._table.matching(prefix), "approval", prefix, "`bide approvals` lists them.")

@@ -63,11 +63,14 @@ class NewSchedule(JobView):
     advice: str
 
 
-class JobDetails(JobView, total=False):
-    trail: Required[list[TrailView]]
-    output: str | None  # of its latest run
-    elsewhere: bool  # that output is on another machine
-    conversation: str | None  # its latest run
+class LatestRun(TypedDict, total=False):
+    output: str | None
+    elsewhere: bool  # its output is on another machine
+    conversation: str | None
+
+
+class JobDetails(JobView, LatestRun):
+    trail: list[TrailView]
 
 
 class JobPage(TypedDict):

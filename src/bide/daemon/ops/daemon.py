@@ -6,7 +6,7 @@ from contextlib import suppress
 from bide.core.version import VERSION, installation
 from bide.daemon.operations import Request, handles
 from bide.protocol import daemon_ops
-from bide.protocol.daemon_ops import DaemonStatus
+from bide.protocol.daemon_ops import ClusterStatus, DaemonStatus
 from bide.store.database import TransientError
 
 
@@ -31,3 +31,10 @@ async def status(request: Request) -> DaemonStatus:
 async def drain(request: Request, seconds: float | None = None) -> int:
     await request.app.sessions.drain(seconds)
     return request.app.sessions.busy()
+
+
+@handles(daemon_ops.cluster_status)
+async def cluster_status(request: Request) -> ClusterStatus:
+    backend = request.app.backend
+    view = await backend.member.view() if backend.member else ClusterStatus(machine=None)
+    return view | {"outdated": request.app.settings.last_good({}).cluster != backend.settings}

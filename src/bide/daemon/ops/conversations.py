@@ -1,39 +1,43 @@
 """Operations on conversations."""
 
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from typing import Any
 
 from bide.conversations.manager import digest
 from bide.core.errors import Refusal
 from bide.core.journal import Entry
-from bide.core.models import chosen_model
+from bide.core.models import choose_model, chosen_model
 from bide.core.states import ConversationState, Mode, StopCause
-from bide.daemon.operations import Request, operation
-from bide.daemon.ops import files
-from bide.tools import registry
+from bide.daemon.operations import Request, handles
+from bide.protocol import conversation_ops
+from bide.protocol.conversation_ops import AgentDefaults, ConversationView, DueWake, JournalPage, ModelSetup, Work
+from bide.tools import files, registry
+from bide.wakes.views import wake_view
 
-View = dict[str, Any]
 
-
-@operation("agent.settings")
-async def agent_settings(request: Request, model: str | None = None) -> View:
-    settings = request.settings()
-    view = {"mode": settings.agent.mode, "maxTurns": settings.agent.max_turns, "bell": settings.notify.bell}
-    view["guessed"] = not chosen_model(model, request.caller.place.env, settings.agent.model)
+@handles(conversation_ops.defaults)
+async def agent_settings(request: Request, model: str | None = None) -> AgentDefaults:
+    settings, env = request.settings(), request.caller.place.env
+    view = AgentDefaults(
+        mode=settings.agent.mode,
+        maxTurns=settings.agent.max_turns,
+        bell=settings.notify.bell,
+        guessed=not chosen_model(model, env, settings.agent.model),
+        model=None,
+    )
     try:
-        return view | {"model": request.app.conversations.choose_model(model, request.caller.place, settings)}
+        return view | {"model": choose_model(model, env, settings.agent.model)}
     except Refusal as advice:
-        return view | {"model": None, "advice": str(advice)}
+        return view | {"advice": str(advice)}
 
 
-@operation("agent.setup")
-async def setup(request: Request, id: str) -> View:
-    """What its next request to the model goes by."""
+@handles(conversation_ops.setup)
+async def setup(request: Request, id: str) -> ModelSetup:
     found, settings = request.app.conversations.find(id), request.settings()
     tools = [] if found.mode == "chat" else registry.definitions(settings, for_agent=True)
     names = (found.model, found.model.partition(":")[2])
     return {
-        "tools": tools + (files.definitions(settings) if found.mode == "coder" else []),
+        "tools": tools + (files.definitions(settings) if found.mode == "coder" else []),  # type: ignore[typeddict-item]
         "textCalls": any(fnmatchcase(name, pattern) for name in names for pattern in settings.agent.text_calls),
         "promptCache": settings.agent.prompt_cache,
         "contextTokens": settings.agent.context_tokens,
@@ -42,10 +46,10 @@ async def setup(request: Request, id: str) -> View:
     }
 
 
-@operation("conversation.create")
+@handles(conversation_ops.create)
 async def create(
     request: Request, id: str, title: str, model: str, yes: bool, max_turns: int, mode: Mode | None = None
-) -> View:
+) -> ConversationView:
     conversations = request.app.conversations
     request.tool_call().directory(None)
     found = request.app.store.conversations.get(id)
@@ -53,13 +57,13 @@ async def create(
     return conversations.view(found)
 
 
-@operation("conversation.list")
-async def recent(request: Request, limit: int = 200) -> list[View]:
+@handles(conversation_ops.recent)
+async def recent(request: Request, limit: int = 200) -> list[ConversationView]:
     return [request.app.conversations.view(found) for found in request.app.store.conversations.recent(limit)]
 
 
-@operation("conversation.read")
-async def read(request: Request, id: str, start: int = 0, masked: bool = False) -> View:
+@handles(conversation_ops.read)
+async def read(request: Request, id: str, start: int = 0, masked: bool = False) -> JournalPage:
     conversations = request.app.conversations
     found = conversations.find(id)
     entries = conversations.entries(found, start)
@@ -68,22 +72,15 @@ async def read(request: Request, id: str, start: int = 0, masked: bool = False) 
     return {"conversation": conversations.view(found), "entries": entries}
 
 
-@operation("conversation.adopt")
-async def adopt(request: Request, id: str, model: str | None, yes: bool) -> View:
-    """A person has taken it up again, so later headless runs use their environment, with its key."""
+@handles(conversation_ops.adopt)
+async def adopt(request: Request, id: str, model: str | None, yes: bool) -> ConversationView:
     app = request.app
     found = app.conversations.find(id)
-    if app.store.peers.adopt(found) and found.state == "running":
-        # A call that its old machine had begun cannot be found from here, and must not be made again.
-        found.state, found.reason = "stopped", "its machine went away in mid-step"
-    found.sealed = app.sealer.seal(request.caller.place)
-    found.model, found.yes = model or found.model, yes or found.yes
-    found.attempts, found.retry_at = 0, 0.0
-    app.store.conversations.put(found)
+    app.conversations.adopt(found, request.caller.place, model, yes)
     return app.conversations.view(found)
 
 
-@operation("conversation.configure")
+@handles(conversation_ops.configure)
 async def configure(
     request: Request,
     id: str,
@@ -91,8 +88,7 @@ async def configure(
     model: str | None = None,
     max_turns: int | None = None,
     max_tokens: int | None = None,
-) -> View:
-    """These apply from its next request to the model."""
+) -> ConversationView:
     app = request.app
     found = app.conversations.find(id)
     found.mode, found.model, found.max_turns = mode or found.mode, model or found.model, max_turns or found.max_turns
@@ -101,9 +97,8 @@ async def configure(
     return app.conversations.view(found)
 
 
-@operation("conversation.tell")
-async def tell(request: Request, id: str, text: str) -> View:
-    """The user's words, for a conversation in any state, wherever it is running."""
+@handles(conversation_ops.tell)
+async def tell(request: Request, id: str, text: str) -> ConversationView:
     conversations = request.app.conversations
     if not text.strip():
         raise Refusal("the message is empty.")
@@ -112,9 +107,8 @@ async def tell(request: Request, id: str, text: str) -> View:
     return conversations.view(found)
 
 
-@operation("conversation.seen")
-async def seen(request: Request, id: str, length: int) -> View:
-    """A person has been shown this much of the journal."""
+@handles(conversation_ops.seen)
+async def seen(request: Request, id: str, length: int) -> ConversationView:
     app = request.app
     found = app.conversations.find(id)
     found.seen = max(found.seen, min(length, found.length))
@@ -122,7 +116,7 @@ async def seen(request: Request, id: str, length: int) -> View:
     return app.conversations.view(found)
 
 
-@operation("conversation.write")
+@handles(conversation_ops.write)
 async def write(
     request: Request,
     id: str,
@@ -133,12 +127,11 @@ async def write(
     reason: str = "",
     cause: StopCause = "user",
     taken: dict[str, str] | None = None,
-    heard: tuple[str, ...] = (),
+    heard: Sequence[str] = (),
     unless_told: bool = False,
     answers: str | None = None,
     unattended: bool = False,
-) -> View:
-    """Nothing is written if the step rests on news that is out of date. The runner then looks again."""
+) -> ConversationView:
     app = request.app
     found = app.conversations.find_here(id)
     if found.length == seq:
@@ -164,16 +157,16 @@ async def write(
     return app.conversations.view(found)
 
 
-@operation("conversation.stop")
-async def stop(request: Request, id: str) -> View:
+@handles(conversation_ops.stop)
+async def stop(request: Request, id: str) -> ConversationView:
     conversations = request.app.conversations
     return conversations.view(conversations.stop(id, "the user stopped it"))
 
 
-@operation("conversation.set_back")
+@handles(conversation_ops.set_back)
 async def set_back(
     request: Request, id: str, reason: str, tries: int, wait: float | None = None, unattended: bool = False
-) -> View:
+) -> ConversationView:
     app = request.app
     found = app.conversations.find_here(id)
     app.conversations.set_back(found, reason, tries, "model", wait)
@@ -182,9 +175,8 @@ async def set_back(
     return app.conversations.view(found)
 
 
-@operation("conversation.wait")
-async def wait(request: Request, id: str, block: bool) -> View:
-    """Whether it has something to do, and its wakes. With `block`, wait until it has, or until it stops."""
+@handles(conversation_ops.wait)
+async def wait(request: Request, id: str, block: bool) -> Work:
     app = request.app
     found = app.conversations.find(id)
     with app.conversations.changes.listen(found.id) as changed:
@@ -193,7 +185,7 @@ async def wait(request: Request, id: str, block: bool) -> View:
             due = app.conversations.ready_at(found)
             ready = due is not None and due <= app.clock.now()
             if ready or not block or found.state == "stopped":
-                wakes = [wake.public() | {"digest": digest(wake)} for wake in app.conversations.wakes(found)]
+                wakes = [DueWake(**wake_view(wake), digest=digest(wake)) for wake in app.conversations.wakes(found)]
                 told = app.conversations.told(found)
                 return {"conversation": app.conversations.view(found), "ready": ready, "wakes": wakes, "told": told}
             await app.clock.wait(changed, due)

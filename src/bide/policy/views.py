@@ -1,0 +1,37 @@
+"""Approvals as callers see them."""
+
+from bide.core.approvals import Approval, Subject
+from bide.core.times import rfc3339
+from bide.protocol.views import ApprovalView, SubjectView
+
+
+def approval_view(approval: Approval, subject: Subject) -> ApprovalView:
+    return {
+        "id": approval.id,
+        "owner": approval.owner,
+        "state": approval.state,
+        "purpose": approval.purpose,
+        "kind": subject.kind,
+        **_what(subject),
+        "host": subject.host,
+        "repeats": subject.repeats,
+        "elevated": subject.elevated,
+        "reason": approval.reason,
+        "always": approval.always,
+        "createdAt": rfc3339(approval.created_at),
+        "expiresAt": rfc3339(approval.expires_at),
+    }
+
+
+def _what(subject: Subject) -> SubjectView:
+    match subject.kind:
+        case "command":
+            return {"command": subject.text, "cwd": subject.cwd, "env": subject.env}
+        case "url":
+            request = SubjectView(url=subject.text, method=subject.method, body=subject.body)
+            return request | {"variables": list(subject.variables), "headers": subject.headers}
+        case "file":
+            return {"path": subject.text, "write": subject.write, "diff": subject.diff, "cwd": subject.cwd}
+        case "input":
+            typed = subject.keys or subject.text
+            return {"input": typed, "sessionId": subject.session, "cwd": subject.cwd, "screen": subject.screen}

@@ -1,0 +1,87 @@
+"""`bide schedule`: checks what was asked for, and makes the job."""
+
+from dataclasses import dataclass
+
+from bide.core import limits
+from bide.core.approvals import Subject
+from bide.core.arguments import check_command
+from bide.core.errors import Refusal, shown
+from bide.core.jobs import Job, Schedule, Secrets
+from bide.core.models import choose_model
+from bide.core.recurrence import check_cron
+from bide.core.times import caller_zone, load_zone, parse_duration, parse_when
+from bide.schedule import schedules
+from bide.schedule.jobs import new_job_id
+from bide.tools.call import ToolCall
+
+_LONGEST_EVERY = 366 * limits.DAY
+
+
+@dataclass(frozen=True)
+class Timing:
+    """As the user wrote it."""
+
+    at: str | None
+    every: str | None
+    cron: str | None
+    tz: str | None
+
+
+@dataclass(frozen=True)
+class Action:
+    run: str | None
+    agent: str | None
+    timeout: str | None
+    model: str | None
+    yes: bool
+
+
+async def add(call: ToolCall, name: str, timing: Timing, action: Action) -> Job:
+    jobs, caller = call.services.scheduler.jobs, call.caller
+    if not name.strip() or len(name) > 100 or not name.isprintable():
+        raise Refusal(f"name {shown(name)} must be one line of 1 to 100 characters.")
+    if [timing.at, timing.every, timing.cron].count(None) != 2 or (action.run is None) == (action.agent is None):
+        raise Refusal("give one of --at, --every and --cron, and one of --run and --agent.")
+    misplaced = action.model is not None or action.yes if action.agent is None else action.timeout is not None
+    if misplaced:
+        raise Refusal("--timeout goes with --run, and --model and --yes go with --agent.")
+    text, cwd = action.run or action.agent or "", call.directory(None)
+    check_command(text, "--run" if action.agent is None else "--agent")
+    if action.run:
+        subject = Subject(kind="command", text=text, cwd=cwd, host=call.settings.tools.local_host)
+        await call.services.gate.authorize([subject], "run on a schedule", caller, call.settings, call.key, "off")
+    if job := jobs.store.jobs.for_key(call.key):
+        return job
+    if any(job.pending for job in jobs.store.jobs.by_name(name, caller.owner)):
+        raise Refusal(f"a job named {shown(name)} exists. Choose another name, or `bide jobs cancel` it first.")
+    now = call.now()
+    plan = Schedule(
+        name=name,
+        action="run" if action.run else "agent",
+        text=text,
+        zone=timing.tz or caller_zone(caller.place.env),
+        next_at=None,
+        every=None if timing.every is None else parse_duration(timing.every, "--every"),
+        cron=timing.cron,
+        timeout=parse_duration(action.timeout, "--timeout") if action.timeout else 0,
+        model=choose_model(action.model, caller.place.env, call.settings.agent.model) if action.agent else None,
+        yes=action.yes,
+    )
+    plan.next_at = _first_run(plan, timing, now)
+    job = Job(id=new_job_id(), key=call.key, owner=caller.owner, plan=plan, created_at=now)
+    job.sealed = jobs.sealer.seal(Secrets(caller.place))
+    jobs.add(job, schedules.describe(plan), plan.next_at)
+    return job
+
+
+def _first_run(plan: Schedule, timing: Timing, now: float) -> float:
+    load_zone(plan.zone)
+    if plan.cron is not None:
+        check_cron(plan.cron)
+    if plan.every is not None and plan.every < limits.MIN_EVERY_SECONDS:
+        raise Refusal(f"--every {shown(timing.every)} is below the 1s minimum. For a tighter loop, use `bide exec`.")
+    if plan.every is not None and plan.every > _LONGEST_EVERY:
+        raise Refusal(f"--every {shown(timing.every)} is over the 366d maximum. Use --at or --cron.")
+    first = schedules.next_run(plan, now, now) if timing.at is None else parse_when(timing.at, now, plan.zone, "--at")
+    assert first is not None
+    return first
