@@ -92,3 +92,10 @@ def test_header_and_environment_values_go_from_the_arguments_of_calls(pack):
         "args": pack({"headers": {"X-Ci": MARK, "X-Ref": "Bearer ${CI}"}, "env": {"PIN": MARK, "STAGE": MARK}}),
         "note": f"{MARK} in production",
     }
+
+
+@pytest.mark.parametrize("name", ["SSHPASS", "DB_PW", "MY_JWT", "STRIPEKEY", "signingKey"])
+def test_a_name_that_listings_mask_is_masked_in_an_export_too(name):
+    for text in (f"{name}={SECRET} deploy", f'{{"{name}": "{SECRET}"}}', f"{name}: {SECRET}"):
+        assert redactor().text(text) == text.replace(SECRET, MARK)
+    assert redactor(**{name: SECRET}).text(f"it printed {SECRET}") == f"it printed {MARK}"

@@ -3,39 +3,22 @@
 import base64
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
-MARK = "***"  # as in listings and wakes
-_SHORTEST = 6  # a shorter value is masked only beside its name, since anywhere else it may be an ordinary word
-
-_WORDS = (
-    r"secret|token|passw(?:or)?d|passphrase|credentials?|authorization|cookie|signature|apikey|"
-    r"(?:api|access|private|secret)[_-]?key|(?<=[_-])(?:key|pass|pwd|pat|auth|dsn)"
+from bide.secrets.detector import (
+    can_be_secret,
+    may_hold_secret,
+    names_secret,
+    secret_spans,
+    secrets_among,
+    secrets_written,
 )
-_SECRET_NAME = re.compile(rf"(?:{_WORDS})(?:[_-]|$)|^(?:key|pass|auth)$", re.IGNORECASE)
+from bide.secrets.masking import MASK, SHORTEST
+
+MARK = MASK
 _PLAIN_HEADER = re.compile(r"accept(-\w+)?|content-type|user-agent|cache-control|[\w-]*version", re.IGNORECASE)
-_REFERENCE = re.compile(r"(?:\w+ )?\$(?:\{\w+\}|[A-Z_][A-Z0-9_]*|\(.*)", re.DOTALL)  # says where a secret is kept
-_VALUE = r"""(?:\\?"(?P<double>[^"\\\n]+)|'(?P<single>[^'\n]+)|(?P<bare>[^\s"'\\&,;<>{\[][^\s"'\\&,;<>]*))"""
-_PATTERNS = [
-    re.compile(pattern)
-    for pattern in (
-        r"(?s)(?P<key>-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z))",
-        r"""://[^\s/:@"']*+:(?P<password>[^\s/"']{1,500})@""",
-        r"""(?i)https?://(?P<user>[^\s/:@"']++)@""",
-        r"""(?i)authorization\\?["']?\s*[:=]\s*\\?["']?(?:\w+ )?(?P<header>[^\s"'\\]+)""",
-        r"""(?i)cookie: *(?P<cookies>[^\n"'\\]+)""",
-        r"(?i)\bbearer +(?P<bearer>(?=[\w.~+/-]{0,200}[\d_-])[\w.~+/-]{8,}=*)",
-        r"""(?i)[?&](?:key|sig|auth|code|jwt)=(?P<parameter>[^\s"'\\&#<>]+)""",
-        rf"""(?i)(?:{_WORDS})(?<!authorization)(?:=|\\?["']\s*[:=]\s*| = (?=\\?["'])){_VALUE}""",
-        rf"""(?i)(?:{_WORDS})(?<!authorization): +(?=\S{{0,100}}[\d_-]){_VALUE}""",
-        rf"(?i)(?<!\S)--[\w-]{{0,30}}(?:{_WORDS}) +(?!-){_VALUE}",
-        r"""\bcurl\b[^\n|;]{0,500}? (?:-u|--user)[ =]?["']?[^\s:"']*:(?P<login>[^\s"']+)""",
-        r"(?<![\w-])(?P<known>(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AIza)[\w-]{16,}|"
-        r"(?:AKIA|ASIA)[A-Z0-9]{16}|eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]+)",
-    )
-]
 
 
 class Redactor:
@@ -48,16 +31,20 @@ class Redactor:
         self.count = 0
 
     def learn_environment(self, env: Mapping[str, str]) -> None:
+        for value in secrets_among(env.items()):
+            self.remember(value)
         for name, value in env.items():
-            if _SECRET_NAME.search(name) and not _is_path(value):
+            if may_hold_secret(name, value) and not _is_path(value):
                 self.remember(value)
             self.learn(value)
 
     def learn(self, value: Any) -> None:
         """Look through text, or the arguments of a call."""
         if isinstance(value, str):
-            for start, end in _spans(value):
+            for start, end in secret_spans(value):
                 self.remember(value[start:end])
+            for written in secrets_written(value):
+                self.remember(written)
         elif isinstance(value, list):
             for item in value:
                 self.learn(item)
@@ -68,12 +55,12 @@ class Redactor:
                     if not _PLAIN_HEADER.fullmatch(inner) and (name.lower() != "env" or _is_opaque(text)):
                         self.remember(text)
                         self.remember(text.rpartition(" ")[2])
-                if isinstance(item, str) and _SECRET_NAME.search(name) and not _is_path(item):
+                if isinstance(item, str) and names_secret(name) and not _is_path(item):
                     self.remember(item)
                 self.learn(item)
 
     def text(self, text: str) -> str:
-        spans = list(_spans(text))
+        spans = list(secret_spans(text))
         for spelling in self._spellings:
             at = -1
             while (at := text.find(spelling, at + 1)) >= 0:
@@ -100,7 +87,7 @@ class Redactor:
             unpacked = _unpacked(item)
             if table := _table(name, unpacked):
                 item = {inner: self._whole(text) for inner, text in table.items()}
-            elif isinstance(item, str) and _SECRET_NAME.search(name):
+            elif isinstance(item, str) and names_secret(name):
                 item = self._whole(item)
             elif (inside := self.arguments(unpacked)) != unpacked:
                 item = inside if unpacked is item else json.dumps(inside, ensure_ascii=False)
@@ -114,27 +101,14 @@ class Redactor:
         return MARK
 
     def _is_secret(self, value: str) -> bool:
-        return _can_be_secret(value) and value != self._public
+        return can_be_secret(value) and value != self._public
 
     def remember(self, value: str) -> None:
         value = value.strip()
-        if len(value) >= _SHORTEST and self._is_secret(value):
+        if len(value) >= SHORTEST and self._is_secret(value):
             raw = value.encode(errors="replace")
             encoded = base64.b64encode(raw).decode().rstrip("=")
             self._spellings |= {value, json.dumps(value)[1:-1], quote(raw, safe=""), unquote(value), encoded}
-
-
-def _spans(text: str) -> Iterator[tuple[int, int]]:
-    for pattern in _PATTERNS:
-        for found in pattern.finditer(text):
-            if _can_be_secret(found[group := found.lastgroup or 0]):
-                yield found.span(group)
-
-
-def _can_be_secret(value: str) -> bool:
-    return value.lower() not in ("", "true", "false", "null", "none") and not (
-        value.startswith(MARK) or _REFERENCE.fullmatch(value)
-    )
 
 
 def _is_path(value: str) -> bool:

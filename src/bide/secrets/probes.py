@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from bide.secrets.masking import Masker, secrets_among
+from bide.secrets.detector import secrets_among
+from bide.secrets.masking import Masker
 from bide.secrets.url_masking import public_url, url_secrets
 
 __all__ = ["mask", "named_secrets", "public_url", "url_secrets"]

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from bide.secrets.masking import Masker, secrets_among, secrets_written
+from bide.secrets.detector import secrets_among, secrets_written
+from bide.secrets.masking import Masker
 
 
 def masked_arguments(args: Any, masker: Masker) -> Any:

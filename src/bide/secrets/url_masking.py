@@ -4,24 +4,16 @@ import base64
 import re
 from urllib.parse import unquote, unquote_plus, urlsplit
 
-from bide.secrets.masking import MASK, names_secret
+from bide.secrets.detector import is_token, names_secret_parameter
+from bide.secrets.masking import MASK
 
-# In a URL these mean a credential, though as part of a variable's name they seldom do.
-_SECRET_WORDS = frozenset({"sig", "code", "session", "sessionid", "sid", "otp"})
-# Values that give themselves away under any name: a JWT, and the tokens of well-known services.
-_SECRET_VALUE = re.compile(r"eyJ[\w-]{8,}\.|(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|[sr]k[-_]|AKIA|AIza)[\w-]{12,}")
 _PARAMETER = re.compile(r"(?<=[?&;#])([^?&;#=]*=)?([^&;#]+)")
-
-
-def looks_secret(name: str) -> bool:
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    return names_secret(name) or any(word.lower() in _SECRET_WORDS for word in words)
 
 
 def _secret_parameter(found: re.Match[str]) -> bool:
     value = unquote(found[2])
-    holds_url = any(looks_secret(name) for name in re.findall(r"[?&]([\w-]+)=", value))
-    return looks_secret(unquote(found[1] or "")) or bool(_SECRET_VALUE.match(value)) or holds_url
+    holds_url = any(names_secret_parameter(name) for name in re.findall(r"[?&]([\w-]+)=", value))
+    return names_secret_parameter(unquote(found[1] or "")) or is_token(value) or holds_url
 
 
 def public_url(url: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 
-from bide.secrets.masking import names_secret
+from bide.secrets.detector import names_secret
 from bide.shell.reader import read_line
 from bide.shell.words import Reading, SimpleCommand, Word, Words
 from bide.shell.wrappers import unwrap

@@ -15,7 +15,7 @@ from bide.core.settings import Settings
 from bide.core.version import installation
 from bide.holder.enclosure import Sandbox
 from bide.holder.spawn import Spec
-from bide.secrets.masking import names_secret, secrets_among
+from bide.secrets.detector import may_hold_secret
 from bide.sessions.folders import SessionFolders
 from bide.sessions.holders import HolderPool
 from bide.sessions.launch import Launch
@@ -27,12 +27,7 @@ from bide.system import LINUX
 # They point at things that are not there, or belong to a numbered set that may hold credentials.
 _DROPPED = re.compile(
     r"SSH_AUTH_SOCK|SSH_AGENT_PID|GPG_AGENT_INFO|DBUS_\w+|DISPLAY|WAYLAND_DISPLAY|XAUTHORITY|XDG_RUNTIME_DIR|TMUX|"
-    r"DOCKER_HOST|KRB5CCNAME|TMPDIR|TMP|TEMP|GIT_CONFIG_(?:COUNT|PARAMETERS|KEY_\d+|VALUE_\d+)|\w*(?:_DSN|WEBHOOK\w*)"
-)
-# Values that give themselves away under any name: a private key, a JWT and the tokens of well-known services.
-_SECRET_VALUE = re.compile(
-    r"PRIVATE KEY-----|(?i:password|pwd)=|\beyJ[\w-]{8,}\.|"
-    r"(?<![\w/.-])(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|[sr]k[-_]|AKIA|AIza)[\w-]{12,}"
+    r"DOCKER_HOST|KRB5CCNAME|TMPDIR|TMP|TEMP|GIT_CONFIG_(?:COUNT|PARAMETERS|KEY_\d+|VALUE_\d+)"
 )
 _HIT_A_WALL = re.compile(
     r"read-only file system|network is unreachable|could not resolve|name resolution", re.IGNORECASE
@@ -95,8 +90,7 @@ def _find_bubblewrap(view: SandboxView, env: Mapping[str, str]) -> str:
 
 def _environment(view: SandboxView, settings: Settings, inherited: Mapping[str, str]) -> dict[str, str]:
     def secret(name: str, value: str) -> bool:
-        named = names_secret(name) or _DROPPED.fullmatch(name)
-        return bool(named or _SECRET_VALUE.search(value) or any(secrets_among([(name, value)])))
+        return may_hold_secret(name, value) or bool(_DROPPED.fullmatch(name))
 
     kept = settings.tools.sandbox.keep_env
     env = {name: value for name, value in inherited.items() if name in kept or not secret(name, value)}
