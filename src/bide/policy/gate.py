@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -27,10 +28,18 @@ from bide.protocol.views import ApprovalView
 from bide.secrets.masking import Masker
 from bide.secrets.sealing import Sealer, SealError
 from bide.store.store import Store
+from bide.system import caller_paths
 
 # `policy.askFor` names callers as the manual does.
 _ASK_FOR = {"person": "cli", "program": "sdk", "mcp": "mcp", "agent": "agent"}
 _LOOK_AGAIN = 2.0  # an answer given on another machine may go unannounced
+
+
+class _Question(NamedTuple):
+    subject: Subject
+    verdict: Verdict
+    wider: Subject  # what "always" covers
+    always: str | None  # that in words, if it is offered
 
 
 class ApprovalNeeded(BideError):
@@ -42,8 +51,20 @@ class ApprovalNeeded(BideError):
 
 
 def policy_for(subject: Subject, caller: Caller, settings: Settings) -> PolicySettings:
-    folders = [local_folder(subject), caller.place.cwd]
-    return tightened(settings.policy, *folders, *([os.path.dirname(subject.text)] if subject.kind == "file" else []))
+    """For a thread of `caller_paths`. On the event loop, use `load_policy`."""
+    return tightened(settings.policy, *_folders(subject, caller))
+
+
+async def load_policy(subject: Subject, caller: Caller, settings: Settings) -> PolicySettings:
+    policy = settings.policy
+    for folder in _folders(subject, caller):
+        policy = await caller_paths.run(folder, tightened, policy, folder)
+    return policy
+
+
+def _folders(subject: Subject, caller: Caller) -> list[str]:
+    beside = os.path.dirname(subject.text) if subject.kind == "file" else ""
+    return [folder for folder in dict.fromkeys([local_folder(subject), caller.place.cwd, beside]) if folder]
 
 
 def is_asked(caller: Caller, policy: PolicySettings) -> bool:
@@ -52,7 +73,8 @@ def is_asked(caller: Caller, policy: PolicySettings) -> bool:
 
 async def refuse_if_denied(subject: Subject, settings: Settings, env: Mapping[str, str] | None = None) -> None:
     """For what was cleared earlier, and is about to be done. `env` holds secrets to keep out of the refusal."""
-    policy = tightened(settings.policy, local_folder(subject), strict=False)
+    folder = local_folder(subject)
+    policy = await caller_paths.run(folder, lambda: tightened(settings.policy, folder, strict=False))
     if rules_for(subject, policy).deny:
         _refuse_denial(subject, await judge(subject, policy), env or {})
 
@@ -78,11 +100,21 @@ class Gate:
         self._on_answer = on_answer
 
     async def authorize(
-        self, subjects: Sequence[Subject], purpose: str, caller: Caller, settings: Settings, key: str, ask: str
+        self,
+        subjects: Sequence[Subject],
+        purpose: str,
+        caller: Caller,
+        settings: Settings,
+        key: str,
+        ask: str,
+        policy: PolicySettings | None = None,
     ) -> None:
-        """Return if all of it may be done. Each approval covers one call, the one with this key."""
-        verdicts = [(subject, await self._decide(subject, caller, settings, ask)) for subject in subjects]
-        asked = [(subject, verdict) for subject, verdict in verdicts if verdict.decision == "ask"]
+        """Return if all of it may be done. Each approval covers one call, the one with this key.
+
+        `policy` saves a visit to the folders, if it has just been read for these subjects.
+        """
+        verdicts = [(subject, await self._decide(subject, caller, settings, ask, policy)) for subject in subjects]
+        asked = await _questions(verdicts)
         if asked:
             self._use_approvals(asked, purpose, caller, key)
         for subject, verdict in verdicts:
@@ -92,12 +124,9 @@ class Gate:
     async def ask_ahead(self, subjects: Sequence[Subject], caller: Caller, settings: Settings) -> list[Approval]:
         """Open approvals for what will be done later. Returns those that the user has yet to answer."""
         verdicts = [(subject, await self._decide(subject, caller, settings, "off")) for subject in subjects]
+        asked = await _questions(verdicts)
         with self._store.transaction():
-            approvals = [
-                self._approval(subject, verdict, "run after the wake", caller, None)
-                for subject, verdict in verdicts
-                if verdict.decision == "ask"
-            ]
+            approvals = [self._approval(question, "run after the wake", caller, None) for question in asked]
         return [approval for approval in approvals if approval.state == "pending"]
 
     def view(self, approval: Approval) -> ApprovalView:
@@ -149,8 +178,8 @@ class Gate:
         self._log("revoked", found)
         return found
 
-    def granted(self, subject: Subject, verdict: Verdict) -> bool:
-        wider, offered = _always(subject, verdict)
+    async def is_granted(self, subject: Subject, verdict: Verdict) -> bool:
+        wider, offered = await _always(subject, verdict)
         return bool(offered) and self._table.granted(_fingerprint(wider))
 
     def expire(self) -> None:
@@ -182,9 +211,11 @@ class Gate:
             subject = Subject(kind="command", text="(sealed with a key that is gone)")
         audit.record(decision, subject, {}, owner=approval.owner, approval=approval.id)
 
-    async def _decide(self, subject: Subject, caller: Caller, settings: Settings, ask: str) -> Verdict:
+    async def _decide(
+        self, subject: Subject, caller: Caller, settings: Settings, ask: str, policy: PolicySettings | None = None
+    ) -> Verdict:
         """Allow or ask, for this caller. A denial is raised."""
-        policy = policy_for(subject, caller, settings)
+        policy = policy or await load_policy(subject, caller, settings)
         # A request that carries a secret or changes something is more than a host's own approval covers.
         risky = bool(subject.variables) or subject.method not in ("GET", "HEAD")
         asks = is_asked(caller, policy) or ask != "off" or (risky and caller.actor == "mcp")
@@ -199,22 +230,23 @@ class Gate:
             return Verdict("allow", None, "The user gave --yes.")
         if ask == "always":
             return Verdict("ask", None, "The call itself asks for an approval.")
+        granted = await self.is_granted(subject, verdict)
         # The approval that was answered "always" is used up like any other, or it would outlive its grant.
         known = self._table.about(caller.owner, _fingerprint(subject))
         unused = any(approval.state == "approved" and not approval.used_by for approval in known)
-        if not unused and self.granted(subject, verdict):
+        if not unused and granted:
             return Verdict("allow", None, 'The user answered "always".')
         return verdict
 
-    def _use_approvals(self, asked: list[tuple[Subject, Verdict]], purpose: str, caller: Caller, key: str) -> None:
+    def _use_approvals(self, asked: list[_Question], purpose: str, caller: Caller, key: str) -> None:
         with self._store.transaction():
-            approvals = [self._approval(subject, verdict, purpose, caller, key) for subject, verdict in asked]
+            approvals = [self._approval(question, purpose, caller, key) for question in asked]
             refused = [approval for approval in approvals if approval.state in ("denied", "expired")]
             pending = [approval for approval in approvals if approval.state == "pending"]
             for approval in refused or ([] if pending else approvals):
                 self._table.put(replace(approval, used_by=key))
         if refused:
-            subject = asked[approvals.index(refused[0])][0]
+            subject = asked[approvals.index(refused[0])].subject
             _record("deny", subject, caller, approval=refused[0].id, reason=f"Its approval was {refused[0].state}.")
             why = "the user said no to" if refused[0].state == "denied" else "nobody approved, in 24 hours,"
             raise Refusal(
@@ -222,16 +254,17 @@ class Gate:
             )
         if pending:
             raise ApprovalNeeded([self.view(approval) for approval in {one.id: one for one in pending}.values()])
-        for (subject, _), approval in zip(asked, approvals, strict=True):
-            _record("allow", subject, caller, approval=approval.id, reason="The user approved it.")
+        for question, approval in zip(asked, approvals, strict=True):
+            _record("allow", question.subject, caller, approval=approval.id, reason="The user approved it.")
 
-    def _approval(self, subject: Subject, verdict: Verdict, purpose: str, caller: Caller, key: str | None) -> Approval:
+    def _approval(self, question: _Question, purpose: str, caller: Caller, key: str | None) -> Approval:
+        subject, verdict, wider, always = question
         fingerprint = _fingerprint(subject)
         known = self._table.about(caller.owner, fingerprint)
         for used_by in (key, None):
             if found := [approval for approval in known if approval.used_by == used_by]:
                 return found[0]
-        now, (wider, always) = self._clock.now(), _always(subject, verdict)
+        now = self._clock.now()
         public = redacted(subject, caller.place.env)
         # A reason quotes the command cut short, and half of a secret could not be masked.
         reason = verdict.reason if public.text == subject.text and not subject.label else ""
@@ -261,9 +294,17 @@ def _fingerprint(subject: Subject) -> str:
     return hashlib.sha256(codec.encode(canonical).encode()).hexdigest()
 
 
-def _always(subject: Subject, verdict: Verdict) -> tuple[Subject, str | None]:
+async def _questions(verdicts: list[tuple[Subject, Verdict]]) -> list[_Question]:
+    return [
+        _Question(subject, verdict, *await _always(subject, verdict))
+        for subject, verdict in verdicts
+        if verdict.decision == "ask"
+    ]
+
+
+async def _always(subject: Subject, verdict: Verdict) -> tuple[Subject, str | None]:
     """What "always" covers, and that in words. There are none where it is not offered."""
-    project = project_of(subject.cwd) if local_folder(subject) else subject.cwd
+    project = await caller_paths.run(subject.cwd, project_of, subject.cwd) if local_folder(subject) else subject.cwd
     wider = replace(subject, cwd=project, diff="", session="")
     if subject.keys or (subject.write and runs_code(subject.text)):
         return wider, None

@@ -35,6 +35,15 @@ class Launch:
     cap: int | None = None
     host: str = ""  # as in a row; by default this machine, in the sandbox if that is enabled
     project: str = ""  # what the sandbox lets it write, if not its own directory
+    prepared: Spec | None = None  # from `Site.prepare`, with no folder yet
+
+    @property
+    def site(self) -> str:
+        return self.host or self.settings.tools.local_host
+
+    @property
+    def log_cap(self) -> int:
+        return max(self.cap or self.settings.tools.exec.max_log_bytes, _SMALLEST_CAP)
 
     def row(self, now: float) -> SessionRow:
         config = self.settings.tools.exec
@@ -47,10 +56,10 @@ class Launch:
             cwd=self.place.cwd,
             started_at=now,
             timeout=self.timeout,
-            cap=max(self.cap or config.max_log_bytes, _SMALLEST_CAP),
+            cap=self.log_cap,
             keep_seconds=config.cleanup_ms / 1000,
             notify="always" if config.notify_on_exit_empty_success else "unless-silent",
-            site=self.host or self.settings.tools.local_host,
+            site=self.site,
             title=self.title,
             cols=self.pty[0] if self.pty else 0,
         )
@@ -60,17 +69,17 @@ class Launch:
             row.desktop = desktop.desktop_env(self.place.env)
         return row
 
-    def spec(self, row: SessionRow, folder: str, inherited: Mapping[str, str], program: str = "") -> Spec:
-        env = shell.environment(inherited, self.env, row.cwd, pty=bool(self.pty))
+    def spec(self, cwd: str, inherited: Mapping[str, str], program: str = "") -> Spec:
+        env = shell.environment(inherited, self.env, cwd, pty=bool(self.pty))
         program = program or shell.find_shell(self.settings.tools.exec.shell, inherited)
         spec = Spec(
-            folder=folder,
-            argv=shell.invocation(program, self.command, env, here=not is_remote(row.site)),
+            folder="",
+            argv=shell.invocation(program, self.command, env, here=not is_remote(self.site)),
             env=env,
-            cwd=row.cwd,
+            cwd=cwd,
             umask=self.place.umask,
             timeout=self.timeout,
-            cap=row.cap,
+            cap=self.log_cap,
             stdin=self.stdin or self.feed is not None,
             splitStderr=self.split_stderr,
             awaited=self.awaited,

@@ -27,6 +27,7 @@ from bide.sessions.sites import Sites
 from bide.sessions.sites.base import LastWord
 from bide.store.database import StoreError
 from bide.store.store import Store
+from bide.system import caller_paths
 from bide.wakes.inbox import Inbox
 
 _KILL_PATIENCE = 12.0
@@ -103,6 +104,10 @@ class Sessions:
 
     # Starting
 
+    async def prepare(self, launch: Launch) -> Launch:
+        """Comes before `start`, which runs inside transactions and so cannot wait for a caller's paths."""
+        return await caller_paths.run(launch.place.cwd, self.sites.named(launch.site).prepare, launch)
+
     def start(self, launch: Launch) -> Session:
         """Start the command, unless its key has started it before. It cannot be cancelled halfway."""
         if session := self.for_key(launch.key):
@@ -113,7 +118,7 @@ class Sessions:
                 raise Refusal(f"{limits.LIVE_SESSIONS:,} sessions are live, which is the limit. Kill some first.")
         row = launch.row(self._clock.now())
         site = self.sites.named(row.site)
-        site.validate(launch)
+        launch = launch if launch.prepared else site.prepare(launch)
         secrets.keep(row, Masker.of(launch.place.env, launch.env, command=launch.command), self._sealer)
         self._store.sessions.put(row)
         session = Session(row, self.paths.session(row.id), site, records.blank(row.started_at), self._sealer)

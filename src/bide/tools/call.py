@@ -1,8 +1,9 @@
 """What a tool is given, and what it gives back."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct
 
@@ -16,7 +17,10 @@ from bide.policy.gate import Gate
 from bide.schedule.scheduler import Scheduler
 from bide.sessions.manager import Sessions
 from bide.store.store import Store
+from bide.system import caller_paths
 from bide.wakes.inbox import Reader
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,16 @@ class ToolCall:
         limit = self.settings.tools.exec.pending_max_output_chars
         return limit - min(400, limit // 4)
 
+    async def touch(self, name: str | None, function: Callable[[], _T]) -> _T:
+        """Run what touches the caller's directory, and any path that the call names, in the pool for such paths."""
+        cwd = self.caller.place.cwd
+        return await caller_paths.run(f"{cwd}/{name}" if name else cwd, function)
+
+    async def own_directory(self) -> str:
+        return await self.touch(None, lambda: self.directory(None))
+
     def directory(self, workdir: str | None) -> str:
+        """This and `path` belong inside `touch`."""
         check_text(workdir or "", "workdir")
         if not workdir and not self.caller.place.cwd:
             raise Refusal("the current directory has been deleted. Change to another, or give workdir.")

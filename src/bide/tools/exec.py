@@ -6,14 +6,18 @@ from typing import Annotated, Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from bide.core.approvals import Subject
 from bide.core.arguments import about, check_command, check_env, parse
 from bide.core.errors import Refusal
+from bide.core.settings.policy import PolicySettings
 from bide.core.sites import SiteKind
 from bide.core.times import span
+from bide.policy.gate import policy_for
 from bide.sessions import report
 from bide.sessions.launch import Launch
 from bide.sessions.output import Excerpt, Output
 from bide.sessions.session import Session
+from bide.sessions.sites.base import Site
 from bide.tools import sites
 from bide.tools.call import Receipt, Result, ToolCall, check_size, paragraphs
 
@@ -95,27 +99,34 @@ async def _launch(call: ToolCall, args: ExecArgs) -> Launch:
     timeout = call.settings.tools.exec.timeout_sec if args.timeout is None else args.timeout
     if timeout < 0:
         raise Refusal(f"timeout is {timeout:g}. Give a number of seconds, or 0 for no limit.")
-    where = sites.choose(call, args.host, args.node, args.workdir, elevated=args.elevated)
-    subject = where.subject(args.command, args.env)
-    await call.services.gate.authorize([subject], "run", call.caller, call.settings, call.key, args.ask)
-    await where.site.check_directory(where.cwd, call.caller.place.env)
     implied = args.background or args.yield_ms is not None or args.pty
-    return Launch(
-        key=call.key,
-        owner=call.caller.owner,
-        role="foreground",
-        command=args.command,
-        place=replace(call.caller.place, cwd=where.cwd),
-        host=where.site.name,
-        project=where.project,
-        env=args.env,
-        settings=call.settings,
-        timeout=timeout,
-        stdin=implied if args.stdin is None else args.stdin,
-        pty=(args.cols, args.rows) if args.pty else None,
-        awaited=not args.background,
-        title=args.title and args.title[:200],
-    )
+
+    # One visit to the pool does it all, since each adds to the time of a quick command.
+    def look() -> tuple[Site, Launch, Subject, PolicySettings]:
+        where = sites.choose(call, args.host, args.node, args.workdir, elevated=args.elevated)
+        subject = where.subject(args.command, args.env)
+        launch = Launch(
+            key=call.key,
+            owner=call.caller.owner,
+            role="foreground",
+            command=args.command,
+            place=replace(call.caller.place, cwd=where.cwd),
+            host=where.site.name,
+            project=where.project,
+            env=args.env,
+            settings=call.settings,
+            timeout=timeout,
+            stdin=implied if args.stdin is None else args.stdin,
+            pty=(args.cols, args.rows) if args.pty else None,
+            awaited=not args.background,
+            title=args.title and args.title[:200],
+        )
+        return where.site, where.site.prepare(launch), subject, policy_for(subject, call.caller, call.settings)
+
+    site, launch, subject, policy = await call.touch(args.workdir, look)
+    await call.services.gate.authorize([subject], "run", call.caller, call.settings, call.key, args.ask, policy)
+    await site.check_directory(subject.cwd, call.caller.place.env)
+    return launch
 
 
 async def finished(call: ToolCall, session: Session, *, streamed: bool = False) -> Result:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from bide.core import limits
 from bide.core.approvals import Subject
 from bide.core.errors import Refusal
-from bide.policy.gate import is_asked, policy_for, refuse_if_denied
+from bide.policy.gate import is_asked, load_policy, refuse_if_denied
 from bide.policy.keystrokes import Entered, Typed, follow
 from bide.policy.readers import Reader, reader_of
 from bide.secrets.masking import Masker
@@ -27,7 +27,7 @@ _turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 async def send(call: ToolCall, session: Session, data: bytes, *, eof: bool) -> None:
     row, sessions = session.row, call.services.sessions
     subject = Subject(kind="input", text="", cwd=row.cwd, host=row.site, session=row.id)
-    policy = policy_for(subject, call.caller, call.settings)
+    policy = await load_policy(subject, call.caller, call.settings)
     text = data.decode(errors="surrogateescape")
     if row.ending or not (data or eof) or not (row.typed or policy.deny or is_asked(call.caller, policy)):
         _learn(call, session, text)

@@ -45,7 +45,7 @@ async def add(call: ToolCall, name: str, timing: Timing, action: Action) -> Job:
     misplaced = action.model is not None or action.yes if action.agent is None else action.timeout is not None
     if misplaced:
         raise Refusal("--timeout goes with --run, and --model and --yes go with --agent.")
-    text, cwd = action.run or action.agent or "", call.directory(None)
+    text, cwd = action.run or action.agent or "", await call.own_directory()
     check_command(text, "--run" if action.agent is None else "--agent")
     if action.run:
         subject = Subject(kind="command", text=text, cwd=cwd, host=call.settings.tools.local_host)

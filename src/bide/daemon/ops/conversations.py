@@ -51,7 +51,7 @@ async def create(
     request: Request, id: str, title: str, model: str, yes: bool, max_turns: int, mode: Mode | None = None
 ) -> ConversationView:
     conversations = request.app.conversations
-    request.tool_call().directory(None)
+    await request.tool_call().own_directory()
     found = request.app.store.conversations.get(id)
     found = found or conversations.create(id, title, request.caller.place, model, yes, max_turns, mode)
     return conversations.view(found)

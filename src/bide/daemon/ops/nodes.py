@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -50,7 +51,7 @@ async def add(
         name=name,
         id=os.urandom(8).hex(),
         destination=destination,
-        options=_ssh_options(request, port, identity, config, options),
+        options=await _ssh_options(request, port, identity, config, options),
         python=python,
         workdir=node_directory("~", workdir),
         env=ssh_env(env),
@@ -112,17 +113,18 @@ def _refuse_models(request: Request) -> None:
         raise Refusal("only the user adds and removes nodes, with `bide node`.")
 
 
-def _ssh_options(
+async def _ssh_options(
     request: Request, port: int | None, identity: str | None, config: str | None, options: tuple[str, ...]
 ) -> tuple[str, ...]:
-    words = []
+    call, words = request.tool_call(), []
     if port is not None:
         if not 1 <= port <= 65535:
             raise Refusal(f"--port is {port}. Give a number from 1 to 65535.")
         words += ["-p", str(port)]
     for flag, name, file in (("-i", "--identity", identity), ("-F", "--ssh-config", config)):
         if file is not None:
-            if "\0" in file or not os.path.exists(path := request.tool_call().path(file)):
+            path = "" if "\0" in file else await call.touch(file, partial(call.path, file))
+            if not await call.touch(file, partial(os.path.exists, path)):
                 raise Refusal(f"{name} {shown(file, 500)} does not exist. Give the path of a file on this machine.")
             words += [flag, path]
     for option in options:

@@ -13,7 +13,7 @@ from bide.core.errors import Refusal, shown
 from bide.daemon.operations import Request, convert, handles
 from bide.policy import editing, explaining
 from bide.policy.audit import newest_first
-from bide.policy.gate import policy_for
+from bide.policy.gate import load_policy
 from bide.policy.judging import judge
 from bide.policy.project import project_files
 from bide.policy.readonly import READ_ONLY
@@ -69,8 +69,8 @@ async def check(
             subject = await caller_paths.run(cwd, files.subject_for, call, command, kind == "write", "")
         except Refusal as error:
             return {"decision": "deny", "rule": None, "source": None, "reason": str(error)}
-    verdict = await judge(subject, policy_for(subject, call.caller, call.settings))
-    if verdict.decision == "ask" and request.app.gate.granted(subject, verdict):
+    verdict = await judge(subject, await load_policy(subject, call.caller, call.settings))
+    if verdict.decision == "ask" and await request.app.gate.is_granted(subject, verdict):
         return {"decision": "allow", "rule": None, "source": "always", "reason": 'You answered "always" to this.'}
     own = request.app.paths.config, call.settings.policy
     source = await caller_paths.run(cwd, explaining.source_of, verdict, subject, *own, cwd)
@@ -79,12 +79,13 @@ async def check(
 
 @handles(policy_ops.rules)
 async def rules(request: Request) -> PolicyView:
-    caller, settings = request.caller, request.settings()
-    policy = policy_for(Subject(kind="command", text=""), caller, settings)
+    caller, settings, own = request.caller, request.settings(), request.app.paths.config
+    cwd = caller.place.cwd
+    policy = await load_policy(Subject(kind="command", text=""), caller, settings)
     return {
-        "file": request.app.paths.config,
-        "projectFiles": project_files(caller.place.cwd),
-        "rules": explaining.rules_in_force(request.app.paths.config, settings.policy, caller.place.cwd),
+        "file": own,
+        "projectFiles": await caller_paths.run(cwd, project_files, cwd),
+        "rules": await caller_paths.run(cwd, explaining.rules_in_force, own, settings.policy, cwd),
         "askFor": ["agent", *dict.fromkeys(policy.ask_for)],
         "readOnly": sorted(READ_ONLY),
         "always": await grants(request),

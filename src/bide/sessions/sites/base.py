@@ -58,9 +58,9 @@ class Site(ABC):
     async def kill_strays(self, session: "Session") -> int:
         """Kill and count what a holder that died has left."""
 
-    def validate(self, launch: Launch) -> None:
-        """Refuse a launch that cannot work, before it has a session."""
-        return
+    def prepare(self, launch: Launch) -> Launch:
+        """Do all that touches the caller's paths, in the pool for those. Refuses a launch that cannot work."""
+        return launch
 
     def untouched(self, session: "Session") -> bool:
         """Whether the holder that was told to start it has provably done nothing."""

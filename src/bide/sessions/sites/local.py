@@ -2,12 +2,13 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 
 from bide.holder.log import last_word
 from bide.holder.record import Record
 from bide.holder.spawn import Spec
 from bide.holder.strays import kill_strays
-from bide.sessions import holders, shell
+from bide.sessions import holders
 from bide.sessions.folders import SessionFolders
 from bide.sessions.launch import Launch
 from bide.sessions.link import Link
@@ -27,18 +28,17 @@ class LocalSite(Site):
     def folders(self, call: Call, workdir: str | None) -> Folders:
         return Folders(call.directory(workdir))
 
-    def validate(self, launch: Launch) -> None:
-        if configured := launch.settings.tools.exec.shell:
-            shell.find_shell(configured, launch.place.env)
+    def prepare(self, launch: Launch) -> Launch:
+        return replace(launch, prepared=self.spec(launch))
 
-    def spec(self, session: Session, launch: Launch) -> Spec:
-        return launch.spec(session.row, session.folder, launch.place.env)
+    def spec(self, launch: Launch) -> Spec:
+        return launch.spec(launch.place.cwd, launch.place.env)
 
     async def start(self, session: Session, launch: Launch) -> Link:
-        spec = self.spec(session, launch)
+        assert launch.prepared
         link = await self._pool.take()
         self._folders.prepare(session.folder)
-        link.tell("start", spec=spec)
+        link.tell("start", spec=launch.prepared | {"folder": session.folder})
         return link
 
     async def find(self, session: Session) -> Link | LastWord:

@@ -42,8 +42,8 @@ class NodeSite(Site):
         secrets.keep(row, session.masker, session.sealer)
         # Of the caller's environment, only what the call names goes to a node.
         env = hello.env | {"SHLVL": "1"}  # or bash would take itself for sshd's own shell, and read .bashrc again
-        spec = launch.spec(row, f"{hello.root}/{row.id}", env, hello.shell)
-        spec["umask"] = hello.umask
+        spec = launch.spec(row.cwd, env, hello.shell)
+        spec.update({"folder": f"{hello.root}/{row.id}", "umask": hello.umask})
         link = Replica(connection, session)
         connection.tell("start", session=row.id, spec=spec)
         return link

@@ -50,14 +50,10 @@ class SandboxSite(LocalSite):
         self._view(call.settings, Folders(cwd, project), place.env)
         return Folders(cwd, project)
 
-    def validate(self, launch: Launch) -> None:
-        super().validate(launch)
-        self._view(launch.settings, Folders(launch.place.cwd, launch.project), launch.place.env)
-
-    def spec(self, session: Session, launch: Launch) -> Spec:
+    def spec(self, launch: Launch) -> Spec:
         settings, cwd, inherited = launch.settings, launch.place.cwd, launch.place.env
         view = self._view(settings, Folders(cwd, launch.project), inherited)
-        spec = launch.spec(session.row, session.folder, _environment(view, settings, inherited))
+        spec = launch.spec(cwd, _environment(view, settings, inherited))
         spec["sandbox"] = _describe(view, settings, cwd, inherited)
         return spec
 
