@@ -8,13 +8,13 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from bide.agent.conversation import View
 from bide.agent.display import Answer
 from bide.core.approval_text import approval_parts
 from bide.core.cleaning import visible
 from bide.core.journal import Answered, Call, Compacted, Entry, Parked, Replied, Said, Woke
 from bide.core.style import Style, paint
 from bide.core.wakes import unmarked
+from bide.protocol.views import ApprovalView, Details, WakeView
 from bide.system import terminal
 
 QUIET_SECONDS = 0.6  # longer than a person takes to notice that the screen has changed, and stop typing
@@ -26,7 +26,7 @@ _DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red", "@": "cyan"}
 _SUBJECTS = ("action", "mode", "sessionId", "url", "cmd", "command", "duration", "when", "name", "pattern", "path")
 
 
-def question(approval: View) -> tuple[str, dict[str, Answer]]:
+def question(approval: ApprovalView) -> tuple[str, dict[str, Answer]]:
     """What to ask, and the words that answer it."""
     answers: dict[str, Answer] = {"y": "yes", "yes": "yes", "n": "no", "no": "no"}
     if not approval["always"]:
@@ -72,7 +72,7 @@ class Console:
         self._tool, self._diff_shown, line = call.name, False, _call_line(call)
         self.put(visible(line if len(line) <= 500 else line[:500] + "…").replace("\n", "\n  "), "cyan")
 
-    def answered(self, text: str, details: View) -> None:
+    def answered(self, text: str, details: Details) -> None:
         failed = "error" in details or details["status"] in ("failed", "refused")
         if details["status"] == "running" and self._tool == "exec":
             text = text.partition("\n")[0].partition(" (pid")[0]  # the rest is for the model
@@ -92,8 +92,11 @@ class Console:
         if found:
             self.prose(brief(f"Deadline {rest}"), "dim")
 
-    def woke(self, wake: View) -> None:
-        head, _, rest = wake["text"].partition("\n")
+    def woke(self, wake: WakeView) -> None:
+        self.show_wake(wake["text"])
+
+    def show_wake(self, text: str) -> None:
+        head, _, rest = text.partition("\n")
         self.prose(f"🔔 {_short_tokens(visible(head))}", "bold")
         if rest:
             self.prose(brief(rest), "dim")
@@ -102,7 +105,7 @@ class Console:
         self.replied("")
         self.put(visible(text), "yellow")
 
-    def show_approval(self, approval: View) -> None:
+    def show_approval(self, approval: ApprovalView) -> None:
         """Paths are given from the folder that the user is in."""
         folder = here()
         inside = approval.get("path", "").startswith(f"{folder}/")
@@ -125,7 +128,7 @@ class Console:
         for line in lines[2 * named :]:  # the file's name has just been given
             self.put(f"  │ {line}", _DIFF_STYLES.get(line[:1]))
 
-    async def ask(self, approval: View) -> Answer | None:
+    async def ask(self, approval: ApprovalView) -> Answer | None:
         self.show_approval(approval)
         if not (os.isatty(0) and os.isatty(2)):
             self.put(f"Answer from any terminal: `bide approve {approval['id']}` or `bide deny {approval['id']}`.")
@@ -171,7 +174,7 @@ def _show(entry: Entry, console: Console) -> None:
         case Parked():
             console.parked(entry.text, entry.token)
         case Answered(status="") | Woke() if (text := unmarked(entry.text)) != entry.text:
-            console.woke({"text": text})
+            console.show_wake(text)
         case Answered():
             console.answered(entry.text, {"status": entry.status})
         case Compacted():

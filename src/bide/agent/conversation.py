@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 
@@ -12,53 +12,59 @@ from bide.core.caller import AGENT_PREFIX
 from bide.core.errors import Refusal
 from bide.core.journal import Entry
 from bide.core.states import ConversationState, Mode, StopCause
+from bide.protocol import conversation_ops
+from bide.protocol.conversation_ops import ConversationView, DueWake, MessageView
 from bide.system.locks import try_lock
-
-View = dict[str, Any]
 
 
 class HeldElsewhere(Refusal):
     pass
 
 
-async def read(client: AsyncClient, prefix: str, *, masked: bool = False) -> tuple[View, list[Entry]]:
+async def find(client: AsyncClient, prefix: str) -> ConversationView:
+    return (await client.send(conversation_ops.read(id=prefix, start=1 << 40)))["conversation"]  # with no entries
+
+
+async def read(client: AsyncClient, prefix: str, *, masked: bool = False) -> tuple[ConversationView, list[Entry]]:
     """Masked entries are for showing. A runner needs them as they are."""
     entries: list[Entry] = []
     while True:
-        page = await client.request("conversation.read", id=prefix, start=len(entries), masked=masked)
+        page = await client.send(conversation_ops.read(id=prefix, start=len(entries), masked=masked))
         entries += msgspec.convert(page["entries"], list[Entry])
         if len(entries) >= page["conversation"]["length"]:
             return page["conversation"], entries
 
 
 class HeldConversation:
-    def __init__(self, view: View, entries: list[Entry], lock: int, *, unattended: bool) -> None:
+    def __init__(self, view: ConversationView, entries: list[Entry], lock: int, *, unattended: bool) -> None:
         self.view = view
         self.entries = entries
-        self.id: str = view["id"]
+        self.id = view["id"]
         self.client = AsyncClient(view["owner"], cwd=view["cwd"], actor="agent", yes=view["yes"])
         self._lock = lock
         self.unattended = unattended
-        self.told: list[View] = []  # the user's messages that were waiting at the last look
+        self.told: list[MessageView] = []  # the user's messages that were waiting at the last look
         self._writing: asyncio.Future[bool] | None = None
 
     @classmethod
     async def begin(cls, title: str, model: str, *, yes: bool, max_turns: int, mode: Mode | None = None) -> Self:
         conversation_id = os.urandom(4).hex()
         async with AsyncClient(AGENT_PREFIX + conversation_id) as client:
-            fields = {"title": title[:1000], "model": model, "yes": yes, "max_turns": max_turns, "mode": mode}
-            view = await client.request("conversation.create", id=conversation_id, **fields)
+            view = await client.send(
+                conversation_ops.create(
+                    id=conversation_id, title=title[:1000], model=model, yes=yes, max_turns=max_turns, mode=mode
+                )
+            )
             return cls(view, [], await _lock(client, conversation_id), unattended=False)
 
     @classmethod
     async def open(cls, prefix: str, *, unattended: bool = False, model: str | None = None, yes: bool = False) -> Self:
         async with AsyncClient() as client:
-            found = await client.request("conversation.read", id=prefix, start=1 << 40)
-            conversation_id = found["conversation"]["id"]
+            conversation_id = (await find(client, prefix))["id"]
             lock = await _lock(client, conversation_id)
             try:
                 if not unattended:
-                    await client.request("conversation.adopt", id=conversation_id, model=model, yes=yes)
+                    await client.send(conversation_ops.adopt(id=conversation_id, model=model, yes=yes))
                 return cls(*await read(client, conversation_id), lock, unattended=unattended)
             except BaseException:
                 os.close(lock)
@@ -66,8 +72,7 @@ class HeldConversation:
 
     @property
     def state(self) -> ConversationState:
-        state: ConversationState = self.view["state"]
-        return state
+        return self.view["state"]
 
     async def write(
         self,
@@ -77,8 +82,8 @@ class HeldConversation:
         awaiting: str | None = None,
         reason: str = "",
         cause: StopCause = "user",
-        taken: Sequence[View] = (),
-        heard: Sequence[View] = (),
+        taken: Sequence[DueWake] = (),
+        heard: Sequence[MessageView] = (),
         unless_told: bool = False,
         answers: str | None = None,
     ) -> bool:
@@ -90,20 +95,21 @@ class HeldConversation:
         """
 
         async def write() -> bool:
-            self.view = await self.client.request(
-                "conversation.write",
-                id=self.id,
-                seq=len(self.entries),
-                entries=msgspec.to_builtins(entries),
-                state=state,
-                awaiting=awaiting,
-                reason=reason,
-                cause=cause,
-                taken={wake["id"]: wake["digest"] for wake in taken},
-                heard=[message["id"] for message in heard],
-                unless_told=unless_told,
-                answers=answers,
-                unattended=self.unattended,
+            self.view = await self.client.send(
+                conversation_ops.write(
+                    id=self.id,
+                    seq=len(self.entries),
+                    entries=msgspec.to_builtins(entries),
+                    state=state,
+                    awaiting=awaiting,
+                    reason=reason,
+                    cause=cause,
+                    taken={wake["id"]: wake["digest"] for wake in taken},
+                    heard=[message["id"] for message in heard],
+                    unless_told=unless_told,
+                    answers=answers,
+                    unattended=self.unattended,
+                )
             )
             if self.view["length"] == len(self.entries):
                 return not entries and not (unless_told and self.view["queued"])
@@ -116,7 +122,7 @@ class HeldConversation:
 
     async def tell(self, text: str) -> None:
         """Safe to call at any moment, also while a runner is advancing."""
-        await self.client.request("conversation.tell", id=self.id, text=text)
+        await self.client.send(conversation_ops.tell(id=self.id, text=text))
 
     async def configure(
         self,
@@ -126,20 +132,22 @@ class HeldConversation:
         max_turns: int | None = None,
         max_tokens: int | None = None,
     ) -> None:
-        fields = {"mode": mode, "model": model, "max_turns": max_turns, "max_tokens": max_tokens}
-        self.view = await self.client.request("conversation.configure", id=self.id, **fields)
+        self.view = await self.client.send(
+            conversation_ops.configure(id=self.id, mode=mode, model=model, max_turns=max_turns, max_tokens=max_tokens)
+        )
 
     async def settled(self) -> None:
         if self._writing:
             await asyncio.wait([self._writing])
 
     async def set_back(self, reason: str, tries: int, wait: float | None = None) -> None:
-        fields = {"reason": reason, "tries": tries, "wait": wait, "unattended": self.unattended}
-        self.view = await self.client.request("conversation.set_back", id=self.id, **fields)
+        self.view = await self.client.send(
+            conversation_ops.set_back(id=self.id, reason=reason, tries=tries, wait=wait, unattended=self.unattended)
+        )
 
-    async def look(self, *, block: bool = False) -> tuple[bool, list[View]]:
+    async def look(self, *, block: bool = False) -> tuple[bool, list[DueWake]]:
         """Whether it has something to do, and the wakes that are due to it."""
-        found = await self.client.request("conversation.wait", id=self.id, block=block)
+        found = await self.client.send(conversation_ops.wait(id=self.id, block=block))
         self.view, self.told = found["conversation"], found["told"]
         return found["ready"], found["wakes"]
 

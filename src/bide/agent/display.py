@@ -1,11 +1,12 @@
 """What a runner tells the front that shows it."""
 
 from collections.abc import Callable
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
 from bide.core.journal import Call
+from bide.protocol.views import ApprovalView, Details, WakeView
 
 Answer = Literal["yes", "always", "no"]
 
@@ -16,12 +17,12 @@ class Display(Protocol):
     def text(self, piece: str) -> None: ...
     def replied(self, text: str) -> None: ...
     def calling(self, call: Call) -> None: ...
-    def answered(self, text: str, details: dict[str, Any]) -> None: ...
+    def answered(self, text: str, details: Details) -> None: ...
     def parked(self, text: str, token: str) -> None: ...
-    def woke(self, wake: dict[str, Any]) -> None: ...
+    def woke(self, wake: WakeView) -> None: ...
     def notice(self, text: str) -> None: ...
 
-    async def ask(self, approval: dict[str, Any]) -> Answer | None:
+    async def ask(self, approval: ApprovalView) -> Answer | None:
         """None if there is nobody here to ask."""
 
 

@@ -5,9 +5,9 @@ from typing import IO, Any
 
 import msgspec
 
-from bide.agent.conversation import View
 from bide.agent.display import Answer, Compacting, Progress, Retrying, Spent
 from bide.core.journal import Call
+from bide.protocol.views import ApprovalView, Details, WakeView
 
 _DETAILS = ("exitCode", "sessionId", "error", "path", "diff")
 
@@ -37,18 +37,18 @@ class Events:
     def calling(self, call: Call) -> None:
         self.emit("call", name=call.name, arguments=call.args)
 
-    def answered(self, text: str, details: View) -> None:
-        self.emit("result", text=text, status=details["status"], **{k: details[k] for k in _DETAILS if k in details})
+    def answered(self, text: str, details: Details) -> None:
+        self.emit("result", text=text, status=details["status"], **{k: v for k, v in details.items() if k in _DETAILS})
 
     def parked(self, text: str, token: str) -> None:
         self.emit("parked", text=text, token=token)
 
-    def woke(self, wake: View) -> None:
+    def woke(self, wake: WakeView) -> None:
         self.emit("wake", wake=wake)
 
     def notice(self, text: str) -> None:
         self.emit("notice", text=text)
 
-    async def ask(self, approval: View) -> Answer | None:
+    async def ask(self, approval: ApprovalView) -> Answer | None:
         self.emit("approval", approval=approval)
         return None

@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from typing import Any, cast
+from typing import cast
 from urllib.parse import urlsplit
 
 os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
@@ -19,12 +19,13 @@ from pydantic_ai.direct import model_request_stream
 from pydantic_ai.models import Model as LibraryModel
 from pydantic_ai.models import ModelRequestParameters, infer_model
 from pydantic_ai.settings import ModelSettings
-from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.tools import ToolDefinition as LibraryTool
 
 from bide.agent import compatible, text_calls
 from bide.agent.failures import ModelFailure, ModelUnreachable, Overflow, UsageLimit, seconds_to_reset
 from bide.core.journal import Answered, Call, Entry, Replied, Said, Usage, Woke
 from bide.core.models import key_variable
+from bide.protocol.views import ToolDefinition
 from bide.secrets.masking import Masker
 
 pydantic_ai.BANNER_ENABLED = False
@@ -50,7 +51,7 @@ class Model:
         self,
         instructions: str,
         entries: Sequence[Entry],
-        tools: list[dict[str, Any]],
+        tools: list[ToolDefinition],
         on_text: Callable[[str], None],
         *,
         as_text: bool = False,
@@ -78,14 +79,14 @@ class Model:
         self,
         instructions: str,
         messages: list[m.ModelMessage],
-        tools: list[dict[str, Any]],
+        tools: list[ToolDefinition],
         on_text: Callable[[str], None],
         cache_key: str | None,
     ) -> m.ModelResponse:
         parameters = ModelRequestParameters(
             function_tools=[
                 # Not strict: that mode would make every optional field required.
-                ToolDefinition(
+                LibraryTool(
                     name=t["name"], description=t["description"], parameters_json_schema=t["parameters"], strict=False
                 )
                 for t in tools

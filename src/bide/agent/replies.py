@@ -3,9 +3,7 @@
 import asyncio
 import importlib
 import math
-from typing import TYPE_CHECKING, Any
-
-import msgspec
+from typing import TYPE_CHECKING
 
 from bide.agent import compaction, history, text_calls, wording
 from bide.agent.conversation import HeldConversation
@@ -16,6 +14,8 @@ from bide.core.crash import crash_point
 from bide.core.errors import Refusal
 from bide.core.journal import Parked, Replied, Said, Usage
 from bide.core.times import span
+from bide.protocol import conversation_ops
+from bide.protocol.conversation_ops import ModelSetup
 
 if TYPE_CHECKING:
     from bide.agent.model import Model
@@ -25,15 +25,6 @@ _TRIES_IF_PASSING, _TRIES_IF_REFUSED = 150, 3
 _TRIES_IF_WATCHED = 4  # somebody has just spoken, and would sooner be told
 _PARK_FROM, _LONGEST_PARK = 10, 13 * 86400  # seconds
 USAGE_LIMIT = "a usage limit"
-
-
-class _Setup(msgspec.Struct, rename="camel"):
-    tools: list[dict[str, Any]]
-    text_calls: bool
-    prompt_cache: bool
-    context_tokens: int
-    max_tokens: int
-    max_parks: int
 
 
 async def load_model(name: str) -> "Model":
@@ -55,7 +46,7 @@ class Replies:
         """Write a reply, or whatever must come first: a summary, a park, a later try or a stop."""
         conversation = self._conversation
         try:
-            setup = msgspec.convert(await conversation.client.request("agent.setup", id=conversation.id), _Setup)
+            setup = await conversation.client.send(conversation_ops.setup(id=conversation.id))
             if reason := self._cap_reached(setup):
                 if await conversation.write([], "stopped", reason=reason, cause="limit", unless_told=True):
                     self._display.notice(f"The agent stopped: {reason}.")
@@ -69,19 +60,19 @@ class Replies:
             if not (isinstance(failure, UsageLimit) and await self._park(failure)):
                 await self._set_back(failure)
 
-    def _cap_reached(self, setup: _Setup) -> str | None:
+    def _cap_reached(self, setup: ModelSetup) -> str | None:
         entries, turns = self._conversation.entries, self._conversation.view["maxTurns"]
         if history.turns_used(entries) >= turns:
             return f"it used up its {turns} turns"
-        if history.parks_in_a_row(entries) >= setup.max_parks:
-            return f"it parked {setup.max_parks} times in a row and did nothing else"
-        if setup.max_tokens and history.tokens_used(entries) >= setup.max_tokens:
-            return f"it used up its {setup.max_tokens:,} tokens"
+        if history.parks_in_a_row(entries) >= setup["maxParks"]:
+            return f"it parked {setup['maxParks']} times in a row and did nothing else"
+        if setup["maxTokens"] and history.tokens_used(entries) >= setup["maxTokens"]:
+            return f"it used up its {setup['maxTokens']:,} tokens"
         return None
 
-    async def _ask(self, model: "Model", setup: _Setup) -> None:
+    async def _ask(self, model: "Model", setup: ModelSetup) -> None:
         conversation, entries, view = self._conversation, self._conversation.entries, self._conversation.view
-        window = setup.context_tokens or model.context_window or compaction.USUAL_WINDOW
+        window = setup["contextTokens"] or model.context_window or compaction.USUAL_WINDOW
         if upto := compaction.cut_if_full(entries, window):
             return await self._compact(upto, window, model)
         instructions = wording.instructions(view["cwd"], view["mode"], await project_guide(conversation.client))
@@ -89,10 +80,10 @@ class Replies:
             reply = await model.reply(
                 instructions,
                 compaction.sent(entries),
-                setup.tools,
+                setup["tools"],
                 self._display.text,
-                as_text=setup.text_calls or not setup.tools,  # providers want tools wherever there are calls
-                cache_key=f"bide-{conversation.id}" if setup.prompt_cache else None,
+                as_text=setup["textCalls"] or not setup["tools"],  # providers want tools wherever there are calls
+                cache_key=f"bide-{conversation.id}" if setup["promptCache"] else None,
             )
         except Overflow as overflow:
             if upto := compaction.cut_after_overflow(entries):
@@ -106,13 +97,12 @@ class Replies:
             self._display.notice("The reply was cut short by the model's limit on output, or by a content filter.")
         elif not reply.text and not reply.calls:
             self._display.notice("The model ended its turn with an empty reply.")
-        if setup.tools and not reply.calls and text_calls.looks_like_call(reply.text):
+        if setup["tools"] and not reply.calls and text_calls.looks_like_call(reply.text):
             self._display.notice(
                 f'That call was written as text, and was not run. To run such calls, add "{model.name}" '
                 "to agent.textCalls in config.toml."
             )
-        if conversation.state == "parked":
-            token = conversation.view["awaiting"]
+        if conversation.state == "parked" and (token := conversation.view["awaiting"]):
             self._display.parked(f"Back in park {token[:8]}, which is still waiting.", token)
         return None
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from bide.agent import history, wording
-from bide.agent.conversation import HeldConversation, View
+from bide.agent.conversation import HeldConversation
 from bide.agent.display import Display, Heard, OnProgress, Running
 from bide.agent.files.tools import FileCall
 from bide.agent.history import OpenCall
@@ -20,6 +20,9 @@ from bide.core.errors import Refusal
 from bide.core.file_tools import FILE_TOOLS
 from bide.core.journal import Answered, Entry, Parked, Said, Started, Woke, Writing
 from bide.core.wakes import event
+from bide.protocol import conversation_ops, job_ops, policy_ops, tool_ops
+from bide.protocol.conversation_ops import DueWake
+from bide.protocol.views import ApprovalView, Details, ToolResult
 from bide.secrets.masking import Masker
 from bide.secrets.transcript import masked_arguments
 
@@ -73,13 +76,13 @@ class Runner:
         if conversation.state not in ("running", "approval"):
             return
         if call := history.open_call(conversation.entries):
-            await conversation.client.request("abort", key=self._key(call))
+            await conversation.client.send(tool_ops.abort(key=self._key(call)))
         entries = [*self._abandon_calls(), *(Said(message["text"]) for message in conversation.told)]
         await conversation.write(entries, "stopped", reason="it was interrupted", heard=conversation.told)
 
     async def ask_pending(self) -> None:
         """Put to the user whatever the conversation asked for while nobody was here."""
-        for approval in await self.conversation.client.request("approval.list"):
+        for approval in await self.conversation.client.send(policy_ops.approvals()):
             if approval["owner"] == self.conversation.view["owner"]:
                 await self._get_answer(approval)
 
@@ -120,7 +123,7 @@ class Runner:
             self._display.parked(text, details["token"])
 
     @asynccontextmanager
-    async def _calling(self, open_call: OpenCall) -> AsyncIterator[View]:
+    async def _calling(self, open_call: OpenCall) -> AsyncIterator[ToolResult]:
         conversation, call, key = self.conversation, open_call.call, self._key(open_call)
         mode, name, last = conversation.view["mode"], history.tool_name(call), conversation.entries[-1]
         if mode == "chat":
@@ -129,15 +132,15 @@ class Runner:
             files = FileCall(conversation.client, key, lambda writing: conversation.write([writing]))
             yield await files.make(name, call.args, last if isinstance(last, Writing) else None)
         else:
-            async with conversation.client.calling(call.name, call.args, key=key) as result:
+            async with conversation.client.send_tool(tool_ops.call(name=call.name, args=call.args), key) as result:
                 yield result
 
-    async def _get_answer(self, approval: View) -> None:
+    async def _get_answer(self, approval: ApprovalView) -> None:
         """Ask here, but give way if it is answered elsewhere, or the conversation moves on or is stopped."""
         client = self.conversation.client
         here = asyncio.ensure_future(self._display.ask(approval))
-        elsewhere = asyncio.ensure_future(client.request("approval.wait", id=approval["id"]))
-        spoken = asyncio.ensure_future(client.request("conversation.wait", id=self.conversation.id, block=True))
+        elsewhere = asyncio.ensure_future(client.send(policy_ops.wait_for_answer(id=approval["id"])))
+        spoken = asyncio.ensure_future(client.send(conversation_ops.wait(id=self.conversation.id, block=True)))
         try:
             await asyncio.wait([here, elsewhere, spoken], return_when=asyncio.FIRST_COMPLETED)
             answer = here.result() if here.done() else None
@@ -147,13 +150,13 @@ class Runner:
             await asyncio.gather(here, elsewhere, spoken, return_exceptions=True)
         try:
             if answer:
-                await client.request(
-                    "approval.answer", id=approval["id"], approve=answer != "no", always=answer == "always"
+                await client.send(
+                    policy_ops.answer(id=approval["id"], approve=answer != "no", always=answer == "always")
                 )
         except Refusal as refusal:
             self._display.notice(str(refusal))
 
-    async def _resume(self, call: OpenCall, parked: Parked, wakes: list[View]) -> None:
+    async def _resume(self, call: OpenCall, parked: Parked, wakes: list[DueWake]) -> None:
         """The park's answer is its wake. The calls that followed it are answered too, and are not run."""
         held_back: list[Entry] = [Answered(wording.HELD_BACK)] * call.later
         if own := next((wake for wake in wakes if wake.get("token") == parked.token), None):
@@ -165,7 +168,7 @@ class Runner:
         else:
             await self._hear(self._abandon_calls(), wakes)
 
-    async def _hear(self, first: list[Entry], wakes: list[View]) -> None:
+    async def _hear(self, first: list[Entry], wakes: list[DueWake]) -> None:
         """Events go before the user's words, so that those are the last thing that the model reads."""
         conversation, told = self.conversation, self.conversation.told
         last = conversation.entries[-1] if conversation.entries else None
@@ -177,7 +180,7 @@ class Runner:
             for said in words:
                 self._progress(Heard(said.text))
             if words and isinstance(last, Parked) and not first and last.token in conversation.view["parks"]:
-                await conversation.client.request("park.cancel", token=last.token)  # bide's own, for a usage limit
+                await conversation.client.send(job_ops.cancel_park(token=last.token))  # bide's own, for a usage limit
 
     def _abandon_calls(self) -> list[Entry]:
         """Every call must have an answer before anything else is said."""
@@ -191,5 +194,5 @@ class Runner:
         return f"{self.conversation.id}:{call.place}"
 
 
-def _status(details: View) -> str:
-    return "refused" if details.keys() == {"status", "error"} else str(details["status"])
+def _status(details: Details) -> str:
+    return "refused" if details.keys() == {"status", "error"} else details["status"]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import msgspec
 
 from bide.agent.console import Console, replay
-from bide.agent.conversation import HeldConversation, HeldElsewhere, View, read
+from bide.agent.conversation import HeldConversation, HeldElsewhere, find, read
 from bide.agent.display import Display, OnProgress
 from bide.agent.events import Events
 from bide.agent.failures import ModelFailure
@@ -17,6 +17,8 @@ from bide.agent.runner import Runner
 from bide.client.aio import AsyncClient
 from bide.core.cleaning import visible
 from bide.core.states import Mode
+from bide.protocol import conversation_ops, job_ops
+from bide.protocol.conversation_ops import AgentDefaults, ConversationView
 
 EXIT_CODES = {None: 0, "user": 1, "crash": 1, "model": 3, "limit": 4}  # by why the agent was stopped
 
@@ -30,10 +32,9 @@ class TaskOptions:
     max_tokens: int | None = None
 
 
-async def agent_settings(options: TaskOptions) -> View:
+async def agent_settings(options: TaskOptions) -> AgentDefaults:
     async with AsyncClient() as client:
-        settings: View = await client.request("agent.settings", model=options.model)
-    return settings
+        return await client.send(conversation_ops.defaults(model=options.model))
 
 
 async def begin(text: str, options: TaskOptions, display: Display, progress: OnProgress | None = None) -> Runner:
@@ -86,10 +87,8 @@ async def one_task(text: str | None, prefix: str | None, options: TaskOptions, *
         await _follow(runner, display, detach=detach)
     except asyncio.CancelledError:  # Ctrl-C
         await runner.interrupt()
-        if conversation.state == "parked":
-            display.notice(
-                f"The daemon will go on with it. `bide cancel-park {conversation.view['awaiting'][:8]}` stops it."
-            )
+        if conversation.state == "parked" and (token := conversation.view["awaiting"]):
+            display.notice(f"The daemon will go on with it. `bide cancel-park {token[:8]}` stops it.")
         events.emit("end", exitCode=130, conversation=conversation.view)
         raise
     finally:
@@ -99,20 +98,20 @@ async def one_task(text: str | None, prefix: str | None, options: TaskOptions, *
     return code
 
 
-def _in_own_park(view: View) -> bool:
-    return bool(view["state"] == "parked" and view["reason"] != USAGE_LIMIT)
+def _in_own_park(view: ConversationView) -> bool:
+    return view["state"] == "parked" and view["reason"] != USAGE_LIMIT
 
 
-async def _pass_on(prefix: str, text: str, display: Display) -> View:
+async def _pass_on(prefix: str, text: str, display: Display) -> ConversationView:
     """Leave a message for whoever runs the conversation."""
     async with AsyncClient() as client:
-        view: View = (await client.request("conversation.read", id=prefix, start=1 << 40))["conversation"]
+        view = await find(client, prefix)
     async with AsyncClient(view["owner"]) as client:
-        if _in_own_park(view):
-            await client.request("park.note", token=view["awaiting"], text=text)
+        if _in_own_park(view) and view["awaiting"]:
+            await client.send(job_ops.add_note(token=view["awaiting"], text=text))
             display.notice("It is parked, so this is a note that it will read on waking.")
         else:
-            view = await client.request("conversation.tell", id=view["id"], text=text)
+            view = await client.send(conversation_ops.tell(id=view["id"], text=text))
             display.notice(f"It is running elsewhere, and will read this next. `bide agent --show {prefix}` prints it.")
     return view
 

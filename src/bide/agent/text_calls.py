@@ -13,6 +13,7 @@ from typing import Any
 
 from bide.core.errors import fold
 from bide.core.journal import Call
+from bide.protocol.views import ToolDefinition
 
 _FENCE = r"(?:`{1,3}\w{0,10}\s{0,20})?"
 _OPEN = re.compile(r"<tool_call(?=[\s>])", re.IGNORECASE)
@@ -42,7 +43,7 @@ _EXAMPLES = {
 _DECODER = json.JSONDecoder(strict=False)
 
 
-def teach(tools: list[dict[str, Any]]) -> str:
+def teach(tools: list[ToolDefinition]) -> str:
     """The form comes last, and with examples, because a small model goes by what it has just read."""
     lines = ["The tools:"]
     for tool in tools:

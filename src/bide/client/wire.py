@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any, Literal
 
-    from bide.protocol.views import ToolDefinition
+    from bide.protocol.views import ToolDefinition, ToolResult
 
     Actor = Literal["person", "program", "agent", "mcp"]
 
@@ -36,7 +36,7 @@ def unpack(line: bytes) -> dict[str, Any]:
     return reply
 
 
-def refused(error: BideError) -> dict[str, Any]:
+def refused(error: BideError) -> ToolResult:
     """A refusal, in the shape of a tool's result."""
     return {"content": [{"type": "text", "text": str(error)}], "details": {"status": "failed", "error": str(error)}}
 

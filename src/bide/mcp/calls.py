@@ -11,6 +11,8 @@ from bide.client.aio import AsyncClient
 from bide.client.wire import refused
 from bide.core.errors import BideError, Refusal, fold
 from bide.mcp.callers import HostConversation, ServerOptions, find_program
+from bide.protocol import host_ops, job_ops, tool_ops, wake_ops
+from bide.protocol.views import Details, ToolResult, WakeView
 
 Json = dict[str, Any]
 Progress = Callable[[float, float, str], Awaitable[None]]
@@ -27,17 +29,18 @@ class HostCall:
         # Its own connection, because closing that is what gives up the wakes that this call has claimed.
         self._client = AsyncClient(conversation.owner, cwd=options.project, actor="mcp")
         self._receipt: object = None
-        self._wakes: list[Json] = []
+        self._wakes: list[WakeView] = []
         self._awaited: str | None = None
 
-    async def run(self, name: str, args: Json) -> Json:
+    async def run(self, name: str, args: Json) -> Any:
         """The tool's result, with any waiting wakes after its text and under `details.wakes`."""
         try:
             promise = await self._promise()
             if name == "park":
                 result = await self._park(args, promise)
             else:
-                reply = await self._client.exchange("tool", {"name": name, "args": self._within_patience(args)})
+                message = tool_ops.call(name=name, args=self._within_patience(args))
+                reply = await self._client.exchange(message.op, message.args)
                 result, self._receipt = reply["result"], reply.get("receipt")
         except BideError as error:
             return refused(error)
@@ -49,7 +52,7 @@ class HostCall:
         """The result is with the host. At worst, failing here tells it something twice."""
         with suppress(BideError):
             if self._receipt:
-                await self._client.request("confirm", receipt=self._receipt)
+                await self._client.send(tool_ops.confirm(receipt=self._receipt))
             if self._wakes:
                 await self._client.ack(*(wake["id"] for wake in self._wakes))
         self.close()
@@ -60,52 +63,54 @@ class HostCall:
     async def _promise(self) -> str | None:
         """Tell the daemon how to reach this conversation. Returns what a park may promise, if anything."""
         conversation, options = self._conversation, self._options
-        if conversation.presence:
-            reach = await self._client.request(
-                "host.attach",
-                host=conversation.host,
-                conversation=conversation.id,
-                presence=msgspec.to_builtins(conversation.presence),
-                program=find_program(options, conversation.host, conversation.presence.pid),
-                reopen=options.reopen,
+        if conversation.presence and conversation.id:
+            reach = await self._client.send(
+                host_ops.attach(
+                    host=conversation.host,
+                    conversation=conversation.id,
+                    presence=msgspec.to_builtins(conversation.presence),
+                    program=find_program(options, conversation.host, conversation.presence.pid),
+                    reopen=options.reopen,
+                )
             )
             if reach["closed"]:
                 return f"{_END_TURN}, even if this conversation is closed by then."
             if reach["open"]:
                 return f"{_END_TURN}. If this conversation is closed by then, it waits until the user resumes it."
-        route = await self._client.request("route.show")
+        route = await self._client.send(wake_ops.show_route())
         if route["kind"] in ("cmd", "url"):
             return f"End your turn now, and do not poll. The wake will go to {route['target']}."
         return None
 
-    async def _park(self, args: Json, promise: str | None) -> Json:
+    async def _park(self, args: Json, promise: str | None) -> ToolResult:
         inner = args.get("args")
         flat = {fold(name): value for name, value in (args | (inner if isinstance(inner, dict) else {})).items()}
         if fold(str(flat.get("mode") or flat.get("cmd"))) == "wait":
             if not isinstance(flat.get("token"), str):
                 raise Refusal('park: token is required for wait. Mode "list" shows the parks.')
-            view = await self._client.request("host.park", token=flat["token"])
-            details = {"status": "parked", **{key: view[key] for key in ("token", "job", "resumeAt", "mode", "note")}}
+            view = await self._client.send(host_ops.find_park(token=flat["token"]))
+            details = Details(status="parked", token=view["token"], job=view["job"], resumeAt=view["resumeAt"])
+            details |= {"mode": view["mode"], "note": view["note"]}
             text = f"Park {view['token']} is waiting on {view['summary']}."
             promise = None if view["endedAt"] else promise
         else:
-            result: Json = await self._client.request("park", args=args, attended=True)
+            result = await self._client.send(tool_ops.park(args=args, attended=True))
             text, details = result["content"][0]["text"], result["details"]
             if details["status"] != "parked":
                 return result
         return _result(f"{text}\n{promise}", details) if promise else await self._block(text, details)
 
-    async def _block(self, announcement: str, details: Json) -> Json:
+    async def _block(self, announcement: str, details: Details) -> ToolResult:
         token, patience, began = details["token"], self._options.patience, time.monotonic()
         while True:
             left = patience - (time.monotonic() - began)
             seconds = max(min(left, _PROGRESS_SECONDS), 0)
-            view = await self._client.request("park.wait", job=details["job"], seconds=seconds)
+            view = await self._client.send(job_ops.wait_for_park(job=details["job"], seconds=seconds))
             if not view or view["status"] == "cancelled":
                 return _result(f"Park {token} was cancelled.", details | {"status": "cancelled"})
             if view["endedAt"]:
                 self._awaited = details["job"]
-                ended = {"status": "completed", "outcome": view["outcome"]}
+                ended = Details(status="completed", outcome=view["outcome"])
                 return _result(view["wake"]["text"] if view["wake"] else f"Park {token} has ended.", details | ended)
             if left <= _PROGRESS_SECONDS:
                 advice = (
@@ -116,8 +121,8 @@ class HostCall:
                 return _result(f"{announcement}\n{advice}", details)
             await self._progress(time.monotonic() - began, patience, f"Waiting on {view['summary']}")
 
-    async def _add_wakes(self, result: Json) -> None:
-        batch = await self._client.request("host.collect", job=self._awaited, receipt=self._receipt)
+    async def _add_wakes(self, result: ToolResult) -> None:
+        batch = await self._client.send(host_ops.collect(job=self._awaited, receipt=self._receipt))
         self._wakes = batch["wakes"] + batch["told"]
         if batch["wakes"]:
             result["content"][0]["text"] += f"\n\n{batch['text']}"
@@ -133,5 +138,5 @@ class HostCall:
         return args
 
 
-def _result(text: str, details: Json) -> Json:
+def _result(text: str, details: Details) -> ToolResult:
     return {"content": [{"type": "text", "text": text}], "details": details}

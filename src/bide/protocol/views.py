@@ -114,6 +114,7 @@ class Details(TypedDict, total=False):
     outcome: str | None
 
     path: str
+    diff: str
 
 
 class ToolResult(TypedDict):

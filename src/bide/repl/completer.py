@@ -10,6 +10,7 @@ from prompt_toolkit.document import Document
 from bide.client.sync import Client
 from bide.core.cleaning import visible
 from bide.core.errors import BideError
+from bide.protocol import conversation_ops
 from bide.repl.slash import OWN_COMMANDS
 
 # Given the words so far and the one being typed, what could come next, each with its description.
@@ -49,7 +50,7 @@ class PromptCompleter(Completer):
                 return self._commands
             case ["switch" | "continue" | "show" | "stop"]:
                 with Client() as client:
-                    views = client.request("conversation.list")
+                    views = client.send(conversation_ops.recent())
                 return {view["id"]: f"{view['state']}: {view['title']}" for view in views}
             case [name, *rest] if name not in OWN_COMMANDS or (name == "agent" and [*rest, current][0][:1] == "-"):
                 return self._offers(before, current)

@@ -5,11 +5,11 @@ from textwrap import TextWrapper
 from typing import TYPE_CHECKING
 
 from bide.agent.console import Console, question
-from bide.agent.conversation import View
 from bide.agent.display import Answer
 from bide.core.cleaning import visible
 from bide.core.style import Style, paint
 from bide.core.width import fit
+from bide.protocol.views import ApprovalView
 from bide.repl.line import InputLine
 from bide.repl.screen import size
 
@@ -61,9 +61,9 @@ class PromptConsole(Console):
     def said(self, text: str) -> None:
         self.entered(text)
 
-    def woke(self, wake: View) -> None:
+    def show_wake(self, text: str) -> None:
         self.put("")
-        super().woke(wake)
+        super().show_wake(text)
 
     def text(self, piece: str) -> None:
         from bide.repl.markdown import Stream  # rich would delay the first prompt
@@ -97,7 +97,7 @@ class PromptConsole(Console):
         self.live = [paint(line, "dim") for line in lines[-live_rows() :]]
         self._screen.refresh()
 
-    async def ask(self, approval: View) -> Answer | None:
+    async def ask(self, approval: ApprovalView) -> Answer | None:
         self.show_approval(approval)
         self.ring()
         return await self.line.choose(*question(approval))

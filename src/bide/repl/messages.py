@@ -3,6 +3,7 @@
 import asyncio
 
 from bide.core.errors import Refusal
+from bide.protocol import job_ops
 from bide.repl.tab import Tab, first_of
 from bide.repl.tabs import Tabs
 
@@ -20,7 +21,7 @@ async def send(tabs: Tabs, text: str, moving_on: asyncio.Event) -> None:
         return
     # The wake must not set the agent going before it has this message, which may be "don't deploy".
     async with tab.pause:
-        token = tab.conversation.view["awaiting"]
+        token = tab.conversation.view["awaiting"] or ""
         choice = "note" if tab.noted == token else await _choose(tabs, tab, moving_on)
         if choice == "task":
             tabs.set_aside()
@@ -50,7 +51,7 @@ async def _choose(tabs: Tabs, tab: Tab, moving_on: asyncio.Event) -> str:
 
 async def _leave_note(tabs: Tabs, tab: Tab, token: str, text: str) -> bool:
     try:
-        await tab.conversation.client.request("park.note", token=token, text=text)
+        await tab.conversation.client.send(job_ops.add_note(token=token, text=text))
     except Refusal:  # it is too long for a note, or the park is over
         return False
     tab.noted = token

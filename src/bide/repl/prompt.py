@@ -12,7 +12,7 @@ from prompt_toolkit.completion import ThreadedCompleter
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 
 from bide.agent import tasks
-from bide.agent.conversation import read
+from bide.agent.conversation import find, read
 from bide.agent.replies import load_model
 from bide.client.aio import AsyncClient
 from bide.core.cleaning import visible
@@ -20,6 +20,7 @@ from bide.core.errors import BideError, Refusal
 from bide.core.states import Mode
 from bide.core.tasks import Tasks
 from bide.core.version import VERSION
+from bide.protocol import conversation_ops, wake_ops
 from bide.repl import messages, recap, slash
 from bide.repl.completer import Offers, PromptCompleter
 from bide.repl.console import PromptConsole
@@ -218,7 +219,7 @@ class Prompt:
             await self._twin(topic, "--help")
 
     async def _list(self) -> None:
-        views = await self._client.request("conversation.list", limit=20)
+        views = await self._client.send(conversation_ops.recent(limit=20))
         recap.listing(self._console, views[::-1], self._tabs.front.id if self._tabs.front else None)
         self._console.remark("/switch ID brings one to the front." if views else "No conversations.")
 
@@ -247,11 +248,11 @@ class Prompt:
         self._console.put(f"The model is {visible(model)}.")
 
     async def _stop(self, prefix: str) -> None:
-        view = (await self._client.request("conversation.read", id=prefix, start=1 << 40))["conversation"]
+        view = await find(self._client, prefix)
         if tab := self._tabs.by_id.get(view["id"]):
             await tab.stop()
         else:
-            await self._client.request("conversation.stop", id=view["id"])
+            await self._client.send(conversation_ops.stop(id=view["id"]))
         self._console.notice(f"{recap.label(view)} is stopped. /continue {view['id']} goes on with it.")
 
     def _front_id(self) -> str:
@@ -281,8 +282,8 @@ class Prompt:
         async with AsyncClient(self._owner) as client:  # closing it gives up the wakes that it has taken
             while True:
                 try:
-                    wakes = await client.request("inbox.take", until=time.time() + 3600)
-                    if (await client.request("route.show"))["target"]:
+                    wakes = await client.send(wake_ops.take(until=time.time() + 3600))
+                    if (await client.send(wake_ops.show_route()))["target"]:
                         await asyncio.sleep(_ROUTED_SECONDS)  # they are the route's to deliver
                         continue
                     for wake in wakes:

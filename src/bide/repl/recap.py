@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from bide.agent.console import brief, here, replay
-from bide.agent.conversation import View, read
+from bide.agent.conversation import read
 from bide.client.aio import AsyncClient
 from bide.core.cleaning import visible
 from bide.core.journal import Entry, Replied, Said
 from bide.core.times import span
 from bide.core.width import fit
+from bide.protocol import conversation_ops
+from bide.protocol.conversation_ops import ConversationView
+from bide.protocol.prompt_ops import RecentConversation
 from bide.repl.console import PromptConsole
 from bide.repl.screen import size
 
@@ -18,16 +21,16 @@ _ENTRIES = 40
 _STATES = {"idle": "finished", "approval": "needs you", "running": "working"}
 
 
-def label(view: View) -> str:
+def label(view: ConversationView) -> str:
     return f'{view["id"]} "{fit(visible(view["title"]), 24)}"'
 
 
-def is_news(view: View) -> bool:
+def is_news(view: RecentConversation) -> bool:
     """Whether it has got somewhere with nobody watching."""
     return view["seen"] < view["length"] and view["state"] != "running" and not (view["held"] or view["ready"])
 
 
-async def meanwhile(client: AsyncClient, console: PromptConsole, views: list[View]) -> None:
+async def meanwhile(client: AsyncClient, console: PromptConsole, views: list[RecentConversation]) -> None:
     """On opening. What is shown here is not shown again."""
     news = [view for view in views if is_news(view)]
     if news:
@@ -44,16 +47,16 @@ async def meanwhile(client: AsyncClient, console: PromptConsole, views: list[Vie
         console.remark("/switch ID brings one to the front.")
     await console.shown()
     for view in news:
-        await client.request("conversation.seen", id=view["id"], length=view["length"])
+        await client.send(conversation_ops.seen(id=view["id"], length=view["length"]))
 
 
-def recent(console: PromptConsole, view: View, entries: Sequence[Entry]) -> None:
+def recent(console: PromptConsole, view: ConversationView, entries: Sequence[Entry]) -> None:
     """Enough to pick up the thread: what is unseen, and at least from the user's last message on."""
     spoke = max((number for number, entry in enumerate(entries) if isinstance(entry, Said)), default=0)
     transcript(console, view, entries, max(min(view["seen"], spoke), len(entries) - _ENTRIES))
 
 
-def transcript(console: PromptConsole, view: View, entries: Sequence[Entry], start: int) -> None:
+def transcript(console: PromptConsole, view: ConversationView, entries: Sequence[Entry], start: int) -> None:
     head = fit(f"── {view['id']} · {_state(view)} · {visible(view['title'])} ", size().columns - 4)
     console.put("\n" + fit(head + "─" * size().columns, size().columns).removesuffix("…"), "bold")
     if view["cwd"] != here():
@@ -65,7 +68,7 @@ def transcript(console: PromptConsole, view: View, entries: Sequence[Entry], sta
         console.notice(f"It stopped: {view['reason'].rstrip('.')}.")
 
 
-def outcome(console: PromptConsole, view: View, entries: Sequence[Entry]) -> None:
+def outcome(console: PromptConsole, view: ConversationView, entries: Sequence[Entry]) -> None:
     """How a run ended, in a few lines."""
     name, last = label(view), entries[-1] if entries else None
     match view["state"]:
@@ -83,7 +86,7 @@ def outcome(console: PromptConsole, view: View, entries: Sequence[Entry]) -> Non
             console.ring()
 
 
-def listing(console: PromptConsole, views: Sequence[View], front: str | None) -> None:
+def listing(console: PromptConsole, views: Sequence[ConversationView], front: str | None) -> None:
     for view in views:
         ago = (datetime.now(UTC) - datetime.fromisoformat(view["updatedAt"])).total_seconds()
         when = f"{span(round(ago))} ago" if ago >= 1 else "now"
@@ -92,5 +95,5 @@ def listing(console: PromptConsole, views: Sequence[View], front: str | None) ->
         console.put(fit(row, size().columns - 1), "bold" if view["id"] == front else None)
 
 
-def _state(view: View) -> str:
-    return "resume ready" if view["ready"] else _STATES.get(view["state"], str(view["state"]))
+def _state(view: ConversationView) -> str:
+    return "resume ready" if view["ready"] else _STATES.get(view["state"], view["state"])

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 
-from bide.agent.conversation import View
 from bide.core.cleaning import visible
 from bide.core.width import text_width
+from bide.protocol.conversation_ops import ConversationView
+from bide.protocol.prompt_ops import PromptOverview
 
 _MODES = {"coder": "coder", "agent": "agent", "chat": "chat (runs nothing: /coder does)"}
 
@@ -16,10 +17,10 @@ _MODES = {"coder": "coder", "agent": "agent", "chat": "chat (runs nothing: /code
 class Status:
     mode: str
     model: str | None
-    front: View | None
+    front: ConversationView | None
     activity: str  # what the conversation in front is doing this moment, if anything
-    others: list[View]
-    overview: View
+    others: list[ConversationView]
+    overview: PromptOverview
 
     def prefix(self) -> StyleAndTextTuples:
         state = self.front["state"] if self.front else ""
@@ -38,9 +39,9 @@ class Status:
             (6, self.activity and f"{self.activity}…"),
             (0, needs and f"needs you: {needs} (/switch)"),
             (5, working and f"{working} working behind"),
-            (2, overview.get("running") and f"{overview['running']} running"),
-            (2, overview.get("parked") and f"{overview['parked']}{'+' * overview['partial']} parked"),
-            (3, overview.get("nextWake") and not overview["partial"] and _next_wake(overview)),
+            (2, overview["running"] and f"{overview['running']} running"),
+            (2, overview["parked"] and f"{overview['parked']}{'+' * overview['partial']} parked"),
+            (3, not overview["partial"] and _next_wake(overview)),
             (4, tokens and f"{_count(tokens)} tokens"),
             (7, visible(self.model.partition(":")[2] or self.model) if self.model else "no model"),
         ]
@@ -53,10 +54,12 @@ class Status:
         return fragments[1:]
 
 
-def _next_wake(overview: View) -> str:
+def _next_wake(overview: PromptOverview) -> str:
     """A time of day, unlike a countdown, needs no redrawing."""
-    at, now = time.localtime(overview["nextWake"]), time.localtime()
-    form = "%H:%M" if at[:3] == now[:3] else "%a %H:%M" if overview["nextWake"] < time.time() + 518_400 else "%b %d"
+    if not (instant := overview["nextWake"]):
+        return ""
+    at, now = time.localtime(instant), time.localtime()
+    form = "%H:%M" if at[:3] == now[:3] else "%a %H:%M" if instant < time.time() + 518_400 else "%b %d"
     return f"next wake {'by ' * overview['nextIsDeadline']}{time.strftime(form, at)}"
 
 

@@ -5,11 +5,13 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Any, Protocol
 
-from bide.agent.conversation import HeldConversation, View, read
+from bide.agent.conversation import HeldConversation, read
 from bide.agent.display import Answer, Compacting, Progress, Retrying, Running, Thinking
 from bide.agent.runner import Runner
 from bide.core.errors import BideError
 from bide.core.journal import Call
+from bide.protocol import conversation_ops, prompt_ops
+from bide.protocol.views import ApprovalView, Details, WakeView
 from bide.repl.console import PromptConsole, live_rows
 
 _GLIMPSE_SECONDS = 0.15
@@ -113,7 +115,7 @@ class Tab:
         """This also cancels its parks, and drops what was approved ahead."""
         await self.conversation.settled()
         self._stop_explained = True
-        self.conversation.view = await self.conversation.client.request("conversation.stop", id=self.id)
+        self.conversation.view = await self.conversation.client.send(conversation_ops.stop(id=self.id))
 
     async def close(self) -> None:
         """From now on the daemon looks after it."""
@@ -148,7 +150,7 @@ class Tab:
             nonlocal ready
             while not ready:
                 if conversation.state == "stopped":
-                    await conversation.client.request("prompt.revived", id=self.id)
+                    await conversation.client.send(prompt_ops.revived(id=self.id))
                 ready, _ = await conversation.look(block=True)
                 self._explain_stop()
                 self._host.changed()
@@ -230,8 +232,8 @@ class Tab:
         with suppress(BideError):  # the call itself will report it
             while True:
                 await asyncio.sleep(_GLIMPSE_SECONDS)
-                fields = {"call": key, "size": size, "lines": live_rows()}
-                if self.front and (seen := await self.conversation.client.request("prompt.glimpse", **fields)):
+                glimpse = prompt_ops.glimpse(call=key, size=size, lines=live_rows())
+                if self.front and (seen := await self.conversation.client.send(glimpse)):
                     size = seen["size"]
                     if self.front:
                         self._console.glimpse(seen["text"])
@@ -261,7 +263,7 @@ class Tab:
         if self.front:
             self._console.calling(call)
 
-    def answered(self, text: str, details: View) -> None:
+    def answered(self, text: str, details: Details) -> None:
         self._end_step()
         if self.front:
             self._console.answered(text, details)
@@ -271,7 +273,7 @@ class Tab:
         if self.front:
             self._console.parked(text, token)
 
-    def woke(self, wake: View) -> None:
+    def woke(self, wake: WakeView) -> None:
         if self.front:
             self._console.woke(wake)
         self._host.changed()
@@ -282,7 +284,7 @@ class Tab:
         if self.front:
             self._console.notice(text)
 
-    async def ask(self, approval: View) -> Answer | None:
+    async def ask(self, approval: ApprovalView) -> Answer | None:
         """A question goes away with its conversation, and is asked again when that comes back."""
         answer: Answer | None = None
 

@@ -4,12 +4,15 @@ import asyncio
 from contextlib import suppress
 
 from bide.agent import tasks
-from bide.agent.conversation import HeldConversation, HeldElsewhere, View, read
+from bide.agent.conversation import HeldConversation, HeldElsewhere, find, read
 from bide.agent.replies import load_model
 from bide.client.aio import AsyncClient
 from bide.core.errors import BideError, Refusal
 from bide.core.states import Mode
 from bide.core.tasks import Tasks, Topics
+from bide.protocol import conversation_ops, prompt_ops
+from bide.protocol.conversation_ops import ConversationView
+from bide.protocol.prompt_ops import PromptOverview
 from bide.repl import recap
 from bide.repl.console import PromptConsole
 from bide.repl.tab import Tab
@@ -25,7 +28,9 @@ class Tabs:
         self.mode = mode  # that of the next new conversation
         self.front: Tab | None = None
         self.by_id: dict[str, Tab] = {}
-        self.overview: View = {}
+        self.overview = PromptOverview(
+            running=0, parked=0, partial=False, nextWake=None, nextIsDeadline=False, busyOwners=[], conversations=[]
+        )
         self._client = client
         self._wanted: Tab | None = None  # on its way to the front
         self.changes = Topics()
@@ -33,12 +38,12 @@ class Tabs:
         self._tasks = Tasks()
 
     async def open(self) -> None:
-        self.overview = await self._client.request("prompt.overview")
+        self.overview = await self._client.send(prompt_ops.overview())
         await recap.meanwhile(self._client, self.console, self.overview["conversations"])
         self._reported = {view["id"]: view["length"] for view in self.overview["conversations"]}
         self._tasks.spawn(self._keep_up())
 
-    async def close(self) -> list[View]:
+    async def close(self) -> list[ConversationView]:
         """Returns the conversations that go on without the prompt."""
         await self._tasks.stop()
         by_id = list(self.by_id.values())
@@ -68,13 +73,13 @@ class Tabs:
             self.changed()
 
     async def switch(self, prefix: str) -> Tab:
-        found = await self._client.request("conversation.read", id=prefix or await self._likeliest(), start=1 << 40)
-        conversation_id = found["conversation"]["id"]
+        found = await find(self._client, prefix or await self._likeliest())
+        conversation_id = found["id"]
         if self.front and self.front.id == conversation_id:
             self.console.remark(f"Conversation {conversation_id} is in front already.")
             return self.front
         if conversation_id not in self.by_id:
-            await load_model(found["conversation"]["model"])  # it is about to be given this shell's key, or lack of one
+            await load_model(found["model"])  # it is about to be given this shell's key, or lack of one
         try:
             # The prompt's --model and --yes are for the conversations that it begins.
             tab = self.by_id.get(conversation_id) or Tab(await HeldConversation.open(conversation_id), self)
@@ -103,11 +108,11 @@ class Tabs:
 
     async def _likeliest(self) -> str:
         """One that needs the user, or else the latest."""
-        views = await self._client.request("conversation.list", limit=50)
+        views = await self._client.send(conversation_ops.recent(limit=50))
         others = [view for view in views if not self.front or view["id"] != self.front.id]
         if not others:
             raise Refusal("there is no other conversation. Type a task to begin one.")
-        return str(min(others, key=lambda view: view["state"] != "approval")["id"])
+        return min(others, key=lambda view: view["state"] != "approval")["id"]
 
     # For the tabs
 
@@ -145,10 +150,10 @@ class Tabs:
 
     # What goes on elsewhere
 
-    def views(self) -> list[View]:
+    def views(self) -> list[ConversationView]:
         """The latest conversations, with first-hand news of those that are held here."""
         held = [tab.conversation.view | {"ready": tab.due.is_set()} for tab in self.by_id.values()]
-        return [*held, *(view for view in self.overview.get("conversations", ()) if view["id"] not in self.by_id)]
+        return [*held, *(view for view in self.overview["conversations"] if view["id"] not in self.by_id)]
 
     async def _keep_up(self) -> None:
         with self.changes.listen("") as changed:
@@ -168,7 +173,7 @@ class Tabs:
         return 2.0 if lively or self.overview["running"] else 5.0 if self.overview["parked"] else 15.0
 
     async def _refresh(self) -> None:
-        before, self.overview = self.overview, await self._client.request("prompt.overview")
+        before, self.overview = self.overview, await self._client.send(prompt_ops.overview())
         if self.overview != before:
             self.console.line.screen.refresh()
         for view in self.overview["conversations"]:
@@ -186,4 +191,4 @@ class Tabs:
     async def _mark_seen(self, tab: Tab) -> None:
         length = len(tab.conversation.entries)
         await self.console.shown()
-        await self._client.request("conversation.seen", id=tab.id, length=length)
+        await self._client.send(conversation_ops.seen(id=tab.id, length=length))

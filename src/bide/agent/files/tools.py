@@ -18,21 +18,13 @@ from bide.core.crash import crash_point
 from bide.core.errors import Refusal, shown
 from bide.core.file_tools import FILE_TOOLS, Patch, Read, Search, Write
 from bide.core.journal import Writing
+from bide.protocol import file_ops
+from bide.protocol.file_ops import FileTarget
+from bide.protocol.views import Details, ToolResult
 from bide.secrets.masking import Masker
 
-Result = dict[str, Any]
 _LINE_CHARS = 2000
 _GUIDE_CHARS = 32_000
-
-
-class _Target(msgspec.Struct):
-    """The daemon's reading of a call."""
-
-    args: dict[str, Any]
-    path: str  # with links resolved
-    cwd: str
-    project: str
-    room: int  # the most characters in a result
 
 
 class _Change(NamedTuple):
@@ -43,7 +35,7 @@ class _Change(NamedTuple):
 
 
 class _NotCleared(Exception):
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: ToolResult) -> None:
         self.result = result
 
 
@@ -55,26 +47,28 @@ class FileCall:
         self._record = record
         self._masker = Masker.of(os.environ)
 
-    async def make(self, name: str, raw: Any, earlier: Writing | None = None) -> Result:
+    async def make(self, name: str, raw: Any, earlier: Writing | None = None) -> ToolResult:
         """`earlier` is what a runner that died had recorded of this call."""
         subject = name
         try:
             if earlier and (result := await asyncio.to_thread(_settled, earlier)):
                 return result
-            target = msgspec.convert(await self._client.request("file.prepare", name=name, args=raw), _Target)
-            args = msgspec.convert(target.args, FILE_TOOLS[name])
+            target = await self._client.send(file_ops.prepare(name=name, args=raw))
+            args = msgspec.convert(target["args"], FILE_TOOLS[name])
             subject = f"{name} {shown(args.path, 500)}"
             if isinstance(args, Write | Patch):
                 return await self._change(args, target)
-            await self._clear(target.path)
+            await self._clear(target["path"])
             if isinstance(args, Read):
                 return _result(await asyncio.to_thread(self._read, args, target))
-            folder = walk.Walk(target.path, target.project, lambda paths: _allowed(self._client, paths, target.path))
+            folder = walk.Walk(
+                target["path"], target["project"], lambda paths: _allowed(self._client, paths, target["path"])
+            )
             if isinstance(args, Search):
-                lines = await walk.search(args, folder, target.cwd, self._masker)
+                lines = await walk.search(args, folder, target["cwd"], self._masker)
             else:
                 lines = await walk.tree(args, folder)
-            fitting = _fitting(lines, target.room)
+            fitting = _fitting(lines, target["room"])
             cut = [f"[… {len(lines) - len(fitting):,} more lines left out …]"] * (len(fitting) < len(lines))
             return _result(self._masker.text("\n".join([*fitting, *cut, *folder.remarks()])))
         except _NotCleared as answer:
@@ -83,23 +77,23 @@ class FileCall:
             cause = f"{error.strerror or error}." if isinstance(error, OSError) else error
             return refused(Refusal(self._masker.text(f"{subject}: {cause}")))
 
-    async def _clear(self, path: str, **writing: Any) -> None:
-        result = (await self._client.exchange("file.clear", {"path": path, **writing}, self._key))["result"]
+    async def _clear(self, path: str, *, write: bool = False, diff: str = "") -> None:
+        result = await self._client.send(file_ops.authorize(path=path, write=write, diff=diff), self._key)
         if result["details"]["status"] != "cleared":
             raise _NotCleared(result)
         if result["details"]["path"] != path:
             raise Refusal("a link on its path changed meanwhile, so nothing was done.")
 
-    def _read(self, args: Read, target: _Target) -> str:
-        text = _text(disk.load(target.path))
+    def _read(self, args: Read, target: FileTarget) -> str:
+        text = _text(disk.load(target["path"]))
         lines, start = text.lines(self._masker), max(args.start, 1)
         if not lines:
             return "The file is empty."
         end = min(args.end or len(lines), start + (args.limit or len(lines)) - 1, len(lines))
         if end < start:
             raise Refusal(f"there are no such lines: the file has {len(lines):,}, and end must not be before start.")
-        wanted = enumerate(lines[start - 1 : min(end, start + target.room)], start)
-        page = _fitting([f"{number}\t{_clipped(line)}" for number, line in wanted], target.room)
+        wanted = enumerate(lines[start - 1 : min(end, start + target["room"])], start)
+        page = _fitting([f"{number}\t{_clipped(line)}" for number, line in wanted], target["room"])
         last = start + len(page) - 1
         if last < len(lines) or start > 1:
             more = f" For more, read with start {last + 1}." * (last < len(lines))
@@ -108,25 +102,25 @@ class FileCall:
             page.append(f"[The file is {unusual}. write and patch keep that.]")
         return "\n".join(page)
 
-    async def _change(self, args: Write | Patch, target: _Target) -> Result:
+    async def _change(self, args: Write | Patch, target: FileTarget) -> ToolResult:
         try:
             change = await asyncio.to_thread(self._plan, args, target)
         except (Refusal, OSError):
-            await self._clear(target.path)  # why it cannot be done tells something of what the file holds
+            await self._clear(target["path"])  # why it cannot be done tells something of what the file holds
             raise
         if change.before == change.after:
-            await self._clear(target.path)
+            await self._clear(target["path"])
             return _result(f"{args.path} has that text already, so nothing was written.")
-        await self._clear(target.path, write=True, diff=change.diff)
+        await self._clear(target["path"], write=True, diff=change.diff)
         before = None if change.before is None else _digest(change.before)
-        await self._record(Writing(target.path, before, _digest(change.after), change.text))
+        await self._record(Writing(target["path"], before, _digest(change.after), change.text))
         crash_point("before-write")
         draft = f".bide-{_digest(self._key.encode())[:12]}.tmp"
-        await asyncio.to_thread(disk.replace, target.path, change.before, change.after, draft)
-        return _result(change.text, path=target.path, diff=change.diff)
+        await asyncio.to_thread(disk.replace, target["path"], change.before, change.after, draft)
+        return _result(change.text, {"status": "completed", "path": target["path"], "diff": change.diff})
 
-    def _plan(self, args: Write | Patch, target: _Target) -> _Change:
-        before = disk.load(target.path)
+    def _plan(self, args: Write | Patch, target: FileTarget) -> _Change:
+        before = disk.load(target["path"])
         if isinstance(args, Write):
             if args.path.endswith("/"):
                 raise Refusal("that names a folder. Give a file, and its folders will be made.")
@@ -138,7 +132,11 @@ class FileCall:
             texts = _given(args.old, args.encoding, "old"), _given(args.new, args.encoding, "new")
             new, count = old.patched(*texts, self._masker, every=args.all)
             said = f"Patched {args.path}{f' in {count} places' * (count > 1)}."
-        name = os.path.relpath(target.path, target.cwd) if target.path.startswith(target.cwd + "/") else target.path
+        name = (
+            os.path.relpath(target["path"], target["cwd"])
+            if target["path"].startswith(target["cwd"] + "/")
+            else target["path"]
+        )
         changes = self._masker.text(diff(old.text, new, name, created=before is None))
         return _Change(before, old.encode(new), changes, said)
 
@@ -146,7 +144,7 @@ class FileCall:
 async def project_guide(client: AsyncClient) -> str:
     """Each AGENTS.md from the top of the project down to the working directory, as far as policy lets it be read."""
     parts = []
-    for name, path in await client.request("file.guides"):
+    for name, path in await client.send(file_ops.guides()):
         with suppress(OSError, Refusal):
             data = await asyncio.to_thread(disk.load, path)
             if (text := Text.of(data or b"")) and text.text.strip():
@@ -157,16 +155,15 @@ async def project_guide(client: AsyncClient) -> str:
 
 
 async def _allowed(client: AsyncClient, paths: list[str], root: str) -> list[str]:
-    allowed: list[str] = await client.request("file.visible", paths=paths, under=root)
-    return allowed
+    return await client.send(file_ops.visible(paths=paths, under=root))
 
 
-def _settled(earlier: Writing) -> Result | None:
+def _settled(earlier: Writing) -> ToolResult | None:
     """The answer to a write that a crash cut short, unless it plainly was not made."""
     data = disk.load(earlier.path)
     now = None if data is None else _digest(data)
     if now == earlier.after:
-        return _result(earlier.text, path=earlier.path)
+        return _result(earlier.text, {"status": "completed", "path": earlier.path})
     if now != earlier.before:
         raise Refusal("bide was interrupted here, and the file has changed since. Read it to see if this was applied.")
     return None
@@ -203,5 +200,5 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def _result(text: str, **details: Any) -> Result:
-    return {"content": [{"type": "text", "text": text}], "details": {"status": "completed", **details}}
+def _result(text: str, details: Details | None = None) -> ToolResult:
+    return {"content": [{"type": "text", "text": text}], "details": details or {"status": "completed"}}
