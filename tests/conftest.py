@@ -10,12 +10,22 @@ from support.servers import servers_fixture  # noqa: F401
 from support.virtual import world_fixture  # noqa: F401
 from support.web import web_fixture  # noqa: F401
 
+SLOW_FOLDERS = ("tests/cluster/", "tests/crash/", "tests/e2e/")
+
 
 def pytest_configure():
     # A shell's `&` and `nohup` ignore these, and the programs under test would inherit that.
     for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
+
+
+def pytest_itemcollected(item):
+    """Besides those that are marked, a test is slow if it is in one of these folders or starts a cluster."""
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    clustered = "servers" in item.fixturenames or parameters.get("world") == "cluster"
+    if clustered or item.nodeid.startswith(SLOW_FOLDERS):
+        item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture

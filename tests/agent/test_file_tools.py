@@ -5,6 +5,8 @@ import os
 import stat
 from contextlib import suppress
 
+import pytest
+
 from support.model import call
 
 
@@ -80,6 +82,7 @@ def test_a_write_is_approved_by_its_diff_and_asked_about_again_if_that_changes(a
     assert "said no" in agent.call("write", path="f", content="") and file.read_text() == "zero\none\n2\n"
 
 
+@pytest.mark.slow
 def test_a_link_out_of_the_project_is_judged_by_where_it_leads(agent, home):
     outside = home.root / "outside"
     outside.mkdir()
@@ -96,6 +99,7 @@ def test_a_link_out_of_the_project_is_judged_by_where_it_leads(agent, home):
     assert [approval["path"] for approval in agent.asked] == [f"{outside}/diary"] * 2 + [str(outside)]
 
 
+@pytest.mark.slow
 def test_search_and_tree_leave_out_what_is_ignored_denied_or_binary_and_mask_secrets(agent, home):
     home.env["DEPLOY_TOKEN"] = "needle-0123456789"
     home.configure('[policy.paths]\ndeny = ["*.pem"]\n')
@@ -142,6 +146,7 @@ def test_a_long_file_is_read_in_pages(agent, home):
     assert "first 200 matches" in agent.call("search", term="line")
 
 
+@pytest.mark.slow
 def test_with_the_sandbox_enabled_they_reach_no_further_than_it(agent, home):
     for name in ("hidden", "listed"):
         (home.root / name).mkdir()

@@ -4,6 +4,8 @@ import json
 import random
 import re
 
+import pytest
+
 from bide.agent import compaction, history, wording
 from bide.agent.display import Retrying
 from bide.core.journal import Answered, Call, Compacted, Parked, Replied, Said, Started, Woke
@@ -40,6 +42,7 @@ def test_no_cut_parts_a_call_from_its_result():
     assert cuts > 300
 
 
+@pytest.mark.slow
 def test_compaction_keeps_the_users_words_and_notes_and_live_ids_whatever_the_summary_says(each_agent, home):
     agent, model = each_agent, each_agent.model
     home.configure("[agent]\ncontextTokens = 12000\n")

@@ -231,6 +231,7 @@ def test_a_park_that_is_made_just_as_the_agent_is_stopped_is_cancelled(agent, ho
     assert [park["status"] for park in home.json("parked")] == ["cancelled"]
 
 
+@pytest.mark.slow
 def test_the_command_line_reaches_a_conversation_that_another_process_holds(agent, home):
     agent.model.script(PARK, "Fine.")
     name = agent.begin().conversation.id

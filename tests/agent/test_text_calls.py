@@ -105,6 +105,7 @@ def test_a_text_model_is_taught_its_tools_and_told_of_its_slips(each_agent, home
     assert second.last.count("</tool_result>") == 2 and "must be a JSON object" in second.last
 
 
+@pytest.mark.slow
 def test_a_model_with_native_calls_does_not_have_its_text_run(agent, home):
     coder = call("coder", cmd="write", args={"file": "made", "content": ""})
     agent.model.script(coder, write_call(Call("", "exec", {"command": "touch ran"})))
@@ -112,6 +113,7 @@ def test_a_model_with_native_calls_does_not_have_its_text_run(agent, home):
     assert [path.name for path in home.work.iterdir()] == ["made"]
 
 
+@pytest.mark.slow
 def test_an_imported_chatcli_conversation_goes_on_in_its_own_dialect(agent, home):
     home.configure('[agent]\nmode = "chat"\ntextCalls = ["*"]\n')
     write = Call("", "coder", {"cmd": "write", "args": {"file": "made", "content": "aGk=", "encoding": "base64"}})

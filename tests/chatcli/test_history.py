@@ -110,6 +110,7 @@ messages = st.one_of(
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=300)
 @given(st.lists(messages, max_size=8), ids)
+@pytest.mark.slow
 def test_any_history_pairs_every_call_and_survives_a_round_trip(history, pending):
     entries = journal(user("go"), *history, pending_tool_call_id=pending)
     waiting = 0

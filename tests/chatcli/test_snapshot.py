@@ -135,6 +135,7 @@ values = st.recursive(
 
 @seeded
 @given(st.sampled_from([TIMER, POLL]), st.lists(st.tuples(st.integers(0, 999), values), min_size=1, max_size=3))
+@pytest.mark.slow
 def test_any_value_in_any_field_gives_a_snapshot_or_a_refusal(name, changes):
     document = sample(name)
     for position, value in changes:

@@ -132,6 +132,7 @@ def test_exec_with_a_pty_is_attached_from_the_start(home):
     assert home.process("list")["sessions"] == []
 
 
+@pytest.mark.slow
 def test_detaching_from_exec_leaves_the_command_in_the_background(home):
     with home.terminal("exec", "--pty", "echo ready; until test -f go; do sleep 0.05; done; exit 4") as terminal:
         terminal.wait_for("ready")

@@ -34,6 +34,7 @@ def test_a_new_installation_lacks_only_a_service_and_a_model(home):
     assert home.json("process", "list")["details"]["sessions"] == []
 
 
+@pytest.mark.slow
 def test_the_model_is_checked_for_its_key_and_never_called(home, model):
     assert "model" not in examine(home)
     assert model.key not in home.run("doctor").stdout
@@ -41,6 +42,7 @@ def test_the_model_is_checked_for_its_key_and_never_called(home, model):
     assert "problem: anthropic:x needs ANTHROPIC_API_KEY" in examine(home, {"BIDE_MODEL": "anthropic:x"})["model"]
 
 
+@pytest.mark.slow
 def test_a_damaged_database_is_named_and_left_for_repair(home):
     home.json("daemon", "start")
     home.json("daemon", "stop")
@@ -96,6 +98,7 @@ def test_a_full_disk_is_a_problem(home, monkeypatch, capsys):
     assert "Only 3 MiB is free" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_failing_wakes_and_schedules_of_any_owner_are_found(home):
     home.json("route", "--owner", "ci", "--cmd", "echo no such pager; exit 3")
     home.json("schedule", "backup", "--owner", "ci", "--cron", "0 0 1 1 *", "--run", "true")
@@ -108,6 +111,7 @@ def test_failing_wakes_and_schedules_of_any_owner_are_found(home):
     assert '"sync" exited with code 4' in found["jobs"]
 
 
+@pytest.mark.slow
 def test_a_waiting_approval_and_a_stopped_conversation_are_pointed_out(home, model):
     model.script(call("exec", command="touch x"))
     home.json("schedule", "tidy", "--at", "0s", "--agent", "Tidy up")
@@ -117,6 +121,7 @@ def test_a_waiting_approval_and_a_stopped_conversation_are_pointed_out(home, mod
     assert "bide agent --continue" in examine(home)["conversations"]
 
 
+@pytest.mark.slow
 def test_the_service_is_checked_with_its_manager(home):
     systemd = StandIn(home, "systemd")
     service = home.json("daemon", "install", env=systemd.env)

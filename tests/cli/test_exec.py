@@ -90,6 +90,7 @@ def test_a_signal_reaches_the_command_while_the_daemon_is_dead(home):
     assert not any(map(processes.alive, pids))
 
 
+@pytest.mark.slow
 def test_a_command_may_handle_two_interrupts_and_the_third_ends_it(home):
     child = home.spawn("exec", "trap 'echo caught' INT; echo ready; while :; do sleep 0.05; done")
     assert child.stdout.readline() == "ready\n"

@@ -48,6 +48,7 @@ def test_parks_are_jobs_too(home):
     assert [job["job"] for job in home.json("jobs", "gc")["removed"]] == [other["job"]], "an unread wake keeps its park"
 
 
+@pytest.mark.slow
 def test_an_agent_task_runs_with_no_terminal_and_its_answer_is_the_wake(home, model):
     model.script(call("exec", command="touch tidied"), "All tidy.")
     home.json("schedule", "tidy", "--at", "0s", "--agent", "Tidy up", "--yes")
@@ -56,6 +57,7 @@ def test_an_agent_task_runs_with_no_terminal_and_its_answer_is_the_wake(home, mo
     assert "bide agent --continue" in home.run("jobs", "logs", "tidy").stdout
 
 
+@pytest.mark.slow
 def test_an_agent_run_lasts_through_its_park_and_the_next_one_waits(home, model):
     model.script(call("park", mode="for_event", name="go"), "Went.")
     home.json("schedule", "watch", "--every", "1s", "--agent", "Wait for go")
@@ -65,6 +67,7 @@ def test_an_agent_run_lasts_through_its_park_and_the_next_one_waits(home, model)
     assert "Went." in home.wake()["text"]
 
 
+@pytest.mark.slow
 def test_cancelling_a_job_stops_its_agent_and_gc_forgets_the_conversation(home, model):
     model.script(call("park", mode="delay", duration="1d"))
     home.json("schedule", "watch", "--at", "0s", "--agent", "Wait a day")

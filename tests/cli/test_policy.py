@@ -1,11 +1,14 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 from bide.core.approval_text import approval_text
 
 POLICY = Path(__file__).parents[1] / "fixtures" / "policy" / "coder_policy.json"
 
 
+@pytest.mark.slow
 def test_chatclis_policy_is_imported_once_and_then_explained(home):
     home.configure('# mine\n[policy]\nallow = ["make *"]  # builds\n')
     (folder := home.root / "user" / ".chatcli").mkdir()

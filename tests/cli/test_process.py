@@ -43,6 +43,7 @@ def test_log_and_poll_put_only_the_output_on_stdout(home):
     assert home.run("process", "poll", session).stdout == ""
 
 
+@pytest.mark.slow
 def test_each_input_action_takes_its_text_as_words(home):
     session = home.start("cat > typed; stty size", pty=True)
     for words in (

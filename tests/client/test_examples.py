@@ -12,6 +12,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.mark.parametrize("example", ["provider_loop.py", "pydantic_agent.py"])
+@pytest.mark.slow
 def test_an_example_parks_and_goes_on_in_a_new_process(home, model, example):
     def run(*task):
         env = home.env | model.env("anthropic") | {"PYDANTIC_AI_NO_VERSION_CHECK": "1"}

@@ -191,6 +191,7 @@ tails = st.lists(st.sampled_from(PIECES), max_size=6).map("".join) | st.text(max
 
 @quick
 @given(st.sampled_from(KEYWORDS), tails, st.sampled_from(["url", "cmd"]), tails)
+@pytest.mark.slow
 def test_any_spec_is_refused_or_has_a_spelling_that_parses_back(keyword, tail, subject, body):
     try:
         matcher = parse(keyword + tail, subject, "f")

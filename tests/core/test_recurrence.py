@@ -142,6 +142,7 @@ odd = st.lists(st.sampled_from([*"*/-,#LW0125\0\ud800²", "31", "MON"]), min_siz
     st.sampled_from(["UTC", "America/Santiago", "Australia/Lord_Howe"]),
     st.floats(1e9, 4e9) | st.floats() | st.just(at("9999-12-30T00:00Z")),
 )
+@pytest.mark.slow
 def test_any_expression_gives_a_later_time_or_a_refusal(expr, zone, after):
     with suppress(Refusal):
         check_cron(expr)

@@ -44,6 +44,7 @@ def test_status_and_stop_never_start_the_daemon(home):
     assert not home.path.exists()
 
 
+@pytest.mark.slow
 def test_start_is_repeatable_and_stop_leaves_commands_running(home):
     first = home.json("daemon", "start")
     assert (first["running"], first["version"], first["busy"]) == (True, bide.__version__, 0)
@@ -57,6 +58,7 @@ def test_start_is_repeatable_and_stop_leaves_commands_running(home):
     assert home.ended(session)["tail"] == "got it"
 
 
+@pytest.mark.slow
 def test_a_removed_session_is_busy_until_its_exit_is_confirmed_and_drain_waits_for_that(home):
     session = home.start("trap '' TERM; echo $$; read")
     pid = int(until(lambda: home.listed(session)["tail"]))
@@ -158,6 +160,7 @@ def test_the_daemon_keeps_nothing_of_its_starters_environment(home):
     assert home.run("exec", "echo ${FIRST_CALLERS-unset}").stdout == "unset\n"
 
 
+@pytest.mark.slow
 def test_a_daemon_whose_folder_is_deleted_stops(home):
     pid = home.json("daemon", "start")["pid"]
     shutil.rmtree(home.path)
@@ -195,6 +198,7 @@ def test_a_newer_client_replaces_its_older_daemon_and_work_carries_on(home, copy
     assert len(list(Path(home.paths.state).glob("bide.db.format-*"))) == 1
 
 
+@pytest.mark.slow
 def test_another_installation_replaces_and_migrates_nothing_unless_told_to(home, copy):
     pid = home.json("daemon", "start")["pid"]
     copy.upgrade(migration=True)

@@ -87,6 +87,7 @@ def test_a_client_that_never_reads_is_held_back_and_holds_up_nobody(home):
         assert home.exec("echo served", yieldMs=120000)["aggregated"] == "served\n"
 
 
+@pytest.mark.slow
 def test_a_command_whose_caller_hung_up_goes_to_the_background_and_wakes_its_owner(home):
     caller = home.spawn("tool", "exec", '{"command": "touch up; until test -f go; do sleep 0.05; done; exit 4"}')
     until((home.work / "up").exists)

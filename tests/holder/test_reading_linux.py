@@ -229,6 +229,7 @@ def test_a_program_that_waits_for_something_else_is_busy(start, text, tty):
 
 @both
 @cases(loop=SPIN, short_lived_children="echo ready; while :; do env true | cat; done")
+@pytest.mark.slow
 def test_a_program_that_computes_is_always_busy(start, text, tty):
     command = start(text, tty)
     command.shows("ready")

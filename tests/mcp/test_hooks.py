@@ -58,6 +58,7 @@ def delivery(home, wanted):
     return until(lambda: (now := person.request("job.page")["jobs"][0]["delivery"]) and wanted(now) and now)
 
 
+@pytest.mark.slow
 def test_each_conversations_hook_gets_only_its_own_wake(home, start):
     host = start()
     for session in "ab":
@@ -72,6 +73,7 @@ def test_each_conversations_hook_gets_only_its_own_wake(home, start):
     assert home.client.request("status")["waitingWakes"] == {}
 
 
+@pytest.mark.slow
 def test_a_hook_does_not_linger_when_nothing_can_come(start):
     host = start()
     assert host.hook("Stop").wait(60) == 0
@@ -79,6 +81,7 @@ def test_a_hook_does_not_linger_when_nothing_can_come(start):
     assert host.hook("Stop").wait(60) == 0
 
 
+@pytest.mark.slow
 def test_a_conversation_keeps_one_listening_hook(home, start):
     host = start()
     host.park()
@@ -88,6 +91,7 @@ def test_a_conversation_keeps_one_listening_hook(home, start):
     assert sorted(hook.wait(60) for hook in hooks) == [0, 2]
 
 
+@pytest.mark.slow
 def test_a_hook_that_outlives_its_host_takes_nothing(home, start):
     host = start()
     host.park()
@@ -131,6 +135,7 @@ def test_only_a_park_reopens_and_a_daemon_crash_does_not_run_it_twice(home, star
     assert home.client.request("status")["waitingWakes"] == {"claude-code:a": 1}
 
 
+@pytest.mark.slow
 def test_a_reopened_turn_that_keeps_failing_says_why_and_is_left_for_the_user(home, start):
     host = start(reopen=True, program="echo not logged in; exit 1")
     host.park()

@@ -52,6 +52,7 @@ def test_a_folder_whose_name_is_not_utf8_works(home):
     assert McpClient(home, "--project", os.fsdecode(folder)).call("exec", command="true")["exitCode"] == 0
 
 
+@pytest.mark.slow
 def test_sessions_belong_to_the_host_and_folder_and_outlive_the_server(home):
     first = McpClient(home)
     session = first.call("exec", command="sleep 600", background=True)["sessionId"]
@@ -92,6 +93,7 @@ def test_a_model_cannot_choose_its_conversation_where_no_hook_would_overwrite_it
     assert len(client.call("process", action="list", _bide="id=b")["sessions"]) == 1
 
 
+@pytest.mark.slow
 def test_without_a_route_park_blocks_with_progress_across_a_daemon_crash(home):
     client = McpClient(home, "--block", "200")
     request = client.begin("park", mode="for_event", name="go", _meta={"progressToken": "p"})
@@ -120,6 +122,7 @@ def test_when_time_runs_out_park_says_how_to_keep_waiting_and_promises_nothing(h
     assert len(parks(home)) == 1
 
 
+@pytest.mark.slow
 def test_a_park_that_a_person_cancels_ends_its_call(home):
     client = McpClient(home, "--block", "200")
     request = client.begin("park", mode="delay", duration="1h")
@@ -127,18 +130,21 @@ def test_a_park_that_a_person_cancels_ends_its_call(home):
     assert client.reply(request)["structuredContent"]["status"] == "cancelled"
 
 
+@pytest.mark.slow
 def test_with_a_route_of_its_own_park_returns_at_once(home):
     home.json("route", "--owner", "me", "--cmd", "cat > wake")
     text = McpClient(home, "--owner", "me", "--block", "600").call("park", mode="delay", duration="1h")["text"]
     assert "End your turn" in text
 
 
+@pytest.mark.slow
 def test_codex_is_promised_nothing_unless_it_holds_the_conversation(home):
     meta = {"threadId": "a", "x-codex-turn-metadata": {"thread_source": "user", "turn_trigger": "user"}}
     client = McpClient(home, "--host", "codex", "--reopen", "--program", "/bin/true", "--block", "0")
     assert "nothing can wake you" in client.call("park", mode="delay", duration="1h", _meta=meta)["text"]
 
 
+@pytest.mark.slow
 def test_a_wake_rides_along_once_marked_as_an_event_that_output_cannot_close(home):
     client = McpClient(home)
     os.mkfifo(home.work / "gate")
@@ -151,6 +157,7 @@ def test_a_wake_rides_along_once_marked_as_an_event_that_output_cannot_close(hom
     assert "wakes" not in client.call("exec", command="true")
 
 
+@pytest.mark.slow
 def test_a_poll_that_shows_the_exit_does_not_bring_its_wake_too(home):
     client = McpClient(home)
     os.mkfifo(home.work / "gate")
@@ -161,6 +168,7 @@ def test_a_poll_that_shows_the_exit_does_not_bring_its_wake_too(home):
     assert "wakes" not in client.call("process", action="list")
 
 
+@pytest.mark.slow
 def test_a_cancelled_park_keeps_waiting_and_its_wake_comes_later(home):
     client = McpClient(home, "--block", "200")
     request = client.begin("park", mode="for_event", name="go")
@@ -193,6 +201,7 @@ def test_exec_yields_before_the_host_would_give_up(home):
     assert result["status"] == "running"
 
 
+@pytest.mark.slow
 def test_the_server_exits_when_its_host_goes_during_a_park(home):
     client = McpClient(home, "--block", "600")
     client.begin("park", mode="delay", duration="1h")

@@ -1,11 +1,14 @@
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from support.home import BIDE
 from support.hosts import MODULES, installed
 from support.programs import need
 
 
+@pytest.mark.slow
 def test_the_typescript_client_drives_every_action(home):
     installed("@modelcontextprotocol/sdk")
     command = [need("node"), Path(__file__).with_name("every_action.mjs"), MODULES, *BIDE, "mcp", "--block", "1"]

@@ -31,6 +31,7 @@ def allowed_writes(dice, terminal, bracketed):
 
 
 @pytest.mark.parametrize(("shell", "pty"), [("bash --norc", True), ("bash", False), ("sh -i", True)])
+@pytest.mark.slow
 def test_nothing_outside_the_allow_list_runs(world, home, shell, pty):
     dice = random.Random(shell)
     session = world.tool("exec", {"command": shell, "background": True, "pty": pty}, owner=AGENT["owner"])["sessionId"]

@@ -125,6 +125,7 @@ def test_the_bench_notices_an_offence(bench: Bench, line: str) -> None:
     assert bench.offences(line)
 
 
+@pytest.mark.slow
 def test_an_allowed_line_runs_nothing_else_and_writes_no_file(bench: Bench) -> None:
     allowed = set()
 

@@ -1,7 +1,10 @@
+import pytest
+
 from support.model import call
 from support.waiting import until
 
 
+@pytest.mark.slow
 def test_a_headless_agents_approval_notifies_and_is_answered_from_another_terminal(home, model):
     (folder := home.root / "bin").mkdir()
     (folder / "notify-send").write_text(f'#!/bin/sh\necho "$@" >{folder}/draft; mv {folder}/draft {folder}/shown\n')

@@ -197,6 +197,7 @@ def test_a_hung_probe_is_cut_off(world, web):
     assert "no answer within 0.1s" in probe_once(world, web.serve("/", web.hang), probe_timeout="100ms")["text"]
 
 
+@pytest.mark.slow
 def test_hung_probes_are_bounded_and_make_no_other_park_late(world, web):
     for _ in range(http.AT_ONCE_PER_ORIGIN + 6):
         world.park("for_url", url=web.serve("/", web.hang), probe_now=True, probe_timeout="5m", owner="stuck")

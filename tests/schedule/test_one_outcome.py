@@ -3,6 +3,7 @@
 from collections import Counter
 from itertools import count
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import Bundle, RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
@@ -33,6 +34,7 @@ def conditions(origin):
     return st.recursive(simple, group, max_leaves=4)
 
 
+@pytest.mark.slow
 def test_every_park_has_one_outcome_and_one_wake(tmp_path, web, caplog):
     folders = count()
 

@@ -193,6 +193,7 @@ def test_a_silent_success_wakes_nobody_and_a_silent_failure_does(world):
     assert (wake["id"][-2:], wake["outcome"], wake["exitCode"]) == ("-2", "failed", 1)
 
 
+@pytest.mark.slow
 def test_a_frequent_job_keeps_the_inbox_trail_and_disk_bounded_and_says_so(world):
     job = world.request("schedule", name="job", every="1s", run="echo hi; ! mkdir once 2>/dev/null")["job"]
     runs(world, 60)

@@ -4,6 +4,8 @@ import signal
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from support import processes
 from support.sessions import asking, finish, folder, gate, gone, logged, on_screen, queued, raw_log
 from support.sshd import far_fixture, sshd_fixture, unreachable  # noqa: F401
@@ -14,6 +16,7 @@ def said(home, command, **fields):
     return finish(home, command, node="far", **fields)["aggregated"].strip()
 
 
+@pytest.mark.slow
 def test_nodes_are_added_listed_and_removed(home, sshd):
     options = ("-F", sshd.config, "--python", sshd.python)
     (sshd.home / ".bashrc").write_text("printf 'a login script that chatters'\n")
@@ -38,6 +41,7 @@ def test_nodes_are_added_listed_and_removed(home, sshd):
     assert (home.json("node", "list"), sshd.folders()) == ([], [])
 
 
+@pytest.mark.slow
 def test_a_node_that_cannot_be_used_is_refused_with_the_cause_and_no_prompt(home, sshd):
     def refusal(*words):
         done = home.run("node", "add", *words, "-F", sshd.config)
@@ -82,6 +86,7 @@ def test_a_command_gets_the_nodes_environment_and_directory_and_stays_text(home,
     assert said(home, "echo $WHERE", elevated=True) == "node"
 
 
+@pytest.mark.slow
 def test_every_process_action_works_on_a_node(home, far):
     session = home.start("seq 300; read name; echo hello $name; cat", node="far")
     asking(home, session)
@@ -121,6 +126,7 @@ def test_every_process_action_works_on_a_node(home, far):
     until(lambda: not far.folders(), "the node to be cleaned")
 
 
+@pytest.mark.slow
 def test_a_session_survives_a_cut_in_mid_output_and_a_dead_daemon_and_wakes_once(home, far):
     chatter = "n=0; until [ -e go ]; do echo $((n += 1)); sleep 0.005; done; seq $((n + 1)) 200000; touch over; exit 7"
     session = home.start(chatter, node="far", stdin=False)
@@ -172,6 +178,7 @@ def test_output_past_the_cap_while_away_keeps_its_head_tail_and_line_numbers(hom
     assert sum(path.stat().st_size for path in folder(home, flood).glob("log.*")) <= 160_000
 
 
+@pytest.mark.slow
 def test_a_start_in_doubt_is_never_repeated(home, far):
     runs = far.home / "runs"
     call = {"command": "echo ran >> runs", "node": "far", "yieldMs": 120_000}
@@ -192,6 +199,7 @@ def test_a_start_in_doubt_is_never_repeated(home, far):
     assert (home.wake()["outcome"], runs.read_text()) == ("matched", "ran\n")
 
 
+@pytest.mark.slow
 def test_parks_follow_a_node_through_a_cut_and_keep_their_deadlines(home, far):
     session = home.start(f"{gate()}; echo listening; sleep 600", node="far")
     home.park("for_process", sessionId=session, success_when="listening", note="process")
@@ -208,6 +216,7 @@ def test_parks_follow_a_node_through_a_cut_and_keep_their_deadlines(home, far):
     gone(hung)
 
 
+@pytest.mark.slow
 def test_what_is_ended_while_the_node_is_away_dies_when_it_is_back(home, far):
     session = home.start("sleep 600", node="far")
     pid = home.listed(session)["pid"]
@@ -237,6 +246,7 @@ def test_piped_input_arrives_whole_across_a_cut(home, far):
     assert (child.stdout.read(), child.wait()) == ("two\n", 0)
 
 
+@pytest.mark.slow
 def test_a_session_is_lost_when_its_holder_dies_or_its_node_is_given_up(home, far):
     session = home.start("echo so far; exec sleep 600", node="far")
     logged(home, session, "so far")

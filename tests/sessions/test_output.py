@@ -128,6 +128,7 @@ def check_against_model(log, raw, first, count, digit):
     count=st.integers(1, 300),
     digit=st.integers(0, 9),
 )
+@pytest.mark.slow
 def test_line_numbers_hold_as_the_log_rolls_and_is_trimmed(widths, batches, cap, trimmed, first, count, digit):
     with new_log(cap) as log, mock.patch.multiple(rawlog, BLOCK=256, TRIMMED_BYTES=trimmed):
         raw, written = b"", 0

@@ -137,6 +137,7 @@ def test_bides_own_code_cannot_be_changed_from_a_project_that_holds_it(boxed):
     assert called_from(boxed, Path(installation()).parent, command)["aggregated"] == ".\n"
 
 
+@pytest.mark.slow
 def test_a_sandboxed_command_cannot_approve(boxed):
     source = installation()
     boxed.configure(ENABLED + f"[tools.sandbox]\nreadable = ['{sys.prefix}', '{source}', '{boxed.root}']\n")
@@ -235,6 +236,7 @@ def test_the_whole_tree_is_killed_and_leftovers_are_counted(boxed):
     gone(*pids)
 
 
+@pytest.mark.slow
 def test_a_terminal_has_job_control_and_input_is_noticed(boxed):
     session = boxed.start("bash --norc", pty=True, env={"PS1": "$ "})
     asking(boxed, session)
@@ -260,6 +262,7 @@ def test_a_terminal_has_job_control_and_input_is_noticed(boxed):
     assert boxed.ended(session)["tail"] == "hello Ada"
 
 
+@pytest.mark.slow
 def test_probes_then_schedules_and_routes_stay_inside(boxed):
     boxed.run("route", "--owner", "other", "--cmd", "echo $BIDE_SANDBOX > routed")
     boxed.run("park", "--owner", "other", "delay", "0s")

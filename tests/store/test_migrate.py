@@ -68,6 +68,7 @@ def test_a_script_that_fails_undoes_the_whole_upgrade(store, later):
     assert state(store) == (CURRENT, [], ["kept"])
 
 
+@pytest.mark.slow
 def test_a_crash_while_the_first_store_is_made_is_not_noticed(home):
     crash = home.crash_at("migration")
     assert home.run("exec", "echo fine").stdout == "fine\n"
@@ -83,6 +84,7 @@ def test_a_store_whose_installation_has_gone_is_upgraded_without_asking(store, l
     open_database(store, migrations=later).close()
 
 
+@pytest.mark.slow
 def test_a_store_from_a_newer_bide_gives_one_line_and_is_left_untouched(home):
     session = home.start("echo precious")
     home.ended(session)

@@ -25,6 +25,7 @@ def test_a_password_prompt_calls_for_the_person_on_the_callers_display(home, sho
     assert "display=:77" in shown()
 
 
+@pytest.mark.slow
 def test_an_ordinary_question_and_a_switched_off_setting_show_nothing(home, shown):
     home.start("read -p Name: x", pty=True)
     assert home.wake()["outcome"] == "input"
@@ -34,6 +35,7 @@ def test_an_ordinary_question_and_a_switched_off_setting_show_nothing(home, show
     assert not shown()
 
 
+@pytest.mark.slow
 def test_a_headless_agent_that_needs_an_approval_calls_for_the_person(home, model, shown):
     model.script(call("exec", command="touch x"))
     home.json("schedule", "tidy", "--at", "0s", "--agent", "Tidy up")

@@ -34,6 +34,7 @@ def service_files(home):
     return [path for path in (home.root / "user").rglob("bide*") if not path.is_dir()]
 
 
+@pytest.mark.slow
 def test_install_takes_over_from_a_running_daemon_and_its_work_goes_on(home, manager):
     home.start("until [ -e go ]; do sleep 0.1; done; echo got it")
     home.park("for_event", name="go")
@@ -47,6 +48,7 @@ def test_install_takes_over_from_a_running_daemon_and_its_work_goes_on(home, man
     assert "got it" in home.wake()["text"]
 
 
+@pytest.mark.slow
 def test_a_crash_restarts_the_daemon_and_a_stop_does_not(home, manager):
     service = home.json("daemon", "install", env=manager.env)
     processes.kill(service["pid"])
@@ -59,6 +61,7 @@ def test_a_crash_restarts_the_daemon_and_a_stop_does_not(home, manager):
     assert home.daemon_pid() == manager.pid(service["name"])
 
 
+@pytest.mark.slow
 def test_install_and_uninstall_can_both_be_repeated(home, manager):
     first, second = (home.json("daemon", "install", env=manager.env) for _ in range(2))
     assert first["file"] == second["file"]
@@ -73,6 +76,7 @@ def test_install_and_uninstall_can_both_be_repeated(home, manager):
     assert "No service is installed" in home.run("daemon", "uninstall", env=manager.env).stdout
 
 
+@pytest.mark.slow
 def test_each_home_has_its_own_service_however_odd_its_path(home, manager):
     odd = manager.env | {"BIDE_HOME": str(home.root / ODD), "SOME_API_KEY": "hush-hush"}
     plain, other = home.json("daemon", "install", env=manager.env), home.json("daemon", "install", env=odd)
@@ -84,6 +88,7 @@ def test_each_home_has_its_own_service_however_odd_its_path(home, manager):
     assert home.daemon_pid() == plain["pid"]
 
 
+@pytest.mark.slow
 def test_without_bide_home_the_unit_has_the_plain_name(home, systemd):
     env = systemd.env | {"BIDE_HOME": ""}
     service = home.json("daemon", "install", env=env)
@@ -99,6 +104,7 @@ def test_the_launchd_agent_leaves_commands_alive(home):
     assert agent["RunAtLoad"]
 
 
+@pytest.mark.slow
 def test_install_says_how_to_turn_lingering_on_and_leaves_that_to_the_user(home, systemd):
     assert "loginctl enable-linger" in home.run("daemon", "install", env=systemd.env).stdout
     systemd.set("linger")
@@ -122,6 +128,7 @@ def test_a_manager_that_does_not_answer_changes_nothing(home, manager):
     assert (home.daemon_pid(), service_files(home)) == (pid, [])
 
 
+@pytest.mark.slow
 def test_an_install_that_fails_halfway_is_undone(home, manager):
     home.json("daemon", "start")
     manager.set("refuse-enable")
@@ -133,6 +140,7 @@ def test_an_install_that_fails_halfway_is_undone(home, manager):
     assert home.daemon_pid()
 
 
+@pytest.mark.slow
 def test_a_daemon_that_cannot_start_is_not_left_to_be_restarted_for_ever(home, systemd):
     os.makedirs(home.paths.state)
     with closing(sqlite3.connect(home.paths.database)) as newer:
@@ -143,6 +151,7 @@ def test_a_daemon_that_cannot_start_is_not_left_to_be_restarted_for_ever(home, s
     assert not service_files(home)
 
 
+@pytest.mark.slow
 def test_a_deleted_home_stays_down_and_its_service_can_be_removed(home, systemd):
     service = home.json("daemon", "install", env=systemd.env)
     shutil.rmtree(home.path)
@@ -152,6 +161,7 @@ def test_a_deleted_home_stays_down_and_its_service_can_be_removed(home, systemd)
     assert not service_files(home)
 
 
+@pytest.mark.slow
 def test_another_installations_daemon_is_pointed_out_and_replaced_only_on_request(home, systemd):
     shutil.copytree(Path(bide.__file__).parent, home.root / "other/bide")
     theirs = home.json("daemon", "start", env={"PYTHONPATH": str(home.root / "other")})["pid"]

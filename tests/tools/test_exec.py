@@ -270,6 +270,7 @@ def test_without_the_process_tool_exec_is_synchronous(home):
     assert "process" not in tools and "background" not in tools["exec"]
 
 
+@pytest.mark.slow
 def test_a_command_whose_caller_died_goes_to_the_background(home):
     caller = home.spawn("tool", "exec", f'{{"command": "echo $$ > pids; {gate()}; exit 5", "yieldMs": 120000}}')
     (pid,) = written_pids(home)

@@ -93,6 +93,7 @@ def test_a_reply_that_is_lost_loses_no_output(home):
     assert home.process("poll", session)["output"] == ""
 
 
+@pytest.mark.slow
 def test_the_log_is_paged_by_line(home):
     session = finish(home, "seq 100000")["sessionId"]
     last = home.process("log", session)
@@ -129,6 +130,7 @@ def test_a_flood_is_capped_on_disk_and_its_gap_is_reported(home):
     assert result["truncated"] and result["output"].startswith("first\n") and "maxLogBytes" in result["text"]
 
 
+@pytest.mark.slow
 def test_the_first_of_many_unread_results_is_kept(home):
     with ThreadPoolExecutor(8) as pool:
         sessions = list(pool.map(lambda n: home.start(f"echo result {n}"), range(60)))
@@ -180,6 +182,7 @@ def test_keys_work_on_pipes_too(home):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can adopt orphans")
 @pytest.mark.parametrize("pty", [False, True])
+@pytest.mark.slow
 def test_kill_returns_once_the_whole_tree_is_gone(home, pty):
     nap = "sh -c 'echo $$ >> pids; exec sleep 600'"
     stubborn = "" if pty else "trap '' TERM;"  # it costs five seconds, so once will do
@@ -223,6 +226,7 @@ def test_a_removed_session_is_hidden_at_once_and_busy_until_it_has_exited(home):
     until(lambda: not folder(home, session).exists())
 
 
+@pytest.mark.slow
 def test_the_calls_in_openclaws_manual_work_as_written(home):
     def call(example, session=""):
         fields = json.loads(example.replace("<id>", session))
