@@ -43,3 +43,8 @@ State = TypeVar("State")
 def sources(moves: Mapping[State, frozenset[State]], target: State) -> list[State]:
     """The states from which `target` can be reached."""
     return [state for state, targets in moves.items() if target in targets]
+
+
+def check_move(moves: Mapping[State, frozenset[State]], source: State, target: State) -> None:
+    if target not in moves[source]:
+        raise ValueError(f"there is no move from {source} to {target}")
