@@ -9,6 +9,7 @@ from bide.cli.commands import COMMANDS
 from bide.cli.show import client_for, emit, relative, table
 from bide.core.errors import Refusal
 from bide.core.states import Mode
+from bide.protocol import conversation_ops
 
 _NOT_FOR_THE_PROMPT = ("mcp", "completion")
 
@@ -34,12 +35,12 @@ def define_agent(parser: ArgumentParser) -> None:
 
 def run_agent(args: Namespace) -> int:
     if args.list:
-        views = client_for(args).request("conversation.list")
+        views = client_for(args).send(conversation_ops.recent())
         rows = [(v["id"], v["state"], v["mode"], relative(v["updatedAt"]), v["title"], v["reason"]) for v in views]
         emit(args, views, lambda: table(("ID", "STATUS", "MODE", "LAST", "TASK", "WHY"), rows, "No conversations."))
         return 0
     if args.stop:
-        view = client_for(args).request("conversation.stop", id=args.stop)
+        view = client_for(args).send(conversation_ops.stop(id=args.stop))
         emit(args, view, f"Stopped. `bide agent --continue {view['id']}` goes on with it.")
         return 0
     import asyncio

@@ -2,10 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 
-from bide.cli.show import View, client_for, emit, relative
+from bide.cli.show import client_for, emit, relative
 from bide.core.approval_text import approval_text
 from bide.core.cleaning import visible
 from bide.core.style import paint
+from bide.protocol import policy_ops
+from bide.protocol.views import ApprovalView
 
 
 def define_approvals(parser: ArgumentParser) -> None:
@@ -16,17 +18,17 @@ def define_approvals(parser: ArgumentParser) -> None:
 def run_approvals(args: Namespace) -> None:
     client = client_for(args)
     if args.revoke:
-        view = client.request("grant.revoke", id=args.revoke)
+        view = client.send(policy_ops.revoke(id=args.revoke))
         emit(args, view, f"Revoked {view['id']}. It will be asked about again.")
         return
-    views = client.request("grant.list" if args.always else "approval.list")
+    views = client.send(policy_ops.grants() if args.always else policy_ops.approvals())
     texts = [_listed(view, granted=args.always) for view in views]
     if views and not args.always:
         texts.append("Answer with `bide approve ID [--always]` or `bide deny ID`.")
     emit(args, views, "\n\n".join(texts) or "None.")
 
 
-def _listed(view: View, *, granted: bool) -> str:
+def _listed(view: ApprovalView, *, granted: bool) -> str:
     head = f"{paint(view['id'], 'bold')}  {visible(view['owner'])} {'asked' if granted else 'asks'} to"
     note = f"Allowed: {view['always']}." if granted else f"{view['reason']} It expires {relative(view['expiresAt'])}."
     return f"{head} {approval_text(view)}\n  {paint(visible(' '.join(note.split())), 'dim')}"
@@ -42,11 +44,11 @@ def define_approve(parser: ArgumentParser) -> None:
 
 
 def run_approve(args: Namespace) -> None:
-    view = client_for(args).request("approval.answer", id=args.id, approve=True, always=args.always)
+    view = client_for(args).send(policy_ops.answer(id=args.id, approve=True, always=args.always))
     scope = f"From now on, this allows {view['always']}." if view["always"] else "This can be approved only once."
     emit(args, view, f"Approved to {approval_text(view)}" + f"\n{visible(scope)}" * args.always)
 
 
 def run_deny(args: Namespace) -> None:
-    view = client_for(args).request("approval.answer", id=args.id, approve=False)
+    view = client_for(args).send(policy_ops.answer(id=args.id, approve=False))
     emit(args, view, f"Denied {view['id']}.")

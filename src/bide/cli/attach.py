@@ -9,9 +9,11 @@ import threading
 from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack, suppress
 
-from bide.cli.show import View, client_for, put, remark
+from bide.cli.show import client_for, put, remark
 from bide.client.sync import Client
 from bide.core.errors import BideError, Refusal
+from bide.protocol import session_ops
+from bide.protocol.session_ops import Viewpoint
 from bide.system import groups, signals, terminal
 
 _DETACH_KEY = b"\x1d"  # Ctrl-]
@@ -34,7 +36,7 @@ def run_attach(args: Namespace) -> None:
     client = client_for(args)
     for number in {*signals.ENDING, *signals.FROM_KEYS} - {signal.SIGINT}:
         signal.signal(number, lambda number, _: sys.exit(128 + number))  # so that the terminal is put back
-    view = client.request("session.attach", session=args.session, window=window_size())
+    view = client.send(session_ops.attach(session=args.session, window=window_size()))
     session = view["sessionId"]
     if view["running"] and view["pid"] == groups.session_leader(0):
         raise Refusal(f"this is running inside session {session}, which would echo for ever. Use another terminal.")
@@ -45,7 +47,7 @@ def run_attach(args: Namespace) -> None:
 
 def attach_own(client: Client, session: str, size: tuple[int, int]) -> bool:
     """For a command that this process has just started. Returns whether it ended, or the person detached."""
-    view = {"sessionId": session, "size": size, "offset": 0, "paint": ""}
+    view = Viewpoint(sessionId=session, running=True, pid=0, writable=True, size=size, offset=0, paint="")
     return bool(Attachment(client, view, mine=True).run())
 
 
@@ -61,11 +63,11 @@ def window_size() -> tuple[int, int] | None:
 class Attachment:
     """One thread copies the output to the screen, while the main one passes on keys and resizes."""
 
-    def __init__(self, client: Client, view: View, *, mine: bool) -> None:
+    def __init__(self, client: Client, view: Viewpoint, *, mine: bool) -> None:
         self._client = client
         self._view = view
         self._mine = mine
-        self._session: str = view["sessionId"]
+        self._session = view["sessionId"]
         self._on_terminal = bool(view["size"]) and os.isatty(1)
         self._outcome: str | Exception | None = None
         self._drawing = threading.Lock()
@@ -91,13 +93,14 @@ class Attachment:
         offset, ended, away = self._view["offset"], None, False
         try:
             while not ended and not self._left:
-                piece = self._client.request(
-                    "session.read",
-                    session=self._session,
-                    offset=offset,
-                    mine=self._mine,
-                    viewer=self._on_terminal,
-                    away=away,
+                piece = self._client.send(
+                    session_ops.read(
+                        session=self._session,
+                        offset=offset,
+                        mine=self._mine,
+                        viewer=self._on_terminal,
+                        away=away,
+                    )
                 )
                 gap = "".join(f"\r\n{notice}\r\n" for notice in (piece.get("notice"), piece["gap"]) if notice)
                 self._draw(gap.encode() + base64.b64decode(piece["data"]))
@@ -120,13 +123,13 @@ class Attachment:
     def _send(self, data: bytes, *, eof: bool) -> None:
         if data or eof:
             with suppress(Refusal):  # it has ended or closed its input, and the output will show that
-                self._client.request(
-                    "session.input", session=self._session, data=base64.b64encode(data).decode(), eof=eof
+                self._client.send(
+                    session_ops.give_input(session=self._session, data=base64.b64encode(data).decode(), eof=eof)
                 )
 
     def _fit(self) -> None:
         if self._on_terminal and (size := window_size()):
-            self._client.request("session.resize", session=self._session, cols=size[0], rows=size[1])
+            self._client.send(session_ops.resize(session=self._session, cols=size[0], rows=size[1]))
 
     def _draw(self, data: bytes) -> None:
         with self._drawing:
@@ -136,10 +139,10 @@ class Attachment:
     def _leave(self) -> None:
         """Give the session its own size back, and the person their own screen."""
         self._left = True
-        if not self._on_terminal:
+        if not (self._on_terminal and self._view["size"]):
             return
         alternate = False
         with suppress(BideError):  # the terminal must be mended even if the session or the daemon is gone
-            alternate = self._client.request("session.detach", session=self._session, size=self._view["size"])
+            alternate = self._client.send(session_ops.detach(session=self._session, size=self._view["size"]))
         with self._drawing, suppress(OSError):
             put(b"\x18\x1b[?1049l" * alternate + _RESET)

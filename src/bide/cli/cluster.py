@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from bide.cli.daemon import no_other_starts, stop
-from bide.cli.show import View, client_for, emit, remark, table
+from bide.cli.show import client_for, emit, remark, table
 from bide.client.hello import greet
 from bide.client.launch import start_daemon, stop_daemon
 from bide.client.sync import Client
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal
+from bide.protocol import daemon_ops
+from bide.protocol.daemon_ops import ClusterStatus
 
 if TYPE_CHECKING:
     from bide.daemon.backend import Finding
@@ -53,7 +55,7 @@ def run_cluster(args: Namespace) -> int:
 
 
 def _status(args: Namespace, client: Client) -> int:
-    view: View = client.request("cluster.status")
+    view = client.send(daemon_ops.cluster_status())
     text = "This machine is in no cluster."
     if view["machine"]:
         rows = [
@@ -69,7 +71,7 @@ def _status(args: Namespace, client: Client) -> int:
     return 0 if view.get("database", "ok") == view.get("temporal", "ok") == "ok" else 1
 
 
-def _remedy(view: View) -> str:
+def _remedy(view: ClusterStatus) -> str:
     return "Run `bide daemon stop`." if view["machine"] else "Run `bide cluster move`."
 
 
@@ -96,5 +98,5 @@ def findings(client: Client) -> Iterator["Finding"]:
     yield from backend.findings(client.paths)
     if found := greet(client.paths):
         found[0].close()
-        if (view := client.request("cluster.status"))["outdated"]:
+        if (view := client.send(daemon_ops.cluster_status()))["outdated"]:
             yield "warning", _OUTDATED, _remedy(view)

@@ -15,6 +15,7 @@ from bide.client.sync import Client
 from bide.core.cleaning import visible
 from bide.core.errors import BideError
 from bide.core.park_modes import MAIN_FIELDS
+from bide.protocol import conversation_ops, policy_ops, session_ops
 
 Offers = dict[str, str]  # each word, with its description
 
@@ -129,14 +130,16 @@ def _values(command: str, action: Action, earlier: list[str], owner: str | None)
         case "process", _, ["list"]:
             return {}
         case (_, "session", _) | ("park", _, ["for_process"]):
-            found = _ask(client, lambda: client.request("session.names"))
+            found = _ask(client, lambda: client.send(session_ops.names()))
             return _session_folders(client) if found is None else found
         case (_, "token", _) | ("park", _, ["cancel" | "note"]):
             return _ask(client, lambda: _jobs(client, parks_only=True)) or {}
         case _, "job", _:
             return _ask(client, lambda: _jobs(client, parks_only=False)) or {}
         case "approve" | "deny", _, _:
-            return _ask(client, lambda: {view["id"]: view["owner"] for view in client.request("approval.list")}) or {}
+            return (
+                _ask(client, lambda: {view["id"]: view["owner"] for view in client.send(policy_ops.approvals())}) or {}
+            )
     return _choices(action)
 
 
@@ -156,7 +159,7 @@ def _jobs(client: Client, *, parks_only: bool) -> Offers:
 
 
 def _conversations(client: Client) -> Offers:
-    return _ask(client, lambda: {view["id"]: view["title"] for view in client.request("conversation.list")}) or {}
+    return _ask(client, lambda: {view["id"]: view["title"] for view in client.send(conversation_ops.recent())}) or {}
 
 
 def _session_folders(client: Client) -> Offers:

@@ -5,9 +5,9 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, cast
 
-from bide.cli.show import View, client_for, emit
+from bide.cli.show import Json, client_for, emit
 from bide.client.hello import greet
 from bide.client.launch import daemon_command, daemon_env, start_daemon, stop_daemon
 from bide.client.sync import Client
@@ -16,6 +16,8 @@ from bide.core.errors import BideError, Refusal
 from bide.core.paths import Paths, make_private
 from bide.core.times import parse_duration
 from bide.core.version import PROTOCOL, VERSION, installation
+from bide.protocol import daemon_ops
+from bide.protocol.daemon_ops import DaemonStatus
 from bide.system.locks import is_locked, locked, try_lock
 
 if TYPE_CHECKING:
@@ -68,24 +70,24 @@ def run_daemon(args: Namespace) -> int:
     if args.action == "start":
         start_daemon(client.paths, take_over=args.take_over)[0].close()
     if args.action == "drain":
-        client.request("drain", seconds=parse_duration(args.timeout, "--timeout") if args.timeout else None)
-    view = status(client)
-    text = f"Not running. Any other command starts it. {view['busy']} busy."
-    if view["running"]:
-        text = f"Running: pid {view['pid']}, bide {view['version']}, {view['busy']} busy."
-    emit(args, view, text)
-    return 124 if args.action == "drain" and view["busy"] else 0
+        client.send(daemon_ops.drain(seconds=parse_duration(args.timeout, "--timeout") if args.timeout else None))
+    state = status(client)
+    text = f"Not running. Any other command starts it. {state['busy']} busy."
+    if state["running"]:
+        text = f"Running: pid {state['pid']}, bide {state['version']}, {state['busy']} busy."
+    emit(args, state, text)
+    return 124 if args.action == "drain" and state["busy"] else 0
 
 
-def status(client: Client) -> View:
+def status(client: Client) -> DaemonStatus:
     if hello := _hello(client.paths):
         if hello["protocol"] == PROTOCOL:
-            return dict(client.request("status"))
-        return {"running": True, "busy": _held(client), "pendingJobs": None} | hello
+            return client.send(daemon_ops.status())
+        return cast(DaemonStatus, {"running": True, "busy": _held(client), "pendingJobs": None} | hello)
     return {"running": False, "pid": None, "version": VERSION, "busy": _held(client)}
 
 
-def service_state(paths: Paths) -> View | None:
+def service_state(paths: Paths) -> Json | None:
     """What the manager says of the installed service, for `bide doctor`."""
     from bide.system.services import service
 
@@ -137,7 +139,7 @@ def _repair(paths: Paths, take_over: bool) -> str | None:
     return notice
 
 
-def _install(client: Client, take_over: bool) -> tuple[View, str]:
+def _install(client: Client, take_over: bool) -> tuple[Json, str]:
     from bide.system.services import service
 
     paths = client.paths
@@ -165,7 +167,7 @@ def _install(client: Client, take_over: bool) -> tuple[View, str]:
     return view, "\n".join([*lines, gap.what, gap.fix] if (gap := manager.gap()) else lines)
 
 
-def _uninstall(paths: Paths) -> tuple[View, str]:
+def _uninstall(paths: Paths) -> tuple[Json, str]:
     from bide.system.services import service
 
     manager = service.installed(paths)
@@ -182,7 +184,7 @@ def _uninstall(paths: Paths) -> tuple[View, str]:
     return {"installed": False, "removed": manager.file}, text
 
 
-def _service_view(manager: "Manager") -> View:
+def _service_view(manager: "Manager") -> Json:
     gap = manager.gap()
     view = {"installed": True, "manager": manager.kind, "name": manager.name, "file": manager.file}
     return view | {"warning": gap and gap.what, "fix": gap and gap.fix}
@@ -207,7 +209,7 @@ def _await_service(manager: "Manager", paths: Paths) -> int:
     return int(hello["pid"])
 
 
-def _hello(paths: Paths) -> View | None:
+def _hello(paths: Paths) -> Json | None:
     if not (found := greet(paths)):
         return None
     found[0].close()

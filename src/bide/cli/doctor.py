@@ -23,6 +23,7 @@ from bide.core.errors import BideError, shown
 from bide.core.limits import DAY, MIB
 from bide.core.style import Style, paint
 from bide.core.version import VERSION, installation
+from bide.protocol import conversation_ops, node_ops, policy_ops, wake_ops
 from bide.system import identity
 
 _REINSTALL = "Install bide again, with its dependencies."
@@ -197,7 +198,7 @@ def _sandbox(client: Client) -> Findings:
 
 
 def _nodes(client: Client) -> Findings:
-    for node in client.request("node.list", check=True):
+    for node in client.send(node_ops.list_nodes(check=True)):
         if node["state"] == "connected":
             yield Finding("ok", f"{node['name']} answers: {node['system']}, Python {node['pythonVersion']}.")
         else:
@@ -228,7 +229,7 @@ def _service(client: Client) -> Findings:
 
 
 def _wakes(client: Client) -> Findings:
-    wakes = client.request("wake.failing")
+    wakes = client.send(wake_ops.failing())
     latest = {(wake["owner"], wake["state"]): wake["error"] for wake in wakes}
     for (owner, state), count in Counter((wake["owner"], wake["state"]) for wake in wakes).items():
         how = "given up on" if state == "undeliverable" else "being retried"
@@ -246,14 +247,14 @@ def _jobs(client: Client) -> Findings:
     waiting = (view for view in all_jobs(client) if view["status"] == "waiting")
     failing = [view for view in waiting if view.get("lastOutcome") not in (None, "completed")]
     for view in failing:
-        detail = f"The last run of {shown(view['name'])} {view['lastResult'].rstrip('.')}."
+        detail = f"The last run of {shown(view['name'])} {(view['lastResult'] or '').rstrip('.')}."
         yield Finding("warning", detail, f"See `bide jobs logs {view['job'][:8]}`.")
     if not failing:
         yield Finding("ok", "No schedule is failing.")
 
 
 def _approvals(client: Client) -> Findings:
-    if waiting := client.request("approval.list"):
+    if waiting := client.send(policy_ops.approvals()):
         fix = "See `bide approvals`, then `bide approve ID` or `bide deny ID`."
         yield Finding("warning", f"{_count(len(waiting), 'approval')} waiting for you.", fix)
     else:
@@ -261,7 +262,7 @@ def _approvals(client: Client) -> Findings:
 
 
 def _conversations(client: Client) -> Findings:
-    recent = [view for view in client.request("conversation.list") if seconds_until(view["updatedAt"]) > -7 * DAY]
+    recent = [view for view in client.send(conversation_ops.recent()) if seconds_until(view["updatedAt"]) > -7 * DAY]
     if stopped := [view for view in recent if view["state"] == "stopped"]:
         newest = stopped[0]
         detail = f"{len(stopped)} stopped. The latest is {shown(newest['title'])}: {newest['reason'] or 'interrupted'}"

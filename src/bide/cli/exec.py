@@ -1,5 +1,7 @@
 """`bide exec`."""
 
+from __future__ import annotations
+
 import argparse
 import base64
 import os
@@ -10,12 +12,18 @@ import signal
 import threading
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from bide.cli.attach import attach_own, window_size
-from bide.cli.show import View, client_for, pairs, put, remark, tool_result
+from bide.cli.show import client_for, pairs, put, remark, tool_result
 from bide.client.sync import Client
 from bide.core.errors import BideError, Refusal
+from bide.protocol import daemon_ops, session_ops, tool_ops
 from bide.system import signals
+
+if TYPE_CHECKING:
+    from bide.protocol import Message
+    from bide.protocol.views import Details, ToolResult
 
 _FORWARDED = (*signals.FROM_KEYS, *signals.ENDING, *signals.USER_DEFINED)
 _SHELL_LINE = re.compile(r"[\s;|&<>()$`*]")
@@ -76,13 +84,13 @@ def run_exec(args: Namespace) -> int:
         "env": pairs(args.env, "=", "--env")
     }
     if args.background:
-        return _start(client, args, "tool", {"name": "exec", "args": fields})
+        return _start(client, args, tool_ops.call(name="exec", args=fields))
     window = None
     if args.pty and not (args.json or args.yield_ms) and os.isatty(0) and (window := window_size()):
         fields |= {"cols": args.cols or window[0], "rows": args.rows or window[1]}
-    client.request("status")  # while the daemon starts, a signal has nothing to reach and should just end this
+    client.send(daemon_ops.status())  # while the daemon starts, a signal has nothing to reach and should just end this
     with Forwarder(client) as forwarder:
-        session = tool_result(client, args, "exec.start", {"args": fields, "viewer": bool(window)}, None)["sessionId"]
+        session = tool_result(client, args, tool_ops.start_exec(args=fields, viewer=bool(window)), None)["sessionId"]
         forwarder.aim(session)
         if window and not _attend(client, session, window, forwarder):
             return 0
@@ -90,20 +98,22 @@ def run_exec(args: Namespace) -> int:
             threading.Thread(target=_pass_input, args=(client, session), daemon=True).start()
         if not args.yield_ms:
             return follow(client, args, session, forwarder, stream=not window)
-        code = _start(client, args, "exec.wait", {"session": session, "args": fields})
+        code = _start(client, args, tool_ops.wait_for_exec(session=session, args=fields))
         if forwarder.used:  # whoever sent the signal wants nothing left in the background
-            details = client.tool("process", {"action": "kill", "sessionId": session})["details"]
+            details = client.send_tool(tool_ops.call(name="process", args={"action": "kill", "sessionId": session}))[
+                "details"
+            ]
             return code if "error" in details else exit_code(details)
         return code
 
 
-def _start(client: Client, args: Namespace, op: str, request: View) -> int:
+def _start(client: Client, args: Namespace, message: Message[ToolResult]) -> int:
     """Show a call's result, which is the session id if the command has gone to the background."""
-    details = tool_result(client, args, op, request, _started)
+    details = tool_result(client, args, message, _started)
     return exit_code(details) if details["status"] != "running" else 0
 
 
-def _attend(client: Client, session: str, window: tuple[int, int], forwarder: "Forwarder") -> bool:
+def _attend(client: Client, session: str, window: tuple[int, int], forwarder: Forwarder) -> bool:
     try:
         return attach_own(client, session, window)
     except OSError:
@@ -112,7 +122,7 @@ def _attend(client: Client, session: str, window: tuple[int, int], forwarder: "F
         raise
 
 
-def follow(client: Client, args: Namespace, session: str, forwarder: "Forwarder | None", *, stream: bool = True) -> int:
+def follow(client: Client, args: Namespace, session: str, forwarder: Forwarder | None, *, stream: bool = True) -> int:
     """Stream a session's output to its end, and return its exit code. With --json, print its result instead."""
     try:
         verdict = _stream(client, session) if stream and not args.json else None
@@ -120,8 +130,8 @@ def follow(client: Client, args: Namespace, session: str, forwarder: "Forwarder 
         if forwarder:
             client.tool("process", {"action": "remove", "sessionId": session})
         raise
-    request = {"session": session, "streamed": not args.json}
-    details = tool_result(client, args, "exec.result", request, (lambda _: "") if args.json else None)
+    message = tool_ops.exec_result(session=session, streamed=not args.json)
+    details = tool_result(client, args, message, (lambda _: "") if args.json else None)
     if verdict and details["status"] != "completed" and not (forwarder and forwarder.used) and not details["exitCode"]:
         remark(f"bide: the command {verdict}.")
     if details.get("leftovers") and forwarder and forwarder.used:
@@ -131,12 +141,12 @@ def follow(client: Client, args: Namespace, session: str, forwarder: "Forwarder 
     return exit_code(details)
 
 
-def exit_code(details: View) -> int:
+def exit_code(details: Details) -> int:
     """As a shell would report it, and 124 for a timeout, as timeout(1) does."""
     if details.get("timedOut"):
         return 124
-    if details.get("exitCode") is not None:
-        return int(details["exitCode"])
+    if (code := details.get("exitCode")) is not None:
+        return code
     if name := details.get("exitSignal"):
         return 128 + int(getattr(signals.Signal, name, None) or name.removeprefix("SIG"))
     return 125
@@ -151,7 +161,7 @@ class Forwarder:
         self._caught: queue.SimpleQueue[int] = queue.SimpleQueue()
         self._sender: threading.Thread | None = None
 
-    def __enter__(self) -> "Forwarder":
+    def __enter__(self) -> Forwarder:
         wanted = [number for number in _FORWARDED if signal.getsignal(number) != signal.SIG_IGN]  # as under nohup
         self._previous = {number: signal.signal(number, lambda number, _: self.send(number)) for number in wanted}
         return self
@@ -180,32 +190,32 @@ class Forwarder:
             fatal = number in signals.ENDING or interrupts > 2
             with suppress(BideError):
                 name = signals.Signal(number).name
-                if self._client.request("session.signal", session=session, name=name, fatal=fatal):
+                if self._client.send(session_ops.signal(session=session, name=name, fatal=fatal)):
                     remark("bide: its node is unreachable. The command will be killed once it is back.")
                     os._exit(128 + number)
 
 
-def _started(result: View) -> str:
+def _started(result: ToolResult) -> str:
     details = result["details"]
     if details["status"] != "running":
         if details["exitCode"] is None or details.get("timedOut"):
             remark(f"bide: {result['content'][0]['text'].splitlines()[0]}")
-        return str(details["aggregated"]).removesuffix("\n")
+        return details["aggregated"].removesuffix("\n")
     session = details["sessionId"]
     remark(f"Running in the background (pid {details['pid']}). Follow it with `bide process log {session} --follow`.")
-    return str(session)
+    return session
 
 
 def _stream(client: Client, session: str) -> str:
     offset, away = 0, False
     while True:
-        piece = client.request("session.read", session=session, offset=offset, mine=True, away=away)
+        piece = client.send(session_ops.read(session=session, offset=offset, mine=True, away=away))
         for notice in filter(None, (piece.get("notice"), piece["gap"])):
             remark(notice)
         put(base64.b64decode(piece["data"]))
         offset, away = piece["offset"], piece.get("away", False)
         if piece["ended"]:
-            return str(piece["ended"])
+            return piece["ended"]
 
 
 def _pass_input(client: Client, session: str) -> None:
@@ -213,6 +223,6 @@ def _pass_input(client: Client, session: str) -> None:
         while True:
             data = os.read(0, 1 << 18)
             text = base64.b64encode(data).decode()
-            client.request("session.input", session=session, data=text, eof=not data, patient=True)
+            client.send(session_ops.give_input(session=session, data=text, eof=not data, patient=True))
             if not data:
                 return

@@ -5,11 +5,13 @@ import time
 from argparse import ArgumentParser, Namespace
 
 from bide.cli.parked import delivery
-from bide.cli.show import View, client_for, emit, pairs, relative, remark
+from bide.cli.show import client_for, emit, pairs, relative, remark
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal
 from bide.core.style import paint
 from bide.core.times import parse_duration
+from bide.protocol import wake_ops
+from bide.protocol.views import WakeView
 
 _PAGE = 1000  # the most that the daemon hands over at once
 
@@ -26,11 +28,11 @@ def run_inbox(args: Namespace) -> None:
     if args.action:
         if not args.ids:
             raise Refusal("give the id of the wake: `bide inbox ack ID`.")
-        ids = client.request("inbox.ack", ids=args.ids)
+        ids = client.send(wake_ops.acknowledge(ids=args.ids))
         emit(args, {"acknowledged": ids}, f"Acknowledged {len(ids)}.")
         return
     seconds = parse_duration(args.wait, "--wait") if args.wait else math.inf
-    wakes = client.request("inbox.take", until=time.time() + min(seconds, 1e9), peek=args.peek)
+    wakes = client.send(wake_ops.take(until=time.time() + min(seconds, 1e9), peek=args.peek))
     emit(args, wakes, lambda: "\n\n".join(map(_wake, wakes)) or "No wakes.")
     # Only once they are printed, so that a crash or a closed pipe loses none.
     if wakes and not args.peek:
@@ -39,7 +41,7 @@ def run_inbox(args: Namespace) -> None:
         remark(f"These are the oldest {_PAGE:,}. Once they are acknowledged, `bide inbox` shows any more.")
 
 
-def _wake(wake: View) -> str:
+def _wake(wake: WakeView) -> str:
     return paint(f"{wake['id']} ({relative(wake['at'])})", "bold") + "\n" + visible(wake["text"])
 
 
@@ -56,11 +58,11 @@ def run_route(args: Namespace) -> None:
     if chosen > 1 or (args.header and not args.url):
         raise Refusal("give one of --cmd, --url and --clear. --header goes with --url.")
     if chosen:
-        view = client.request("route.set", cmd=args.cmd, url=args.url, headers=pairs(args.header, ":", "--header"))
+        view = client.send(wake_ops.set_route(cmd=args.cmd, url=args.url, headers=pairs(args.header, ":", "--header")))
     else:
-        view = client.request("route.show")
+        view = client.send(wake_ops.show_route())
     lines = [f'Wakes for "{view["owner"]}" go to {view["target"] or "its " + view["kind"]}.']
     for wake in view["waiting"]:
         on_its_way = view["kind"] != "inbox" and not wake["error"]
-        lines.append(f"  {wake['id']}: {'on its way' if on_its_way else delivery({'delivery': wake})}")
+        lines.append(f"  {wake['id']}: {'on its way' if on_its_way else delivery(wake)}")
     emit(args, view, visible("\n".join(lines)))

@@ -4,9 +4,11 @@ from argparse import ArgumentParser, Namespace
 from datetime import datetime
 
 from bide.cli.parked import all_jobs, delivery
-from bide.cli.show import View, client_for, emit, owner_column, relative, seconds_until, table
+from bide.cli.show import client_for, emit, owner_column, relative, seconds_until, table
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal
+from bide.protocol import job_ops
+from bide.protocol.job_ops import JobDetails, JobView, TrailView
 
 _ACTIONS = ("list", "show", "logs", "history", "pause", "resume", "cancel", "gc")
 _HISTORY = ("result", "outcome", "cancelled", "omitted")
@@ -34,9 +36,21 @@ def define_schedule(parser: ArgumentParser) -> None:
 
 
 def run_schedule(args: Namespace) -> None:
-    names = ("name", "at", "every", "cron", "tz", "run", "timeout", "agent", "model", "yes")
-    view = client_for(args).request("schedule", **{name: getattr(args, name) for name in names})
-    if not args.at:
+    view = client_for(args).send(
+        job_ops.schedule(
+            name=args.name,
+            at=args.at,
+            every=args.every,
+            cron=args.cron,
+            tz=args.tz,
+            run=args.run,
+            timeout=args.timeout,
+            agent=args.agent,
+            model=args.model,
+            yes=args.yes,
+        )
+    )
+    if not args.at and view["nextAt"]:
         first = f"The first run is at {_local(view['nextAt'])}, {relative(view['nextAt'])}."
     elif view["nextAt"] and seconds_until(view["nextAt"]) > 0:
         first = f"It runs {relative(view['nextAt'])}."
@@ -58,73 +72,80 @@ def run_jobs(args: Namespace) -> None:
     if action == "list" and args.job:
         raise Refusal("list takes no job. For one job, use `bide jobs show JOB`.")
     if action == "gc":
-        removed = client.request("job.prune", parks_only=False, age=args.job or "0")
+        removed = client.send(job_ops.prune(parks_only=False, age=args.job or "0"))
         emit(args, {"removed": removed}, f"Removed {len(removed)} finished.")
     elif action == "list" or (action == "history" and not args.job):
         jobs = [view for view in all_jobs(client) if args.all or bool(view["endedAt"]) == (action == "history")]
         emit(args, jobs, lambda: _listing(jobs))
     elif not args.job:
         raise Refusal(f"name the job: `bide jobs {action} JOB`.")
-    elif action in ("pause", "resume", "cancel"):
-        paused = {} if action == "cancel" else {"paused": action == "pause"}
-        view = client.request("job.pause" if paused else "job.cancel", job=args.job, **paused)
+    elif action == "cancel":
+        ended = client.send(job_ops.cancel(job=args.job))
+        state = f"is {ended['status']}" if ended["changed"] else f"had ended already ({_status(ended)})"
+        emit(args, ended, f"Job {ended['job']} {state}.")
+    elif action in ("pause", "resume"):
+        view = client.send(job_ops.pause(job=args.job, paused=action == "pause"))
         going = " The run in progress carries on." if action == "pause" and view.get("running") else ""
-        state = f"is {view['status']}" if view.get("changed", True) else f"had ended already ({_status(view)})"
-        emit(args, view, f"Job {view['job']} {state}.{going}")
+        emit(args, view, f"Job {view['job']} is {view['status']}.{going}")
     else:
-        view = client.request("job.show", job=args.job, output=action == "logs")
-        if action == "history":
-            lines = [line for line in view["trail"] if line["event"] in _HISTORY]
-            emit(args, lines, _trail(lines))
-        elif action == "logs":
-            output = f"\n\nOutput of the latest run:\n{view['output'].rstrip()}" if view["output"] else ""
-            if view.get("elsewhere"):
-                output = f"\n\nIts output is on machine {view['machine']}. Run this there."
-            if view.get("conversation"):
-                output = f"\n\nThe latest run is a conversation: bide agent --continue {view['conversation']}"
-            emit(args, view, _trail(view["trail"]) + visible(output))
-        else:
-            emit(args, view, _details(view))
+        _show(args, client.send(job_ops.show(job=args.job, output=action == "logs")))
 
 
-def _listing(jobs: list[View]) -> str:
+def _show(args: Namespace, view: JobDetails) -> None:
+    if args.action == "history":
+        lines = [line for line in view["trail"] if line["event"] in _HISTORY]
+        emit(args, lines, _trail(lines))
+    elif args.action == "logs":
+        output = f"\n\nOutput of the latest run:\n{view['output'].rstrip()}" if view["output"] else ""
+        if view.get("elsewhere"):
+            output = f"\n\nIts output is on machine {view['machine']}. Run this there."
+        if view.get("conversation"):
+            output = f"\n\nThe latest run is a conversation: bide agent --continue {view['conversation']}"
+        emit(args, view, _trail(view["trail"]) + visible(output))
+    else:
+        emit(args, view, _details(view))
+
+
+def _listing(jobs: list[JobView]) -> str:
     rows = [
         (
             view["job"][:8],
             view.get("name") or f"park {view['token'][:8]}",
             _status(view),
             _when(view),
-            owner_column(view),
+            owner_column(view["owner"]),
             view["summary"],
             view.get("lastResult") or view.get("lastProbe"),
-            delivery(view),
+            delivery(view["delivery"]),
         )
         for view in jobs
     ]
     return table(("JOB", "NAME", "STATUS", "WHEN", "OWNER", "WHAT", "LAST", "WAKE"), rows, "No jobs.")
 
 
-def _when(view: View) -> str:
+def _when(view: JobView) -> str:
     return "" if view["status"] == "paused" else relative(view["endedAt"] or view.get("nextAt") or view.get("resumeAt"))
 
 
-def _status(view: View) -> str:
+def _status(view: JobView) -> str:
     if view["kind"] == "schedule" and view["outcome"] == "elapsed":
         return "completed"
-    return str("running" if view.get("running") and view["status"] == "waiting" else view["outcome"] or view["status"])
+    return "running" if view.get("running") and view["status"] == "waiting" else view["outcome"] or view["status"]
 
 
-def _trail(lines: list[View]) -> str:
-    def line(entry: View) -> str:
+def _trail(lines: list[TrailView]) -> str:
+    def line(entry: TrailView) -> str:
         repeats = f" ({entry['count']} times, until {_local(entry['lastAt'])})" if entry["count"] > 1 else ""
         return visible(f"{_local(entry['at'])}  {entry['event']} {entry['detail']}".rstrip() + repeats)
 
     return "\n".join(map(line, lines)) or "Nothing yet."
 
 
-def _details(view: View) -> str:
-    fields = view | {"delivery": delivery(view) or (view["delivery"] and "delivered"), "trail": None}
-    fields |= {name: f"{_local(at)} ({relative(at)})" for name, at in view.items() if name.endswith("At") and at}
+def _details(view: JobView) -> str:
+    fields = {**view, "delivery": delivery(view["delivery"]) or (view["delivery"] and "delivered"), "trail": None}
+    fields |= {
+        name: f"{_local(str(at))} ({relative(str(at))})" for name, at in view.items() if name.endswith("At") and at
+    }
     fields["notes"] = "; ".join(view.get("notes", ()))
     return visible("\n".join(f"{name + ':':<15}{value}" for name, value in fields.items() if value))
 

@@ -2,9 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
-from bide.cli.show import View, client_for, emit, table
+from bide.cli.show import client_for, emit, table
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal
+from bide.protocol import node_ops
+from bide.protocol.node_ops import NodeView, RemovedNode
 
 _EXAMPLES = """\
 examples:
@@ -36,29 +38,38 @@ def run_node(args: Namespace) -> int:
         raise Refusal(f"{visible(extra)!r} is one word too many for node {args.action}. See `bide node --help`.")
     client = client_for(args)
     if args.action == "list":
-        views = client.request("node.list", check=args.check)
+        views = client.send(node_ops.list_nodes(check=args.check))
         emit(args, views, lambda: _listing(views))
         return int(args.check and any(view["state"] != "connected" for view in views))
     if args.action == "remove":
-        view = client.request("node.remove", name=args.name, force=args.force)
-        emit(args, view, _removed(view))
+        removed = client.send(node_ops.remove(name=args.name, force=args.force))
+        emit(args, removed, _removed(removed))
         return 0
-    fields = {name: getattr(args, name) for name in ("name", "destination", "port", "identity", "python", "workdir")}
-    view = client.request(
-        "node.add", **fields, config=args.ssh_config, options=args.option or [], check=not args.no_check
+    view = client.send(
+        node_ops.add(
+            name=args.name,
+            destination=args.destination,
+            port=args.port,
+            identity=args.identity,
+            python=args.python,
+            workdir=args.workdir,
+            config=args.ssh_config,
+            options=args.option or [],
+            check=not args.no_check,
+        )
     )
     found = f" ({view['system']}, Python {view['pythonVersion']})" if "system" in view else ""
     emit(args, view, visible(f"Added node {view['name']}{found}. Try `bide exec --node {view['name']} hostname`."))
     return 0
 
 
-def _listing(views: list[View]) -> str:
+def _listing(views: list[NodeView]) -> str:
     rows = [(v["name"], v["state"], v["sessions"], v["destination"], v["workdir"]) for v in views]
     text = table(("NAME", "STATUS", "SESSIONS", "DESTINATION", "WORKDIR"), rows, "No nodes. `bide node add` adds one.")
     return "\n".join([text, *(visible(f"{v['name']}: {v['error']}") for v in views if "error" in v)])
 
 
-def _removed(view: View) -> str:
+def _removed(view: RemovedNode) -> str:
     text = f"Removed node {view['name']}."
     if view["abandoned"]:
         text += f" These sessions are now lost, and may still be running there: {', '.join(view['abandoned'])}."

@@ -8,13 +8,16 @@ from argparse import ArgumentParser, Namespace
 
 from bide.cli.commands import parser_for
 from bide.cli.exec import exit_code, follow
-from bide.cli.show import View, client_for, emit, pairs, remark, seconds_until, text_of, tool_result
+from bide.cli.show import Json, client_for, emit, pairs, remark, seconds_until, text_of, tool_result
 from bide.client.sync import Client
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal, shown
 from bide.core.park_modes import MAIN_FIELDS, mode_named
 from bide.core.states import SUCCESSES
 from bide.core.times import span
+from bide.protocol import job_ops, tool_ops, wake_ops
+from bide.protocol.job_ops import AwaitedPark
+from bide.protocol.views import ToolResult
 
 _OPTIONS = (
     "note",
@@ -82,14 +85,14 @@ def define_park(parser: ArgumentParser) -> None:
 
 def run_park(args: Namespace) -> int:
     client = client_for(args)
-    request = {"args": _fields(args), "then": args.then, "attended": args.wait}
+    message = tool_ops.park(args=_fields(args), then=args.then, attended=args.wait)
 
-    def announce(result: View) -> str:
+    def announce(result: ToolResult) -> str:
         remark(result["content"][0]["text"])
         return ""
 
     render = text_of if not args.wait else None if args.json else announce
-    details = tool_result(client, args, "park", request, render)
+    details = tool_result(client, args, message, render)
     if not args.wait or details["status"] != "parked":
         return 0
     try:
@@ -97,12 +100,15 @@ def run_park(args: Namespace) -> int:
     except KeyboardInterrupt:
         remark(f"\nThe park goes on. `bide cancel-park {details['token'][:8]}` ends it.")
         raise
-    return _report(client, args, view or details | {"status": "cancelled"})
+    if not view:  # it has been removed
+        emit(args, details | {"status": "cancelled"}, f"Park {details['token']} was cancelled.")
+        return 1
+    return _report(client, args, view)
 
 
-def _fields(args: Namespace) -> View:
+def _fields(args: Namespace) -> Json:
     mode, values = mode_named(args.mode), args.values
-    fields: View = {"mode": mode} | {name: getattr(args, name) for name in _OPTIONS}
+    fields: Json = {"mode": mode} | {name: getattr(args, name) for name in _OPTIONS}
     fields |= {"headers": pairs(args.header, ":", "--header") or None, "env": pairs(args.env, "=", "--env") or None}
     if mode in ("any", "all"):
         fields["of"] = [member for value in values for member in _members(value)]
@@ -129,16 +135,16 @@ def _members(value: str) -> list[object]:
     return [_fields(member)]
 
 
-def _wait(client: Client, job: str, *, progress: bool) -> View | None:
+def _wait(client: Client, job: str, *, progress: bool) -> AwaitedPark | None:
     try:
         while True:
-            view: View | None = client.request("park.wait", job=job, seconds=1 if progress else None)
+            view = client.send(job_ops.wait_for_park(job=job, seconds=1 if progress else None))
             if not view or view["endedAt"]:
                 return view
             if progress:
                 line = f"{view['status']}, {span(max(round(seconds_until(view['resumeAt'])), 0))} left"
                 if view["probes"]:
-                    line += f"; probe {view['probes']}: " + " ".join(view["lastProbe"].split())
+                    line += f"; probe {view['probes']}: " + " ".join((view["lastProbe"] or "").split())
                 width = (os.get_terminal_size(2).columns or 80) - 1
                 print(f"\r\x1b[K{visible(line)[:width]}", end="", file=sys.stderr, flush=True)
     finally:
@@ -146,19 +152,20 @@ def _wait(client: Client, job: str, *, progress: bool) -> View | None:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
-def _report(client: Client, args: Namespace, view: View) -> int:
+def _report(client: Client, args: Namespace, view: AwaitedPark) -> int:
     wake, session = view.get("wake"), view.get("thenSessionId")
     code = 0 if view.get("outcome") in SUCCESSES else 124 if view.get("outcome") == "timeout" else 1
     if view.get("then") and not session:
         code = code or 1  # it could not be started, and the wake says why
     text = wake["text"] if wake else f"Park {view['token']} was cancelled."
     if session and args.json:
-        view["thenResult"] = tool_result(client, args, "exec.result", {"session": session}, None)
-        code = exit_code(view["thenResult"])
-    if session and not args.json:
+        result = tool_result(client, args, tool_ops.exec_result(session=session), None)
+        emit(args, {**view, "thenResult": result}, "")
+        code = exit_code(result)
+    elif session:
         remark(text)  # stdout is the command's
     else:
         emit(args, view, visible(text))
-    if wake and not client.request("route.show")["target"]:
+    if wake and not client.send(wake_ops.show_route())["target"]:
         client.ack(wake["id"])
     return follow(client, args, session, None) if session and not args.json else code

@@ -3,22 +3,24 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
-from bide.cli.show import View, client_for, emit, owner_column, relative, table
+from bide.cli.show import client_for, emit, owner_column, relative, table
 from bide.client.sync import Client
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal
+from bide.protocol import job_ops
+from bide.protocol.job_ops import EndedJob, JobView
+from bide.protocol.views import DeliveryView
 
 
-def all_jobs(client: Client) -> Iterator[View]:
+def all_jobs(client: Client) -> Iterator[JobView]:
     after = 0
-    while (page := client.request("job.page", after=after))["jobs"]:
+    while (page := client.send(job_ops.page(after=after)))["jobs"]:
         yield from page["jobs"]
         after = page["after"]
 
 
-def delivery(view: View) -> str:
+def delivery(state: DeliveryView | None) -> str:
     """Blank when there is nothing to worry about."""
-    state = view["delivery"]
     if not state or state["state"] == "delivered":
         return ""
     if not state["error"]:
@@ -41,10 +43,10 @@ def run_parked(args: Namespace) -> None:
     if args.action == "help":
         print(args.usage())
     elif args.action == "prune":
-        removed = client.request("job.prune", parks_only=True)
+        removed = client.send(job_ops.prune(parks_only=True))
         emit(args, {"removed": removed}, f"Removed {len(removed)} finished. Waiting and undelivered parks are kept.")
     elif args.action == "gc":
-        swept = client.request("park.gc", age=args.age)
+        swept = client.send(job_ops.collect_parks(age=args.age))
         lines = [visible(f"Cancelled {v['token']}: {v['summary']} {v['note']}".strip()) for v in swept["cancelled"]]
         emit(args, swept, "\n".join([*lines, f"Removed {len(swept['removed']) + len(lines)} in all."]))
     else:
@@ -52,16 +54,16 @@ def run_parked(args: Namespace) -> None:
         emit(args, parks, lambda: _listing(parks))
 
 
-def _listing(parks: list[View]) -> str:
+def _listing(parks: list[JobView]) -> str:
     rows = [
         (
             view["token"][:8],
             view["outcome"] or view["status"],
             relative(view["endedAt"] or view["resumeAt"]),
-            owner_column(view),
+            owner_column(view["owner"]),
             view["note"] or view["summary"],
             view["lastProbe"],
-            delivery(view),
+            delivery(view["delivery"]),
         )
         for view in sorted(parks, key=lambda view: (view["endedAt"] or "~", view["resumeAt"]))
     ]
@@ -76,14 +78,14 @@ define_cancel_park = define_resume
 
 
 def run_resume(args: Namespace) -> None:
-    _ended(args, client_for(args).request("park.resume", token=args.token), "resumed")
+    _ended(args, client_for(args).send(job_ops.resume_park(token=args.token)), "resumed")
 
 
 def run_cancel_park(args: Namespace) -> None:
-    _ended(args, client_for(args).request("park.cancel", token=args.token), "cancelled")
+    _ended(args, client_for(args).send(job_ops.cancel_park(token=args.token)), "cancelled")
 
 
-def _ended(args: Namespace, view: View, how: str) -> None:
+def _ended(args: Namespace, view: EndedJob, how: str) -> None:
     what = f"is {how}" if view["changed"] else f"had ended already ({view['outcome'] or view['status']})"
     emit(args, view, f"Park {view['token'][:8]} {what}.")
 
@@ -94,7 +96,7 @@ def define_park_note(parser: ArgumentParser) -> None:
 
 
 def run_park_note(args: Namespace) -> None:
-    view = client_for(args).request("park.note", token=args.token, text=" ".join(args.text))
+    view = client_for(args).send(job_ops.add_note(token=args.token, text=" ".join(args.text)))
     emit(args, view, f"The note will arrive with the wake of park {view['token'][:8]}.")
 
 
@@ -104,6 +106,6 @@ def define_signal(parser: ArgumentParser) -> None:
 
 
 def run_signal(args: Namespace) -> None:
-    parks = client_for(args).request("signal", name=args.name, text=" ".join(args.text))
+    parks = client_for(args).send(job_ops.signal(name=args.name, text=" ".join(args.text)))
     tokens = ", ".join(view["token"][:8] for view in parks)
     emit(args, parks, f"Signalled {tokens}." if parks else "No park is waiting for that, and signals are not kept.")

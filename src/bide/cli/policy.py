@@ -6,17 +6,20 @@ import textwrap
 from argparse import ArgumentParser, Namespace
 from datetime import datetime
 
-from bide.cli.show import View, client_for, emit, owner_column, pairs, remark, table
+from bide.cli.show import client_for, emit, owner_column, pairs, remark, table
 from bide.core.approval_text import subject_of
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal, choose, shown
 from bide.core.paths import Paths
 from bide.core.style import paint
+from bide.protocol import policy_ops
+from bide.protocol.policy_ops import AuditEntry, CheckKind, PolicyView, RuleView
 
 _DECISIONS = ("deny", "ask", "allow")
 _ACTIONS = {name: name for name in ("check", "rules", *_DECISIONS, "forget")} | {"list": "rules"}
 _LOGGED = (*_DECISIONS, "approved", "always", "denied", "expired", "withdrawn", "revoked")
 _NOUNS = {"commands": "command", "urls": "URL", "paths": "path"}
+_KINDS: dict[str, CheckKind] = {"commands": "command", "urls": "url"}
 _EXAMPLES = """\
 examples:
   bide policy rules
@@ -47,7 +50,7 @@ def run_policy(args: Namespace) -> None:
     if (action := _ACTIONS[args.action]) == "rules":
         if args.words:
             raise Refusal(f"rules takes no command. To judge one: bide policy check {shlex.quote(args.words[0])}")
-        view = client_for(args).request("policy.rules")
+        view = client_for(args).send(policy_ops.rules())
         emit(args, view, lambda: _rules_text(view))
         return
     if not args.words:
@@ -61,9 +64,8 @@ def run_policy(args: Namespace) -> None:
 
 
 def _check(args: Namespace, listed: str, text: str) -> None:
-    kind = {"commands": "command", "urls": "url"}.get(listed, "write" if args.write else "read")
-    fields = {"kind": kind, "env": pairs(args.env, "=", "--env"), "variables": args.variable or []}
-    view = client_for(args).request("policy.check", command=text, **fields)
+    kind, env = _KINDS.get(listed, "write" if args.write else "read"), pairs(args.env, "=", "--env")
+    view = client_for(args).send(policy_ops.check(command=text, kind=kind, env=env, variables=args.variable or []))
     where = f"\nThe rule is in {view['source']}." if (view["source"] or "").startswith("/") else ""
     emit(args, view, visible(f"{view['decision']}: {view['reason']}{where}"))
 
@@ -71,10 +73,12 @@ def _check(args: Namespace, listed: str, text: str) -> None:
 def _edit(args: Namespace, listed: str, text: str) -> None:
     text += "".join(f" ${{{name}}}" for name in args.variable or ())
     if args.action == "forget":
-        change = {"remove": [{"table": name, "decision": one, "text": text} for one in _DECISIONS for name in _NOUNS]}
+        change = policy_ops.edit(
+            remove=[RuleView(table=name, decision=one, text=text) for one in _DECISIONS for name in _NOUNS]
+        )
     else:
-        change = {"add": [{"table": listed, "decision": args.action, "text": text}]}
-    view = client_for(args).request("policy.edit", **change)
+        change = policy_ops.edit(add=[RuleView(table=listed, decision=args.action, text=text)])
+    view = client_for(args).send(change)
     if args.action == "forget" and not view["removed"]:
         raise Refusal(f"{view['file']} has no rule {shown(text)}. `bide policy rules` lists them.")
     lines = [f"Added to {view['file']}: {rule_text(rule)}" for rule in view["added"]]
@@ -84,11 +88,11 @@ def _edit(args: Namespace, listed: str, text: str) -> None:
         remark(f"Warning: {warning}.")
 
 
-def rule_text(rule: View) -> str:
+def rule_text(rule: RuleView) -> str:
     return f"{rule['decision']} {_NOUNS[rule['table']]} {shown(rule['text'], 500)}"
 
 
-def _rules_text(view: View) -> str:
+def _rules_text(view: PolicyView) -> str:
     lines = []
     for path in (view["file"], *view["projectFiles"]):
         rows = [
@@ -100,7 +104,7 @@ def _rules_text(view: View) -> str:
         lines += [paint(_line(path), "bold"), *(rows or ["  No rules."]), ""]
     if view["always"]:
         lines.append(paint('Answered "always"', "bold") + " (take one back with `bide approvals --revoke ID`)")
-        lines += [f"  {one['id']}  {_line(subject_of(one))}  ({_line(one['always'])})" for one in view["always"]]
+        lines += [f"  {one['id']}  {_line(subject_of(one))}  ({_line(one['always'] or '')})" for one in view["always"]]
         lines.append("")
     lines.append(paint("Allowed beneath your rules, in the forms that only read", "bold"))
     names = ", ".join(name.replace(" ", "\0") for name in view["readOnly"])  # so that `git log` stays on one line
@@ -140,17 +144,17 @@ def define_audit(parser: ArgumentParser) -> None:
 def run_audit(args: Namespace) -> None:
     if args.limit < 1:
         raise Refusal(f"--limit is {args.limit}. Give a number of decisions, 1 or more.")
-    entries = client_for(args).request("audit.read", limit=min(args.limit, 1 << 30), decision=args.decision)
+    entries = client_for(args).send(policy_ops.read_audit(limit=min(args.limit, 1 << 30), decision=args.decision))
     headings = ("TIME", "DECISION", "OWNER", "KIND", "HOST", "WHAT", "WHY")
     emit(args, entries, lambda: table(headings, [_audit_row(entry) for entry in entries], "No decisions yet."))
 
 
-def _audit_row(entry: View) -> list[str]:
+def _audit_row(entry: AuditEntry) -> list[str]:
     why = f"rule {shown(entry['rule'])}" if "rule" in entry else entry.get("reason", "")
     return [
         f"{datetime.fromisoformat(entry['at']).astimezone():%Y-%m-%d %H:%M:%S}",
         entry["decision"],
-        owner_column({"owner": entry.get("owner", "")}),
+        owner_column(entry.get("owner", "")),
         entry["kind"],
         "" if entry["host"] == "gateway" else entry["host"],
         entry.get("text", ""),

@@ -6,10 +6,12 @@ import sys
 import threading
 from argparse import ArgumentParser, Namespace
 
-from bide.cli.show import View, client_for, owner_column, put, remark, table, text_of, tool_result
+from bide.cli.show import Json, client_for, owner_column, put, remark, table, text_of, tool_result
 from bide.client.sync import Client
 from bide.core.errors import Refusal
 from bide.core.times import span
+from bide.protocol import session_ops, tool_ops
+from bide.protocol.views import Details, ToolResult
 from bide.system import terminal
 
 ACTIONS = (
@@ -83,10 +85,10 @@ def run_process(args: Namespace) -> None:
         return
     fields = {"action": args.action, "sessionId": args.session} | {name: getattr(args, name) for name in _OPTIONS}
     render = {"list": _listing, "log": _output, "poll": _output}.get(action, text_of)
-    tool_result(client, args, "tool", {"name": "process", "args": fields | _words(action, args.words)}, render)
+    tool_result(client, args, tool_ops.call(name="process", args=fields | _words(action, args.words)), render)
 
 
-def _words(action: str, words: list[str]) -> View:
+def _words(action: str, words: list[str]) -> Json:
     if not words:
         return {}
     piped = words == ["-"] and action in ("write", "paste")
@@ -103,7 +105,7 @@ def _words(action: str, words: list[str]) -> View:
     raise Refusal(f"process {action} does not take `{text}`. See `bide process --help`.")
 
 
-def _status(session: View) -> str:
+def _status(session: Details) -> str:
     if session.get("unreachable") and session["status"] == "running":
         return "unreachable"
     if session["status"] == "running":
@@ -116,13 +118,13 @@ def _status(session: View) -> str:
     return f"{session['status']} {session.get('exitSignal') or ''}".strip() + left
 
 
-def _listing(result: View) -> str:
+def _listing(result: ToolResult) -> str:
     rows = [
         (
             s["sessionId"],
             _status(s),
             span(s["runtimeMs"] / 1000),
-            owner_column(s),
+            owner_column(s["owner"]),
             s["title"] or s["name"],
             s["command"],
         )
@@ -131,7 +133,7 @@ def _listing(result: View) -> str:
     return table(("ID", "STATUS", "TIME", "OWNER", "NAME", "COMMAND"), rows, "No sessions.")
 
 
-def _output(result: View) -> str:
+def _output(result: ToolResult) -> str:
     """The output alone goes to stdout, so that it can be piped."""
     details = result["details"]
     _write(details["output"])
@@ -154,12 +156,12 @@ def _write(text: str) -> None:
 def _follow(client: Client, args: Namespace) -> None:
     if args.limit and not (args.limit.isascii() and args.limit.isdigit() and int(args.limit[:18])):
         raise Refusal("--limit must be a number of lines, 1 or more.")
-    view = client.request("session.attach", session=args.session, lines=int((args.limit or "200")[:18]))
+    view = client.send(session_ops.attach(session=args.session, lines=int((args.limit or "200")[:18])))
     if not os.isatty(1):  # or `log --follow | grep -m1 ready` would hang until the command next said something
         threading.Thread(target=terminal.exit_with_reader, daemon=True).start()
     offset, held, last, away = view["offset"], "", "", False
     while True:
-        piece = client.request("session.follow", session=view["sessionId"], offset=offset, away=away)
+        piece = client.send(session_ops.follow(session=view["sessionId"], offset=offset, away=away))
         offset, text, away = piece["offset"], piece["text"], piece.get("away", False)
         if piece.get("notice"):
             remark(piece["notice"])

@@ -1,5 +1,7 @@
 """What every command does to talk to the daemon and show the answer."""
 
+from __future__ import annotations
+
 import json
 import os
 import sys
@@ -7,7 +9,7 @@ import time
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bide.client.sync import Client
 from bide.core.cleaning import visible
@@ -17,7 +19,11 @@ from bide.core.times import span
 from bide.core.width import fit, text_width
 from bide.system import terminal
 
-View = dict[str, Any]
+if TYPE_CHECKING:
+    from bide.protocol import Message
+    from bide.protocol.views import Details, ToolResult
+
+Json = dict[str, Any]
 
 _STYLES: dict[str, Style] = {
     **dict.fromkeys(("completed", "matched", "elapsed", "manual"), "green"),
@@ -53,16 +59,16 @@ def put(data: bytes) -> None:
             terminal.wait_to_write()
 
 
-def text_of(result: View) -> str:
+def text_of(result: ToolResult) -> str:
     return visible(result["content"][0]["text"])
 
 
 def tool_result(
-    client: Client, args: Namespace, op: str, request: View, render: Callable[[View], str] | None = text_of
-) -> View:
+    client: Client, args: Namespace, message: Message[ToolResult], render: Callable[[ToolResult], str] | None = text_of
+) -> Details:
     """Get a result, and show it unless `render` is None. A refusal ends the command."""
 
-    def show(result: View) -> None:
+    def show(result: ToolResult) -> None:
         if "error" in result["details"]:
             if args.json:
                 print(json.dumps(result))
@@ -74,8 +80,7 @@ def tool_result(
         if render:
             emit(args, result, lambda: render(result))
 
-    details: View = client.result(op, request, show)["details"]
-    return details
+    return client.send_tool(message, show)["details"]
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[object]], empty: str) -> str:
@@ -99,9 +104,9 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[object]], empty: str)
     return "\n".join(lines)
 
 
-def owner_column(view: View) -> str:
+def owner_column(owner: str) -> str:
     """Blank for the default owner, so that the column appears only when it says something."""
-    return "" if view["owner"] == "cli" else str(view["owner"])
+    return "" if owner == "cli" else owner
 
 
 def seconds_until(instant: str) -> float:

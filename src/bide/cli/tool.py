@@ -7,6 +7,7 @@ import sys
 
 from bide.client.sync import Client
 from bide.core import limits
+from bide.protocol import tool_ops
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def call(name: str, text: str, owner: str | None) -> int:
         arguments = json.loads(text)
     except (ValueError, RecursionError):
         arguments = text  # the daemon says what is wrong with it, as it would to any front
-    result = Client(owner).result(
-        "tool", {"name": name, "args": arguments}, lambda result: print(json.dumps(result), flush=True)
+    result = Client(owner).send_tool(
+        tool_ops.call(name=name, args=arguments), lambda result: print(json.dumps(result), flush=True)
     )
     return 2 if "error" in result["details"] else 0

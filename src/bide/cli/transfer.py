@@ -12,7 +12,7 @@ from bide.chatcli import history, policy, providers
 from bide.chatcli.redaction import MARK
 from bide.chatcli.snapshot import Snapshot, from_document, parse
 from bide.cli.policy import rule_text
-from bide.cli.show import View, client_for, emit, relative, remark, seconds_until
+from bide.cli.show import Json, client_for, emit, relative, remark, seconds_until
 from bide.client.sync import Client
 from bide.core import limits
 from bide.core.approval_text import approval_text
@@ -20,7 +20,10 @@ from bide.core.cleaning import visible
 from bide.core.errors import Refusal, shown
 from bide.core.files import replace_file
 from bide.core.journal import Said
+from bide.core.states import Mode
 from bide.core.times import rfc3339, span
+from bide.protocol import conversation_ops, policy_ops, transfer_ops
+from bide.protocol.transfer_ops import ProbeView, SnapshotPark
 
 _EXIT_CODES = {"imported": 0, "skipped": 0, "declined": 1, "failed": 2}
 
@@ -91,7 +94,7 @@ def _load(path: str) -> tuple[Any, list[str]]:
     return parse(data)
 
 
-def _import_policy(client: Client, path: str, document: View, *, trusted: bool) -> View:
+def _import_policy(client: Client, path: str, document: Json, *, trusted: bool) -> Json:
     """A policy file that only lay among snapshots may be a stranger's, so it cannot allow anything unasked."""
     made = policy.translate(document)
     rules = msgspec.to_builtins(made.rules)
@@ -99,12 +102,12 @@ def _import_policy(client: Client, path: str, document: View, *, trusted: bool) 
         print(visible("\n  │ ".join([f"{path} asks to add these rules:", *allowing])), file=sys.stderr, flush=True)
         if not _said_yes():
             return {"status": "declined"}
-    done = client.request("policy.edit", add=rules)
-    view = {"status": "imported" if done["added"] else "skipped", "kind": "policy", "config": done["file"]}
+    done = client.send(policy_ops.edit(add=rules))
+    view: Json = {"status": "imported" if done["added"] else "skipped", "kind": "policy", "config": done["file"]}
     return view | {"added": done["added"], "leftOut": made.left_out}
 
 
-def _import(client: Client, args: Namespace, path: str, *, named: bool) -> View:
+def _import(client: Client, args: Namespace, path: str, *, named: bool) -> Json:
     document, remarks = _load(path)
     if policy.is_policy(document):
         return _import_policy(client, path, document, trusted=named or args.yes)
@@ -112,7 +115,7 @@ def _import(client: Client, args: Namespace, path: str, *, named: bool) -> View:
     if resumed := snapshot.resumed():
         reason = f"ChatCLI resumed it at {rfc3339(resumed)}. To resume it again, remove its last_resume_at"
         return {"status": "skipped", "reason": reason}
-    park = {
+    park: SnapshotPark = {
         "token": snapshot.token,
         "mode": snapshot.park.mode,
         "created_at": snapshot.created(),
@@ -120,19 +123,22 @@ def _import(client: Client, args: Namespace, path: str, *, named: bool) -> View:
         "fields": snapshot.park_fields(),
         "notes": [note for note in snapshot.pending_user_directives if note.strip()],
     }
-    plan: View = client.request("import.check", park=park)
+    plan = client.send(transfer_ops.check_import(park=park))
     if plan["status"] == "skipped":
-        return plan
+        return dict(plan)
     entries = history.to_journal(snapshot)
     model = _model(client, args.model, snapshot, remarks) if entries else ""
-    if plan["probe"] and not _agreed(path, plan, args.yes):
+    if plan["probe"] and not _agreed(path, plan["probe"], plan["resumeAt"], args.yes):
         return {"status": "declined"}
     title = snapshot.original_query or next((e.text for e in entries if isinstance(e, Said)), snapshot.park.note)
-    fields = {"entries": msgspec.to_builtins(entries), "title": title[:1000], "model": model}
-    fields["mode"] = "coder" if snapshot.is_coder_mode else "agent"
-    result: View = client.request("import.add", park=park, **fields)
+    mode: Mode = "coder" if snapshot.is_coder_mode else "agent"
+    result = client.send(
+        transfer_ops.add_import(
+            park=park, entries=msgspec.to_builtins(entries), title=title[:1000], model=model, mode=mode
+        )
+    )
     if result["status"] == "skipped":
-        return result
+        return dict(result)
     if result["token"] != snapshot.token.lower():
         remarks.append(f"Its token was {snapshot.token}, and is now {result['token']}.")
     if model and (variable := providers.missing_variable(model, os.environ)):
@@ -144,22 +150,21 @@ def _import(client: Client, args: Namespace, path: str, *, named: bool) -> View:
         remarks.append(f"Warning: its probe has {MARK} where a secret was, and may never match.")
     if advice := result.pop("advice"):
         remarks.append(advice)
-    return result | {"model": model or None, "remarks": remarks}
+    return {**result, "model": model or None, "remarks": remarks}
 
 
 def _model(client: Client, named: str | None, snapshot: Snapshot, remarks: list[str]) -> str:
-    found = client.request("agent.settings")
+    found = client.send(conversation_ops.defaults())
     usual = None if found.get("guessed") else found["model"]
     model, why = providers.choose(snapshot.provider, snapshot.model, named, usual)
     remarks.append(f"Model: {model} ({why}).")
     return model
 
 
-def _agreed(path: str, plan: View, yes: bool) -> bool:
-    probe, deadline = plan["probe"], plan["resumeAt"]
+def _agreed(path: str, probe: ProbeView, deadline: str, yes: bool) -> bool:
     pace = f"every {span(probe['interval'])} until {deadline}" if seconds_until(deadline) > 0 else "one last time"
     text = approval_text(
-        probe | {"headers": {}, "purpose": f"{'request this' if 'url' in probe else 'run this'} {pace}"}
+        {**probe, "headers": {}, "purpose": f"{'request this' if 'url' in probe else 'run this'} {pace}"}
     )
     if probe.get("headers"):
         text += f"\n  │ with the headers {', '.join(probe['headers'])}"
@@ -174,7 +179,7 @@ def _said_yes() -> bool:
     return sys.stdin.buffer.readline().strip().lower() in (b"y", b"yes")
 
 
-def _report(result: View) -> str:
+def _report(result: Json) -> str:
     if result.get("kind") == "policy":
         count = len(result["added"])
         lines = [f"Added {count or 'no new'} rule{'s' * (count != 1)} from {result['file']} to {result['config']}."]
@@ -203,7 +208,7 @@ def define_export(parser: ArgumentParser) -> None:
 
 
 def run_export(args: Namespace) -> None:
-    made = client_for(args).request("export", token=args.token)
+    made = client_for(args).send(transfer_ops.export(token=args.token))
     data, short = made["text"].encode(), made["token"][:8]
     lines = [f"Left out: {what}." for what in made["leftOut"]]
     lines.append(f"The park still waits here. If it is to resume elsewhere: bide cancel-park {short}")
