@@ -1,31 +1,15 @@
 """Operations on remote nodes."""
 
-import asyncio
-import os
-import re
-from contextlib import suppress
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
 
-from msgspec.structs import replace
-
-from bide.core.errors import Refusal, shown
-from bide.daemon.operations import Request, operation
-from bide.sessions.nodes import ssh_env
-from bide.sessions.session import Session
-from bide.sessions.sites.node import node_directory
-from bide.sessions.ssh import Node, NodeUnreachable, SshConnection
-
-View = dict[str, Any]
-
-_NAME = re.compile(r"\w[\w.-]{0,63}", re.ASCII)
-# ssh puts the host and the user into a ProxyCommand's shell line, so they must be plain words.
-_DESTINATION = re.compile(r"[\w\[][\w.@:%/\[\]+-]{0,254}", re.ASCII)
-_OPTION = re.compile(r"[A-Za-z0-9]+[= ].+")
-_PATIENCE = 10.0
+from bide.core.errors import Refusal
+from bide.daemon.operations import Request, handles
+from bide.protocol import node_ops
+from bide.protocol.node_ops import NodeView, RemovedNode
+from bide.tools import nodes
 
 
-@operation("node.add")
+@handles(node_ops.add)
 async def add(
     request: Request,
     name: str,
@@ -33,135 +17,29 @@ async def add(
     port: int | None = None,
     identity: str | None = None,
     config: str | None = None,
-    options: tuple[str, ...] = (),
+    options: Sequence[str] = (),
     python: str = "python3",
     workdir: str = "~",
     check: bool = True,
-) -> View:
-    nodes, env = request.app.sessions.nodes, request.caller.place.env
+) -> NodeView:
     _refuse_models(request)
-    if not _NAME.fullmatch(name):
-        raise Refusal(f"name {shown(name)} must be one plain word. Use `bide node add NAME USER@HOST`.")
-    destination = name if destination is None else destination
-    if not _DESTINATION.fullmatch(destination) or "@-" in destination:
-        raise Refusal(f"destination {shown(destination)} is not a host. Give HOST, USER@HOST or an alias of ssh's.")
-    if not python or not python.isprintable() or python.startswith("-"):
-        raise Refusal(f"--python {shown(python)} is not a program. Give its name or its path on the node.")
-    node = Node(
-        name=name,
-        id=os.urandom(8).hex(),
-        destination=destination,
-        options=await _ssh_options(request, port, identity, config, options),
-        python=python,
-        workdir=node_directory("~", workdir),
-        env=ssh_env(env),
-    )
-    found: View = {}
-    if check and name not in nodes.known():
-        found = await _try(node, env)
-    known = nodes.known().get(name)
-    if known and replace(known, id=node.id, env=node.env) != node:
-        raise Refusal(f"a node named {shown(name)} exists. Choose another name, or `bide node remove` it first.")
-    nodes.put(replace(node, id=known.id) if known else node)
-    return _view(request, nodes.get(name)) | found
+    env = request.caller.place.env
+    words = await nodes.ssh_options(request.tool_call(), port, identity, config, options)
+    node = nodes.new_node(name, name if destination is None else destination, words, python, workdir, env)
+    return await nodes.add(request.app.sessions, node, env, check=check)
 
 
-@operation("node.list")
-async def list_nodes(request: Request, check: bool = False) -> list[View]:
-    nodes = request.app.sessions.nodes
-
-    async def look(name: str) -> None:
-        with suppress(Refusal):
-            await (await nodes.reach(name, request.caller.place.env)).ask("ping")
-
-    if check:
-        await asyncio.gather(*map(look, nodes.known()))
-    return [_view(request, node) for node in nodes.known().values()]
+@handles(node_ops.list_nodes)
+async def list_nodes(request: Request, check: bool = False) -> list[NodeView]:
+    return await nodes.listed(request.app.sessions, request.caller.place.env, check=check)
 
 
-@operation("node.remove")
-async def remove(request: Request, name: str, force: bool = False) -> View:
-    sessions = request.app.sessions
+@handles(node_ops.remove)
+async def remove(request: Request, name: str, force: bool = False) -> RemovedNode:
     _refuse_models(request)
-    view = _view(request, sessions.nodes.get(name))
-    if (live := _live(request, name)) and not force:
-        ids = ", ".join(session.id for session in live[:5])
-        raise Refusal(f"node {name} has live sessions ({ids}). End them first, or give --force to kill them.")
-
-    async def kill(session: Session) -> None:
-        await session.until_reachable(_PATIENCE)
-        await sessions.kill(session)
-
-    async def given_up(session: Session) -> None:
-        await session.until(lambda: not session.row.held, _PATIENCE)
-
-    cleaned = False
-    with suppress(NodeUnreachable):
-        connection = await sessions.nodes.reach(name, request.caller.place.env)
-        await asyncio.gather(*map(kill, live))
-        connection.tell("sweep", keep=[], everything=True)
-        await connection.ask("ping")
-        cleaned = True
-    abandoned = _live(request, name)
-    sessions.nodes.remove(name)
-    await asyncio.gather(*map(given_up, abandoned))
-    return view | {"state": "removed", "cleaned": cleaned, "abandoned": [session.id for session in abandoned]}
+    return await nodes.remove(request.app.sessions, name, request.caller.place.env, force=force)
 
 
 def _refuse_models(request: Request) -> None:
     if request.caller.actor in ("agent", "mcp"):
         raise Refusal("only the user adds and removes nodes, with `bide node`.")
-
-
-async def _ssh_options(
-    request: Request, port: int | None, identity: str | None, config: str | None, options: tuple[str, ...]
-) -> tuple[str, ...]:
-    call, words = request.tool_call(), []
-    if port is not None:
-        if not 1 <= port <= 65535:
-            raise Refusal(f"--port is {port}. Give a number from 1 to 65535.")
-        words += ["-p", str(port)]
-    for flag, name, file in (("-i", "--identity", identity), ("-F", "--ssh-config", config)):
-        if file is not None:
-            path = "" if "\0" in file else await call.touch(file, partial(call.path, file))
-            if not await call.touch(file, partial(os.path.exists, path)):
-                raise Refusal(f"{name} {shown(file, 500)} does not exist. Give the path of a file on this machine.")
-            words += [flag, path]
-    for option in options:
-        if not _OPTION.fullmatch(option) or not option.isprintable():
-            raise Refusal(f"--option {shown(option)} is not an option of ssh's. Write it as NAME=VALUE.")
-        words += ["-o", option]
-    return tuple(words)
-
-
-async def _try(node: Node, env: dict[str, str]) -> View:
-    connection = SshConnection(node)
-    try:
-        await connection.connect(env)
-    except NodeUnreachable as error:
-        raise Refusal(
-            f"{error}, so it was not added. `ssh {node.destination} {node.python} -V` must work with no prompt: "
-            "accept the host's key, load yours into ssh-agent, or name another Python with --python. "
-            "--no-check adds it all the same."
-        ) from None
-    serving = asyncio.create_task(connection.serve(lambda: False))
-    try:
-        if not await connection.ask("isdir", path=connection.hello.path(node.workdir)):
-            raise Refusal(f"--workdir {shown(node.workdir, 500)} is not a directory on the node. Create it first.")
-    finally:
-        serving.cancel()
-        connection.close()
-    return {"system": connection.hello.system, "pythonVersion": connection.hello.python}
-
-
-def _live(request: Request, name: str) -> list[Session]:
-    return [s for s in request.app.sessions.at_site(f"node:{name}") if s.row.held]
-
-
-def _view(request: Request, node: Node) -> View:
-    line = request.app.sessions.nodes.line(node.name)
-    view: View = {"name": node.name, "destination": node.destination, "workdir": node.workdir, "python": node.python}
-    view |= {"state": "unreachable" if line.failure else "idle", "sessions": len(_live(request, node.name))}
-    if line.live:
-        return view | {"state": "connected", "system": line.live.hello.system, "pythonVersion": line.live.hello.python}
-    return view | ({"error": line.failure} if line.failure else {})
