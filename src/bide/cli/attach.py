@@ -9,7 +9,7 @@ import threading
 from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack, suppress
 
-from bide.cli.show import client_for, put, remark
+from bide.cli.show import client_for, put, remark, window_size
 from bide.client.sync import Client
 from bide.core.errors import BideError, Refusal
 from bide.protocol import session_ops
@@ -49,15 +49,6 @@ def attach_own(client: Client, session: str, size: tuple[int, int]) -> bool:
     """For a command that this process has just started. Returns whether it ended, or the person detached."""
     view = Viewpoint(sessionId=session, running=True, pid=0, writable=True, size=size, offset=0, paint="")
     return bool(Attachment(client, view, mine=True).run())
-
-
-def window_size() -> tuple[int, int] | None:
-    """Of the terminal that shows this process's output, if one does."""
-    try:
-        cols, rows = os.get_terminal_size(1)
-    except OSError:
-        return None
-    return min(max(cols or 80, 2), 1000), min(max(rows or 24, 2), 1000)
 
 
 class Attachment:

@@ -14,8 +14,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from bide.cli.attach import attach_own, window_size
-from bide.cli.show import client_for, pairs, put, remark, tool_result
+from bide.cli.show import client_for, pairs, put, remark, tool_result, window_size
 from bide.client.sync import Client
 from bide.core.errors import BideError, Refusal
 from bide.protocol import daemon_ops, session_ops, tool_ops
@@ -114,6 +113,8 @@ def _start(client: Client, args: Namespace, message: Message[ToolResult]) -> int
 
 
 def _attend(client: Client, session: str, window: tuple[int, int], forwarder: Forwarder) -> bool:
+    from bide.cli.attach import attach_own
+
     try:
         return attach_own(client, session, window)
     except OSError:

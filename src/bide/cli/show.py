@@ -8,7 +8,6 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from bide.client.sync import Client
@@ -57,6 +56,15 @@ def put(data: bytes) -> None:
             rest = rest[os.write(1, rest) :]
         except BlockingIOError:  # Node, for one, leaves the pipes that it shares non-blocking
             terminal.wait_to_write()
+
+
+def window_size() -> tuple[int, int] | None:
+    """Of the terminal that shows this process's output, if one does."""
+    try:
+        cols, rows = os.get_terminal_size(1)
+    except OSError:
+        return None
+    return min(max(cols or 80, 2), 1000), min(max(rows or 24, 2), 1000)
 
 
 def text_of(result: ToolResult) -> str:
@@ -110,6 +118,8 @@ def owner_column(owner: str) -> str:
 
 
 def seconds_until(instant: str) -> float:
+    from datetime import datetime  # `bide exec` does without it
+
     return datetime.fromisoformat(instant).timestamp() - time.time()
 
 
