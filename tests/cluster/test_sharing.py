@@ -5,13 +5,15 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from bide.core.conditions import PortCondition, ProbeSecrets, UrlCondition
 from bide.core.conversations import Conversation
-from bide.core.jobs import HttpRequest, Job, Port, Schedule, Url
+from bide.core.jobs import Job, Schedule
 from bide.core.settings_file import SettingsFile
 from bide.core.wakes import Wake
+from bide.schedule.conditions.port import PortKind
+from bide.schedule.conditions.url import UrlKind
 from bide.store.database import Conflict
 
-locality = pytest.importorskip("bide.cluster.locality")
 PACE = {"interval": 5, "probe_timeout": 5}
 
 
@@ -27,12 +29,12 @@ PACE = {"interval": 5, "probe_timeout": 5}
     ],
 )
 def test_an_address_is_local_by_its_spelling_or_its_proxy(url, env, local):
-    assert locality.is_local(Url(url="", **PACE), HttpRequest(url, env=env), ["127.0.0.1:3128"]) == local
+    assert UrlKind.is_local(UrlCondition(url="", **PACE), ProbeSecrets(url, env=env), ["127.0.0.1:3128"]) == local
 
 
 def test_a_port_is_local_unless_its_host_is_elsewhere():
-    ports = [Port(host=host, port=1, **PACE) for host in ("localhost", "::1", "db.test")]
-    assert [locality.is_local(port, None, []) for port in ports] == [True, True, False]
+    ports = [PortCondition(hostname=host, port=1, **PACE) for host in ("localhost", "::1", "db.test")]
+    assert [PortKind.is_local(port, None, []) for port in ports] == [True, True, False]
 
 
 @pytest.fixture

@@ -97,7 +97,7 @@ def _fields(struct):
 
 
 def _tools():
-    kinds = {"exec": ExecArgs, "process": ProcessArgs, "park": park_args.Ahead, "park note": park_args.Manage}
+    kinds = {"exec": ExecArgs, "process": ProcessArgs, "park": park_args.AheadArgs, "park note": park_args.ManageArgs}
     for tool, struct in (kinds | {f"park {mode}": kind for mode, kind in park_args.CONDITIONS.items()}).items():
         for field, extra in _fields(struct):
             yield from (f"tool {tool}: takes {name}" for name in (field.encode_name, *extra.get("aliases", ())))

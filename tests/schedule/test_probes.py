@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from bide.schedule import probes
+from bide.schedule.conditions import command as probes
 from support import processes
 from support.virtual import HOUR
 from support.web import closed_port

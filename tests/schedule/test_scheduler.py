@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from bide.schedule.checks import Checks
+from bide.schedule.conditions.timer import DelayKind, UntilKind
 from bide.store.jobs import TRAIL_HEAD, TRAIL_TAIL
 from support import processes
 from support.cluster import either_world  # noqa: F401
@@ -131,7 +131,8 @@ def test_a_job_that_breaks_ends_in_an_error_with_the_cause(world, monkeypatch, c
     async def broken(*_):
         raise ZeroDivisionError("by zero")
 
-    monkeypatch.setattr(Checks, "check", broken)
+    for kind in (DelayKind, UntilKind):
+        monkeypatch.setattr(kind, "check", broken)
     world.park("delay", duration=0)
     wake = world.wake()
     assert wake["outcome"] == "error" and "ZeroDivisionError: by zero" in wake["text"]

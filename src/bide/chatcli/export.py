@@ -5,8 +5,9 @@ import re
 from bide.chatcli import history, providers
 from bide.chatcli.redaction import MARK, Redactor
 from bide.chatcli.snapshot import NANOSECONDS, VERSION, Message, Snapshot, Wait
+from bide.core.conditions import CommandCondition, ProbeSecrets, TimerCondition, UrlCondition
 from bide.core.errors import Refusal, shown
-from bide.core.jobs import Command, HttpRequest, Job, Timer, Url
+from bide.core.jobs import Job
 from bide.core.journal import Entry
 from bide.core.times import rfc3339
 
@@ -14,7 +15,7 @@ _MODES = ("delay", "until", "for_url", "for_cmd")
 
 
 def build(
-    job: Job, request: HttpRequest, entries: list[Entry], model: str, redactor: Redactor
+    job: Job, request: ProbeSecrets, entries: list[Entry], model: str, redactor: Redactor
 ) -> tuple[Snapshot, list[str]]:
     """The snapshot, and what was left out. `redactor` already knows the secrets of the environment."""
     wait = _wait(job, request)
@@ -40,7 +41,7 @@ def build(
     return snapshot, left_out + _redact(snapshot, messages, redactor)
 
 
-def _wait(job: Job, request: HttpRequest) -> Wait:
+def _wait(job: Job, request: ProbeSecrets) -> Wait:
     park, condition = job.park, job.park.watches[0].condition
 
     def refusal(cause: str) -> Refusal:
@@ -50,12 +51,12 @@ def _wait(job: Job, request: HttpRequest) -> Wait:
         raise refusal(f'mode "{park.mode}", only {", ".join(_MODES)}')
     if park.then:
         raise refusal("place for the command given with --then")
-    if isinstance(condition, Timer):
+    if isinstance(condition, TimerCondition):
         delay = round((condition.at - job.created_at) * 1000) * (NANOSECONDS // 1000)
         if park.mode == "delay" and delay > 0:
             return Wait(mode="delay", delay=delay, note=park.note)
         return Wait(mode="until", until=rfc3339(condition.at), note=park.note)
-    assert isinstance(condition, Url | Command)
+    assert isinstance(condition, UrlCondition | CommandCondition)
     if request.body is not None:
         raise refusal("place for a request's body")
     if len(condition.success_when) > 1:
@@ -64,31 +65,31 @@ def _wait(job: Job, request: HttpRequest) -> Wait:
     if matcher.startswith("json:") or re.fullmatch(r"exit=\d+\.\.\d+", matcher):
         raise refusal(f"matcher like {shown(matcher)}")
     wait = Wait(
-        mode="for_url" if isinstance(condition, Url) else "for_cmd",
+        mode="for_url" if isinstance(condition, UrlCondition) else "for_cmd",
         interval=round(condition.interval * NANOSECONDS),
         deadline=rfc3339(park.resume_at),
         success_when=re.sub(r"^status=(\d)xx$", r"status=\g<1>00..\g<1>99", matcher),
         note=park.note,
     )
-    if isinstance(condition, Url):
+    if isinstance(condition, UrlCondition):
         wait.url, wait.http_method = condition.url, condition.method
     else:
         wait.command = request.command or condition.command
     return wait
 
 
-def _unwritten(job: Job, request: HttpRequest) -> list[str]:
+def _unwritten(job: Job, request: ProbeSecrets) -> list[str]:
     condition = job.park.watches[0].condition
     found = []
     if request.headers:
         found.append(f"the request's headers: {', '.join(request.headers)}")
-    if isinstance(condition, Url) and re.match(r"[^/]*//[^/?#]*@", request.url):
+    if isinstance(condition, UrlCondition) and re.match(r"[^/]*//[^/?#]*@", request.url):
         found.append("the user name and password in the URL")
     if request.env:
         found.append(f"the command's own variables: {', '.join(request.env)}")
-    if isinstance(condition, Command):
+    if isinstance(condition, CommandCondition):
         found.append(f"the command's directory, {condition.cwd}: import it with --workdir")
-    if isinstance(condition, Url | Command) and condition.fail_when:
+    if isinstance(condition, UrlCondition | CommandCondition) and condition.fail_when:
         matchers = ", ".join(condition.fail_when)
         found.append(f"fail_when ({matchers}), which ChatCLI lacks: a failure will wait for the deadline")
     return found

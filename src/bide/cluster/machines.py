@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from bide.cluster import locality
 from bide.cluster.config import Config
 from bide.cluster.postgres import Postgres
 from bide.core import codec, limits
@@ -14,6 +13,7 @@ from bide.core.jobs import Job, Secrets
 from bide.core.times import rfc3339
 from bide.core.version import VERSION
 from bide.core.wakes import Wake
+from bide.schedule.conditions import kind_of
 from bide.store.database import StoreError
 from bide.store.peers import Peers
 
@@ -91,7 +91,7 @@ class Machines(Peers):
             requests = self._config.sealer.unseal(job.sealed, Secrets).requests if job.sealed else {}
             shared = self._config.settings.shared_loopback
             for index, watch in enumerate(job.park.watches):
-                watch.local = locality.is_local(watch.condition, requests.get(index), shared)
+                watch.local = kind_of(watch.condition).is_local(watch.condition, requests.get(index), shared)
 
     def lease(self, wakes: list[Wake], held: Callable[[], bool]) -> list[Wake]:
         """A lease is a column, not an advisory lock, so that it outlasts a restart of the database."""

@@ -4,9 +4,9 @@ import json
 
 from msgspec.structs import replace
 
-from bide.cluster import locality
 from bide.cluster.config import Config
 from bide.cluster.postgres import Postgres
+from bide.core.addresses import is_local_url
 from bide.core.caller import AGENT_PREFIX
 from bide.core.wakes import Route, RouteSecrets, Wake
 from bide.store.answers import AnswerTable
@@ -90,7 +90,7 @@ class SharedWakes(WakeTable):
         local = True
         if route and route.kind == "url":
             secrets = self._config.sealer.unseal(route.sealed, RouteSecrets)
-            local = locality.is_local_url(secrets.target, secrets.env, self._config.settings.shared_loopback)
+            local = is_local_url(secrets.target, secrets.env, self._config.settings.shared_loopback)
         super().set_route(owner, route and replace(route, machine=self._config.machine if local else None))
 
     def withdraw(self, session_id: str) -> None:

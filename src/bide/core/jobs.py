@@ -5,64 +5,8 @@ from typing import Literal
 from msgspec import Struct, field
 
 from bide.core.caller import Place
+from bide.core.conditions import Condition, ProbeSecrets
 from bide.core.states import SUCCESSES, JobStatus, Outcome
-
-
-class _Condition(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="mode"):
-    pass
-
-
-class Timer(_Condition, frozen=True, kw_only=True, tag="timer"):
-    at: float
-
-
-class Polled(_Condition, frozen=True, kw_only=True):
-    interval: float
-    probe_timeout: float
-    eager: bool = False  # cheap enough to try more often at first
-
-
-class Url(Polled, frozen=True, kw_only=True, tag="url"):
-    url: str  # as shown: the real one is sealed, with the headers and body
-    method: str = "GET"
-    success_when: tuple[str, ...] = ()
-    fail_when: tuple[str, ...] = ()
-
-
-class Command(Polled, frozen=True, kw_only=True, tag="command"):
-    command: str
-    cwd: str
-    host: str = ""  # "sandbox" or "node:NAME"; if empty, this machine, in the sandbox whenever that is enabled
-    project: str = ""  # what the sandbox lets it write, if not the directory of the park
-    success_when: tuple[str, ...] = ()
-    fail_when: tuple[str, ...] = ()
-
-
-class Port(Polled, frozen=True, kw_only=True, tag="port"):
-    host: str
-    port: int
-
-
-class File(Polled, frozen=True, kw_only=True, tag="file"):
-    path: str
-    success_when: tuple[str, ...] = ()
-    fail_when: tuple[str, ...] = ()
-
-
-class Process(_Condition, frozen=True, kw_only=True, tag="process"):
-    session_id: str
-    own: bool  # it belongs to the park's owner, so the park replaces its exit wake
-    success_when: tuple[str, ...] = ()
-    fail_when: tuple[str, ...] = ()
-
-
-class Event(_Condition, frozen=True, kw_only=True, tag="event"):
-    name: str
-    success_when: tuple[str, ...] = ()
-    fail_when: tuple[str, ...] = ()
-
-
-Condition = Timer | Url | Command | Port | File | Process | Event
 
 
 class Watch(Struct, kw_only=True, omit_defaults=True):
@@ -93,20 +37,9 @@ class Group(Struct, frozen=True):
     of: "tuple[int | Group, ...]"
 
 
-class HttpRequest(Struct, frozen=True, omit_defaults=True):
-    """The parts of one probe that may hold secrets."""
-
-    url: str = ""
-    headers: dict[str, str] = {}
-    body: str | None = None
-    env: dict[str, str] = {}
-    filled: tuple[str, ...] = ()  # the values of the variables that went into the headers
-    command: str = ""  # as it runs, where the condition has it with secrets masked
-
-
 class Secrets(Struct, frozen=True):
     place: Place
-    requests: dict[int, HttpRequest] = {}  # by index of watch
+    requests: dict[int, ProbeSecrets] = {}  # by index of watch
 
 
 class Park(Struct, kw_only=True, omit_defaults=True, tag="park", tag_field="kind"):
@@ -227,14 +160,7 @@ class Job(Struct, kw_only=True, omit_defaults=True):
             return {"then"} if self.owes_command else set()
         if isinstance(self.plan, Schedule):
             return {f"exit:{self.plan.current}"} if self.plan.current else set()
-        topics = set()
-        for watch in self.plan.open_watches().values():
-            match watch.condition:
-                case Process(session_id=session_id, own=own):
-                    topics |= {f"exit:{session_id}", f"claim:{session_id}"} if own else {f"exit:{session_id}"}
-                case Event(name=name):
-                    topics.add(f"event:{name}")
-        return topics
+        return {topic for watch in self.plan.open_watches().values() for topic in watch.condition.topics()}
 
 
 class TrailEntry(Struct, frozen=True):

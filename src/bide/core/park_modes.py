@@ -2,32 +2,21 @@
 
 from bide.core.errors import choose, fold
 
-# Each mode, with the field that the command line takes without a flag.
-MAIN_FIELDS = {
-    "delay": "duration",
-    "until": "when",
-    "for_url": "url",
-    "for_cmd": "command",
-    "for_process": "sessionId",
-    "for_port": "port",
-    "for_file": "path",
-    "for_event": "name",
-    "any": "of",
-    "all": "of",
-    "list": "",
-    "note": "token",
-    "cancel": "token",
+# Each condition: its class in `schedule/conditions/`, the field that takes no flag on the command line, aliases.
+CONDITIONS = {
+    "delay": ("timer:DelayKind", "duration", "sleep timer"),
+    "until": ("timer:UntilKind", "when", "at"),
+    "for_url": ("url:UrlKind", "url", "url http poll_url"),
+    "for_cmd": ("command:CommandKind", "command", "cmd shell poll_cmd"),
+    "for_process": ("process:ProcessKind", "sessionId", "process"),
+    "for_port": ("port:PortKind", "port", "port"),
+    "for_file": ("file:FileKind", "path", "file"),
+    "for_event": ("event:EventKind", "name", "event"),
 }
-_ALIASES = {
-    "delay": ("sleep", "timer"),
-    "until": ("at",),
-    "for_url": ("url", "http", "poll_url"),
-    "for_cmd": ("cmd", "shell", "poll_cmd"),
-    "for_process": ("process",),
-    "for_port": ("port",),
-    "for_file": ("file",),
-    "for_event": ("event",),
-}
+_OTHER_MODES = {"any": "of", "all": "of", "list": "", "note": "token", "cancel": "token"}
+
+MAIN_FIELDS = {mode: main for mode, (_, main, _) in CONDITIONS.items()} | _OTHER_MODES
+_ALIASES = {mode: aliases.split() for mode, (_, _, aliases) in CONDITIONS.items()}
 _SPELLINGS = {spelling: mode for mode in MAIN_FIELDS for spelling in (mode, *_ALIASES.get(mode, ()))}
 
 

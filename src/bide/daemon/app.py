@@ -47,9 +47,9 @@ class App:
         file_limit = file_limit or resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self.sessions = Sessions(paths, store, self.inbox, clock, file_limit, on_exit=self._session_ended)
         self.http = Http()
-        jobs = Jobs(store, self.backend.driver, clock, self.inbox, self.sessions, self.sealer, self.settings)
+        jobs = Jobs(store, self.backend.driver, clock, self.inbox, self.sessions, self.sealer, self.settings, self.http)
         self.conversations = Conversations(jobs, paths, self.gate, on_change=self._conversation_changed)
-        self.scheduler = Scheduler(jobs, self.http, self.conversations, on_cancel=self.conversations.poke)
+        self.scheduler = Scheduler(jobs, self.conversations, on_cancel=self.conversations.poke)
         self.runners = Runners(paths, self.conversations, jobs)
         senders = Senders(self.sessions, self.http, self.sealer, self.settings)
         self.hosts = HostWakes(store, self.inbox, clock, self.sessions, self.sealer, self.settings)

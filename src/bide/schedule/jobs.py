@@ -9,8 +9,9 @@ from bide.core.clock import Clock
 from bide.core.errors import Refusal, only_match
 from bide.core.jobs import Job
 from bide.core.settings_file import SettingsFile
-from bide.core.tasks import Topics
+from bide.core.tasks import Tasks, Topics
 from bide.schedule.driver import Driver
+from bide.schedule.http import Http
 from bide.secrets.sealing import Sealer
 from bide.sessions.manager import Sessions
 from bide.store.store import Store
@@ -32,6 +33,8 @@ class Jobs:
     sessions: Sessions
     sealer: Sealer
     settings: SettingsFile
+    http: Http
+    tasks: Tasks = field(default_factory=Tasks)  # stopped with the scheduler
     changes: Topics = field(default_factory=Topics)
 
     def find(self, name: str, owner: str | None) -> Job:

@@ -7,13 +7,15 @@ from collections.abc import Callable, Iterable
 
 from bide.core import limits
 from bide.core.approvals import Subject
+from bide.core.conditions import EventCondition, PolledCondition
 from bide.core.crash import crash_point
 from bide.core.errors import BideError, Refusal, only_match
-from bide.core.jobs import Event, Job, Polled, Process, Secrets, Watch
+from bide.core.jobs import Job, Secrets, Watch
 from bide.core.states import SUCCESSES, Outcome
 from bide.core.wakes import Wake
 from bide.policy.gate import refuse_if_denied
-from bide.schedule.checks import Checks
+from bide.schedule.conditions import KINDS
+from bide.schedule.conditions.base import AnyKind, Check
 from bide.schedule.jobs import Jobs
 from bide.schedule.verdicts import wake_text
 from bide.sessions.launch import Launch
@@ -23,12 +25,15 @@ _WAKE_CHARS = 30_000  # at four bytes each, within what Linux allows one variabl
 
 
 class Parks:
-    def __init__(self, jobs: Jobs, checks: Checks, on_cancel: Callable[[str], None]) -> None:
+    def __init__(self, jobs: Jobs, on_cancel: Callable[[str], None]) -> None:
         self._jobs = jobs
-        self._checks = checks
+        self._kinds = {kind.stored: kind(jobs) for kind in KINDS.values()}
         self._store = jobs.store
         self._clock = jobs.clock
         self._on_cancel = on_cancel
+
+    def kind(self, watch: Watch) -> AnyKind:
+        return self._kinds[type(watch.condition)]
 
     def find(self, prefix: str, owner: str | None) -> Job:
         prefix = prefix.strip().lower()
@@ -38,14 +43,11 @@ class Parks:
         return only_match(matches, "token", prefix, "`bide parked` lists the parks.")
 
     def add(self, job: Job) -> None:
-        watches = job.park.watches
-        processes = [watch.condition for watch in watches if isinstance(watch.condition, Process)]
+        due = min(0 if self.kind(watch).checked_when_poked else watch.due_at for watch in job.park.watches)
         with self._store.transaction():
-            self._jobs.add(job, job.park.summary, 0 if processes else min(watch.due_at for watch in watches))
-            for condition in processes:
-                wake = self._store.wakes.get(f"exec-{condition.session_id}-exit")
-                if condition.own and wake and wake.state != "delivered":
-                    self._store.wakes.delete(wake.id)
+            self._jobs.add(job, job.park.summary, due)
+            for watch in job.park.watches:
+                self.kind(watch).armed(watch.condition)
 
     async def tick(self, job_id: str) -> float | None:
         """Check whatever is due, and end the park as soon as its outcome is plain.
@@ -54,7 +56,6 @@ class Parks:
         """
         checking: dict[int, asyncio.Task[None]] = {}
         checked: set[int] = set()  # since the last poke
-        alone = asyncio.Lock()
         with self._jobs.changes.listen(job_id) as poked:
             try:
                 while (job := self._store.jobs.get(job_id)) and job.status == "waiting":
@@ -71,13 +72,14 @@ class Parks:
                         continue
                     for index in checking.keys() - watches.keys():
                         checking[index].cancel()
-                        self._checks.stop(job, [index])
+                        self.kind(job.park.watches[index]).stop(job, index)
                     idle = {index: watch for index, watch in watches.items() if index not in (*checking, *elsewhere)}
                     self._keep_pace(job, idle.values())
                     for index, watch in list(idle.items()):
-                        if self._checks.wanted(watch, poked=index not in checked):
+                        news = watch.signals or (index not in checked and self.kind(watch).checked_when_poked)
+                        if news or watch.due_at <= self._clock.now():
                             checked.add(index)
-                            checking[index] = asyncio.create_task(self._check(job, index, idle.pop(index), alone))
+                            checking[index] = asyncio.create_task(self._check(job, index, idle.pop(index)))
                     times = [watch.due_at for watch in idle.values()]
                     due = min(
                         times + [self._jobs.await_machine(job, w.deadline) for w in elsewhere.values()], default=None
@@ -98,11 +100,11 @@ class Parks:
     async def _clear_up(self, job: Job) -> float | None:
         """For a park that is paused or over."""
         if self._jobs.here(job):
-            self._checks.stop(job)
+            self._stop_probes(job)
             if job.needs_cleanup:
                 with self._store.transaction():
                     self._store.jobs.refresh(job)
-                    self._give_back_exits(job)
+                    self._release(job)
                     job.needs_cleanup = False
                     self._store.jobs.update(job)
             if job.owes_command:
@@ -161,16 +163,20 @@ class Parks:
     def _keep_pace(self, job: Job, watches: Iterable[Watch]) -> None:
         """A clock that is set back leaves the next probe more than an interval away."""
         for watch in watches:
-            if isinstance(watch.condition, Polled):
+            if isinstance(watch.condition, PolledCondition):
                 latest = max(self._clock.now() + watch.condition.interval, watch.not_before)
                 if watch.due_at > latest:
                     watch.due_at = latest
                     self._store.jobs.update(job)
 
-    async def _check(self, job: Job, index: int, before: Watch, alone: asyncio.Lock) -> None:
+    async def _check(self, job: Job, index: int, before: Watch) -> None:
         watch = copy.deepcopy(before)
+        # A polled condition decides for itself which probe is its last.
+        expired = self._clock.now() >= watch.deadline and not isinstance(watch.condition, PolledCondition)
         try:
-            await self._checks.check(job, index, watch, alone)
+            await self.kind(watch).check(watch.condition, Check(job, index, watch))
+            if expired and not watch.verdict:
+                watch.verdict = "timeout"
         except StoreError:
             raise
         except BideError as error:
@@ -200,14 +206,13 @@ class Parks:
             job.outcome, job.ended_at, park.cause = outcome, self._clock.now(), cause
             park.then_owed = bool(park.then) and outcome in SUCCESSES
             for watch in park.watches:
-                # An exit since the last look has had no wake of its own, so this one must tell of it.
-                self._checks.restate(watch)
+                self.kind(watch).restate(watch.condition, watch)
             if self._jobs.end(job, "done"):
                 self._jobs.inbox.post(_wake(job))
             if park.then_owed:
                 self._jobs.poke(job.id)  # in case the store fails in the next step
         crash_point("after-outcome")
-        self._checks.stop(job)
+        self._stop_probes(job)
         return (self.start_command(job.id) if job.owes_command else None) or job
 
     async def _obstacle(self, job: Job) -> str:
@@ -276,19 +281,18 @@ class Parks:
         with self._store.transaction():
             self._store.jobs.refresh(job)
             if job.pending and self._jobs.end(job, "cancelled"):
-                self._give_back_exits(job)
+                self._release(job)
                 self._on_cancel(job.owner)
-        self._checks.stop(job)
+        self._stop_probes(job)
         return job
 
-    def _give_back_exits(self, job: Job) -> None:
-        """The park took the place of its sessions' exit wakes, and now it will not report those that have ended."""
+    def _release(self, job: Job) -> None:
         for watch in job.park.watches:
-            told = job.outcome and watch.verdict in ("matched", "failed")
-            if isinstance(watch.condition, Process) and watch.condition.own and not told:
-                session = self._jobs.sessions.get(watch.condition.session_id)
-                if session and session.row.ending:
-                    self._jobs.sessions.save(session, announce=True)
+            self.kind(watch).release(watch.condition, told=bool(job.outcome) and watch.verdict in ("matched", "failed"))
+
+    def _stop_probes(self, job: Job) -> None:
+        for index, watch in enumerate(job.park.watches):
+            self.kind(watch).stop(job, index)
 
     def add_note(self, job: Job, text: str, key: str) -> None:
         with self._store.transaction():
@@ -319,7 +323,7 @@ class Parks:
             jobs = [job for job in found if job and job.pending and owner in (None, job.owner)]
             for job in jobs:
                 for watch in job.park.open_watches().values():
-                    if isinstance(watch.condition, Event) and watch.condition.name == name:
+                    if isinstance(watch.condition, EventCondition) and watch.condition.name == name:
                         watch.signals.append(text)
                 self._store.jobs.update(job)
                 self._jobs.record(job, "signal", name)

@@ -7,23 +7,18 @@ from contextlib import suppress
 from bide.core import limits
 from bide.core.jobs import Job
 from bide.core.tasks import log
-from bide.schedule.checks import Checks
-from bide.schedule.http import Http
 from bide.schedule.jobs import Jobs
 from bide.schedule.parks import Parks
-from bide.schedule.probes import Prober
 from bide.schedule.schedules import AgentTasks, Schedules
 from bide.store.database import StoreError
 
 
 class Scheduler:
-    def __init__(self, jobs: Jobs, http: Http, agents: AgentTasks, on_cancel: Callable[[str], None]) -> None:
+    def __init__(self, jobs: Jobs, agents: AgentTasks, on_cancel: Callable[[str], None]) -> None:
         """`on_cancel` is given the owner of each park that is cancelled."""
         self.jobs = jobs
         self._store = jobs.store
-        prober = Prober(jobs.sessions, http, jobs.sealer, jobs.settings, jobs.clock)
-        self._checks = Checks(prober, jobs.sessions, jobs.clock, jobs.poke_waiting)
-        self.parks = Parks(jobs, self._checks, on_cancel)
+        self.parks = Parks(jobs, on_cancel)
         self.schedules = Schedules(jobs, agents)
 
     async def run(self) -> None:
@@ -32,7 +27,7 @@ class Scheduler:
         try:
             await self.jobs.driver.run(self.tick)
         finally:
-            await self._checks.tasks.stop()
+            await self.jobs.tasks.stop()
 
     def _recover(self) -> None:
         for job_id in self._store.jobs.waiting_for("then"):

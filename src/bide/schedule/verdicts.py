@@ -1,9 +1,10 @@
-"""A park's conditions and its outcome, in words."""
+"""A park's outcome, in words."""
 
-from bide.core.errors import shown
-from bide.core.jobs import Command, Condition, Event, File, Job, Port, Process, Timer, Url
+from bide.core.conditions import ProcessCondition
+from bide.core.jobs import Job
 from bide.core.states import Outcome
-from bide.core.times import rfc3339, span
+from bide.core.times import span
+from bide.schedule.conditions import describe
 
 _MEANINGS: dict[Outcome, str] = {
     "elapsed": "the time has come",
@@ -13,24 +14,6 @@ _MEANINGS: dict[Outcome, str] = {
     "manual": "it was resumed by hand, so the condition may not hold",
     "error": "bide could not keep waiting",
 }
-
-
-def describe(condition: Condition) -> str:
-    match condition:
-        case Timer():
-            return f"the time {rfc3339(condition.at)}"
-        case Url():
-            return f"{condition.method} {condition.url[:200]} every {span(condition.interval)}"
-        case Command():
-            return f"{shown(condition.command, 120)} every {span(condition.interval)}"
-        case Port():
-            return f"port {condition.host}:{condition.port}"
-        case File():
-            return f"file {shown(condition.path, 200)}"
-        case Process():
-            return f"session {condition.session_id}"
-        case Event():
-            return f"signal {shown(condition.name)}"
 
 
 def wake_text(job: Job) -> str:
@@ -49,7 +32,7 @@ def wake_text(job: Job) -> str:
     lines += [f"Its command is running as session {park.then_session}."] if park.then_session else []
     if len(park.watches) > 1:
         for number, watch in enumerate(park.watches, 1):
-            whole = watch.verdict or isinstance(watch.condition, Process)
+            whole = watch.verdict or isinstance(watch.condition, ProcessCondition)
             last = watch.last if whole else watch.last.partition("\n")[0]
             state = watch.verdict or "not met"
             lines.append(f"{number}. {describe(watch.condition)}: {state}" + (f": {last}" if last else ""))

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from bide.core.jobs import Job, Polled, TrailEntry
+from bide.core.conditions import PolledCondition
+from bide.core.jobs import Job, TrailEntry
 from bide.core.times import rfc3339
 from bide.schedule.schedules import describe
 from bide.secrets.masking import Masker
@@ -44,7 +45,7 @@ def job_view(job: Job, store: Store) -> dict[str, Any]:
     park = job.park
     wake = None if job.pending else store.wakes.get(f"park-{job.id}")
     latest = max(park.watches, key=lambda watch: watch.last_at or 0)
-    probes_due = [w.due_at for w in park.watches if isinstance(w.condition, Polled) and not w.verdict]
+    probes_due = [w.due_at for w in park.watches if isinstance(w.condition, PolledCondition) and not w.verdict]
     return view | {
         "token": park.token,
         "mode": park.mode,

@@ -3,7 +3,8 @@
 import msgspec
 
 from bide.core import codec
-from bide.core.jobs import Group, Job, Park, Timer, TrailEntry, Watch
+from bide.core.conditions import TimerCondition
+from bide.core.jobs import Group, Job, Park, TrailEntry, Watch
 from bide.core.states import JOB_MOVES, sources
 from bide.store.database import prefix_range
 from bide.store.sql import Sql
@@ -114,7 +115,7 @@ class JobTable:
             summary=f"the schedule {name}" if name else "something",
             announcement="",
             group=Group("any", (0,)),
-            watches=[Watch(condition=Timer(at=at), deadline=at, due_at=at, verdict="error", last=last)],
+            watches=[Watch(condition=TimerCondition(at=at), deadline=at, due_at=at, verdict="error", last=last)],
             resume_at=at,
         )
         job = Job(id=job_id, key=key, owner=owner, plan=park, created_at=at, status=status, ended_at=ended_at)

@@ -1,22 +1,20 @@
 """The `park` tool."""
 
-import asyncio
 import os
 import shlex
 from collections import deque
 from typing import Any
 
-from msgspec.structs import replace
-
 from bide.core import limits
 from bide.core.arguments import check_command, parse
 from bide.core.caller import AGENT_PREFIX
+from bide.core.conditions import ProcessCondition
 from bide.core.errors import Refusal, shown
-from bide.core.jobs import Command, Group, Job, Park, Process, Secrets, Timer
+from bide.core.jobs import Group, Job, Park
 from bide.core.times import local_text, rfc3339, span
 from bide.policy.gate import refuse_if_denied
+from bide.schedule.conditions import describe
 from bide.schedule.jobs import new_job_id
-from bide.schedule.verdicts import describe
 from bide.schedule.views import job_view
 from bide.tools import park_args as modes
 from bide.tools import sites
@@ -39,8 +37,8 @@ async def run(call: ToolCall, raw: dict[str, Any], *, then: str | None = None, a
     if mode not in modes.CONDITIONS:
         if then is not None:
             raise Refusal(f"--then goes with a time or a condition, not with {mode}. Leave it out.")
-        return await _manage(call, mode, parse(fields, modes.Manage))
-    ahead = parse({"approve_ahead": modes.take(fields, "approve_ahead")}, modes.Ahead).approve_ahead
+        return await _manage(call, mode, parse(fields, modes.ManageArgs))
+    ahead = parse({"approve_ahead": modes.take(fields, "approve_ahead")}, modes.AheadArgs).approve_ahead
     if len(ahead) > limits.CONDITIONS:
         raise Refusal(f"approve_ahead lists {len(ahead)} commands, over the limit of {limits.CONDITIONS}.")
     for command in ahead:
@@ -60,29 +58,23 @@ async def run(call: ToolCall, raw: dict[str, Any], *, then: str | None = None, a
 
 
 async def _arm(call: ToolCall, mode: str, fields: dict[str, Any], then: str | None) -> Job:
-    services, caller, now = call.services, call.caller, call.now()
-    planner = Planner(call, now)
-    simple = mode in ("delay", "until")
-    root = planner.plan(mode, fields) if simple else await asyncio.to_thread(planner.plan, mode, fields)
-    for watch in planner.watches:
-        if isinstance(watch.condition, Process):
-            planner.bind(watch, services.sessions.find(watch.condition.session_id, caller.scope))
-        elif isinstance(watch.condition, Command) and (node := watch.condition.host.partition(":")[2]):
-            services.sessions.nodes.hurry(node, caller.place.env)
+    planner = Planner(call)
+    services, caller, now = call.services, call.caller, planner.now
+    root = await planner.plan(mode, fields)
     if then is not None:
         check_command(then, "--then")
         planner.subjects.append(sites.local(call).subject(then, {}))
+        planner.runs_commands = True
     purpose = "check again and again" if then is None else "run"  # a probe's approval still says that it repeats
     await services.gate.authorize(planner.subjects, purpose, caller, call.settings, call.key, "off")
     conditions = [watch.condition for watch in planner.watches]
     resume_at, token = planner.ends_at(root), os.urandom(16).hex()
-    summary = describe(conditions[0])
-    if isinstance(root, Group):
-        summary = f"{mode} of {len(conditions)} conditions"
-    elif isinstance(conditions[0], Timer):
-        summary = f"a delay of {span(resume_at - now)}" if mode == "delay" else local_text(resume_at, planner.zone)
+    summary = f"{mode} of {len(conditions)} conditions" if isinstance(root, Group) else describe(conditions[0])
     when = f"{local_text(resume_at, planner.zone)}, in {span(max(resume_at - now, 0))}"
-    lead = f"Parked until {when}." if simple else f"Parked on {summary}. The deadline is {when}."
+    lead = f"Parked on {summary}. The deadline is {when}."
+    if mode in ("delay", "until"):
+        summary = f"a delay of {span(resume_at - now)}" if mode == "delay" else local_text(resume_at, planner.zone)
+        lead = f"Parked until {when}."
     if then:
         planner.remarks.append(f"On success it runs {shown(then, 200)}.")
     park = Park(
@@ -96,11 +88,7 @@ async def _arm(call: ToolCall, mode: str, fields: dict[str, Any], then: str | No
         note=planner.note,
         then=then,
     )
-    job = Job(id=new_job_id(), key=call.key, owner=caller.owner, plan=park, created_at=now)
-    if planner.requests or then:
-        runs_commands = then or any(isinstance(condition, Command) for condition in conditions)
-        place = caller.place if runs_commands else replace(caller.place, env={})
-        job.sealed = services.scheduler.jobs.sealer.seal(Secrets(place, planner.requests))
+    job = Job(id=new_job_id(), key=call.key, owner=caller.owner, plan=park, created_at=now, sealed=planner.sealed())
     if twin := services.store.jobs.for_key(call.key):
         return twin
     services.scheduler.parks.add(job)
@@ -120,7 +108,8 @@ def _delivery(call: ToolCall, job: Job) -> str:
 
 
 def _reboot(call: ToolCall, job: Job) -> str:
-    on_processes = all(isinstance(watch.condition, Process) for watch in job.park.watches)  # a reboot ends those
+    # A reboot ends those.
+    on_processes = all(isinstance(watch.condition, ProcessCondition) for watch in job.park.watches)
     if job.machine and not job.needs:
         return ""  # any machine of the cluster can see to it
     return "" if on_processes or job.park.resume_at - job.created_at <= _LONG_SECONDS else reboot_advice(call)
@@ -132,7 +121,7 @@ def reboot_advice(call: ToolCall) -> str:
     return "No service is installed, so after a reboot this waits for the next bide command. See `bide daemon install`."
 
 
-async def _manage(call: ToolCall, mode: str, args: modes.Manage) -> Result:
+async def _manage(call: ToolCall, mode: str, args: modes.ManageArgs) -> Result:
     scheduler, store = call.services.scheduler, call.services.store
     if mode == "list":
         waiting: list[Job] = []

@@ -1,113 +1,35 @@
-"""The arguments of `park`, mode by mode, and the two shapes that a call can have."""
+"""The arguments of `park` that belong to no one condition, and the two shapes that a call can have."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from msgspec import Struct
 
 from bide.core.arguments import about, as_object, knows, parse
 from bide.core.errors import Refusal, fold, shown
 from bide.core.park_modes import MAIN_FIELDS, is_mode, mode_named
-
-Matchers = str | list[str] | None
-
-
-class Common(Struct, kw_only=True):
-    note: Annotated[str, about("A reminder, returned with the wake.")] = ""
-    tz: Annotated[str | None, about("", "timezone")] = None
+from bide.schedule.conditions import KINDS
+from bide.schedule.conditions.base import ConditionArgs, DeadlineArgs
 
 
-class Delay(Common, kw_only=True):
-    duration: Annotated[str, about("delay: such as 90s, 1h30m or 2d.")]
-
-
-class Until(Common, kw_only=True):
-    when: Annotated[str, about("until: RFC 3339, or local 15:04 or 2027-01-02 15:04.")]
-
-
-class Bounded(Common, kw_only=True):
-    deadline: Annotated[str | None, about("Give up after this duration. Default 1h if polled.", "timeout")] = None
-
-
-class Matched(Bounded, kw_only=True):
-    success_when: Annotated[
-        Matchers,
-        about(
-            "status=200, status=2xx, exit=0, body contains:TEXT, body matches:REGEX or json:JMESPATH. "
-            "Default: 2xx, or exit 0."
-        ),
-    ] = None
-    fail_when: Annotated[
-        Matchers, about("The same forms. Always set it when waiting for success, so that a failure wakes you at once.")
-    ] = None
-
-
-class Polled(Matched, kw_only=True):
-    interval: Annotated[str | None, about("Between probes. Default 30s, at least 5s.")] = None
-    probe_now: Annotated[bool | None, about("Probe at once, not after one interval.")] = None
-    probe_timeout: Annotated[str | None, about()] = None
-
-
-class ForUrl(Polled, kw_only=True):
-    url: Annotated[str, about("for_url: what to poll.")]
-    method: Annotated[str, about("for_url: default GET.")] = "GET"
-    headers: Annotated[dict[str, str], about("for_url: ${NAME} in a value is filled from the environment.")] = {}
-    body: Annotated[Any, about()] = None
-
-
-class ForCmd(Polled, kw_only=True):
-    command: Annotated[str, about("for_cmd: a check, run again and again.", "cmd")]
-    workdir: Annotated[str | None, about("for_cmd: where.")] = None
-    env: Annotated[dict[str, str], about()] = {}
-    host: Annotated[Literal["auto", "gateway", "sandbox", "node"] | None, about()] = None
-    node: Annotated[str | None, about()] = None
-
-
-class ForProcess(Matched, kw_only=True, rename={"session_id": "sessionId"}):
-    session_id: Annotated[str, about("for_process: ends at its exit, or when its output matches.")]
-
-
-class ForPort(Polled, kw_only=True):
-    port: Annotated[int, about("for_port: a TCP port to open.")]
-    host: Annotated[str, about("for_port: default localhost.")] = "localhost"
-
-
-class ForFile(Polled, kw_only=True):
-    path: Annotated[str, about("for_file: a path to exist.")]
-
-
-class ForEvent(Matched, kw_only=True):
-    name: Annotated[str, about("for_event: ends on `bide signal NAME`.")]
-
-
-class Combined(Bounded, kw_only=True):
+class GroupArgs(DeadlineArgs, kw_only=True):
     of: Annotated[list[dict[str, Any]], about("any, all: conditions, each with its own mode and fields.")]
     interval: Annotated[str | None, about()] = None
     probe_now: Annotated[bool | None, about()] = None
 
 
-class Manage(Struct, kw_only=True):
+class ManageArgs(Struct, kw_only=True):
     token: Annotated[str | None, about("note, cancel: the park.")] = None
     text: Annotated[str | None, about("note: what to add.", "note")] = None
 
 
-class Ahead(Struct, kw_only=True):
+class AheadArgs(Struct, kw_only=True):
     approve_ahead: Annotated[
         list[str], about("The exact commands you will run on waking, so that the user can approve them before leaving.")
     ] = []
 
 
-CONDITIONS: dict[str, type[Common]] = {
-    "delay": Delay,
-    "until": Until,
-    "for_url": ForUrl,
-    "for_cmd": ForCmd,
-    "for_process": ForProcess,
-    "for_port": ForPort,
-    "for_file": ForFile,
-    "for_event": ForEvent,
-    "any": Combined,
-    "all": Combined,
-}
+CONDITIONS: dict[str, type[ConditionArgs]] = {mode: kind.args for mode, kind in KINDS.items()}
+CONDITIONS |= {"any": GroupArgs, "all": GroupArgs}
 
 
 def split(raw: dict[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -127,7 +49,7 @@ def split(raw: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     return mode, fields | inner
 
 
-def parse_condition(mode: str, fields: dict[str, Any]) -> Common:
+def parse_condition(mode: str, fields: dict[str, Any]) -> ConditionArgs:
     """A field that another mode is built around more likely shows a wrong mode than a misspelling."""
     for other, main in MAIN_FIELDS.items():
         given = next((name for name in fields if fold(name) == fold(main) and fields[name] is not None), None)

@@ -29,8 +29,8 @@ def definitions(settings: Settings, *, for_agent: bool) -> list[dict[str, Any]]:
     mode = {"mode": {"type": "string", "enum": list(MAIN_FIELDS)}}
     kinds: list[type[Struct]] = [
         *park_args.CONDITIONS.values(),
-        park_args.Manage,
-        *([park_args.Ahead] if for_agent else []),
+        park_args.ManageArgs,
+        *([park_args.AheadArgs] if for_agent else []),
     ]
     exec_text, exec_fields = exec_tool.DESCRIPTION, properties(exec_tool.ExecArgs)
     if "process" in settings.tools.deny:

@@ -8,21 +8,21 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
 from bide.chatcli import export, snapshot
 from bide.chatcli.redaction import Redactor
-from bide.core import jobs, limits
+from bide.core import limits
 from bide.core.caller import AGENT_PREFIX, Place
+from bide.core.conditions import CommandCondition, ProbeSecrets, TimerCondition, UrlCondition
 from bide.core.crash import crash_point
 from bide.core.errors import Refusal
-from bide.core.jobs import Command, Group, Job, Park, Secrets, Timer, Url
+from bide.core.jobs import Group, Job, Park, Secrets
 from bide.core.journal import Entry, Parked
 from bide.core.states import Mode
 from bide.core.times import local_text, rfc3339, span
 from bide.daemon.operations import Request, operation
 from bide.policy.gate import refuse_if_denied
-from bide.schedule.verdicts import describe
+from bide.schedule.conditions import describe
 from bide.secrets.probes import url_secrets
 from bide.tools.park import reboot_advice
 from bide.tools.park_plan import Planner
@@ -67,11 +67,11 @@ async def check(request: Request, park: Arrival) -> View:
     job, planner = await _plan(request, park)
     probe: View | None = None
     match condition := job.park.watches[0].condition:
-        case Url():
+        case UrlCondition():
             url = re.sub(r"^([^/]*//)[^/?#]*@", r"\1", planner.requests[0].url)  # all but its user and password
             probe = {"url": url, "method": condition.method, "body": None, "interval": condition.interval}
             probe |= {"headers": list(planner.requests[0].headers), "variables": planner.subjects[0].variables}
-        case Command():
+        case CommandCondition():
             probe = {
                 "command": planner.subjects[0].text,
                 "cwd": condition.cwd,
@@ -116,7 +116,7 @@ async def export_park(request: Request, token: str) -> View:
     if not job.pending:
         raise Refusal(f"park {short} is over ({job.outcome or job.status}), and only a waiting park can be exported.")
     secrets = app.sealer.unseal(job.sealed, Secrets) if job.sealed else Secrets(request.caller.place)
-    probe = secrets.requests.get(0, jobs.HttpRequest())
+    probe = secrets.requests.get(0, ProbeSecrets())
     places, model, sealed, coder = [request.caller.place, secrets.place], "", [], False
     if job.owner.startswith(AGENT_PREFIX):
         conversation = app.conversations.find(job.owner)
@@ -157,9 +157,9 @@ def _known(request: Request, park: Arrival) -> View | None:
 async def _plan(request: Request, park: Arrival) -> tuple[Job, Planner]:
     call = request.tool_call()
     call.directory(None)
-    planner, fields = Planner(call, call.now()), dict(park.fields)
+    planner, fields = Planner(call), dict(park.fields)
     mode = fields.pop("mode")
-    await asyncio.to_thread(planner.plan, mode, fields)
+    await planner.plan(mode, fields)
     for subject in planner.subjects:
         await refuse_if_denied(subject, call.settings, call.caller.place.env)
     if len(park.notes) > limits.NOTES or any(len(note) > limits.NOTE_CHARS for note in park.notes):
@@ -168,7 +168,7 @@ async def _plan(request: Request, park: Arrival) -> tuple[Job, Planner]:
             "Shorten pending_user_directives."
         )
     (watch,) = planner.watches
-    if not isinstance(watch.condition, Timer):
+    if not isinstance(watch.condition, TimerCondition):
         # A poll has been waiting all this while, so it has no reason to let one more interval pass.
         watch.deadline, watch.due_at = park.due_at, call.now()
     when = local_text(park.due_at, planner.zone)
@@ -186,9 +186,7 @@ async def _plan(request: Request, park: Arrival) -> tuple[Job, Planner]:
         notes=park.notes,
     )
     job = Job(id=park.job, key=request.key, owner=call.caller.owner, plan=plan, created_at=park.created_at)
-    if planner.requests:
-        place = call.caller.place if isinstance(watch.condition, Command) else replace(call.caller.place, env={})
-        job.sealed = request.app.sealer.seal(Secrets(place, planner.requests))
+    job.sealed = planner.sealed()
     return job, planner
 
 

@@ -1,0 +1,76 @@
+"""What a park waits for, as it is stored. All else about a condition is in its file in `schedule/conditions/`."""
+
+from msgspec import Struct, field
+
+
+class _Condition(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="mode"):
+    def topics(self) -> set[str]:
+        """The events at which it must be checked."""
+        return set()
+
+
+class TimerCondition(_Condition, frozen=True, kw_only=True, tag="timer"):
+    at: float
+
+
+class MatcherCondition(_Condition, frozen=True, kw_only=True):
+    success_when: tuple[str, ...] = ()
+    fail_when: tuple[str, ...] = ()
+
+
+class PolledCondition(MatcherCondition, frozen=True, kw_only=True):
+    interval: float
+    probe_timeout: float
+    eager: bool = False  # cheap enough to try more often at first
+
+
+class UrlCondition(PolledCondition, frozen=True, kw_only=True, tag="url"):
+    url: str  # as shown: the real one is sealed, with the headers and body
+    method: str = "GET"
+
+
+class CommandCondition(PolledCondition, frozen=True, kw_only=True, tag="command"):
+    command: str
+    cwd: str
+    host: str = ""  # "sandbox" or "node:NAME"; if empty, this machine, in the sandbox whenever that is enabled
+    project: str = ""  # what the sandbox lets it write, if not the directory of the park
+
+
+class PortCondition(PolledCondition, frozen=True, kw_only=True, tag="port"):
+    hostname: str = field(name="host")
+    port: int
+
+
+class FileCondition(PolledCondition, frozen=True, kw_only=True, tag="file"):
+    path: str
+
+
+class ProcessCondition(MatcherCondition, frozen=True, kw_only=True, tag="process"):
+    session_id: str
+    own: bool  # it belongs to the park's owner, so the park replaces its exit wake
+
+    def topics(self) -> set[str]:
+        return {f"exit:{self.session_id}", f"claim:{self.session_id}"} if self.own else {f"exit:{self.session_id}"}
+
+
+class EventCondition(MatcherCondition, frozen=True, kw_only=True, tag="event"):
+    name: str
+
+    def topics(self) -> set[str]:
+        return {f"event:{self.name}"}
+
+
+Condition = (
+    TimerCondition | UrlCondition | CommandCondition | PortCondition | FileCondition | ProcessCondition | EventCondition
+)
+
+
+class ProbeSecrets(Struct, frozen=True, omit_defaults=True):
+    """The parts of one probe that may hold secrets."""
+
+    url: str = ""
+    headers: dict[str, str] = {}
+    body: str | None = None
+    env: dict[str, str] = {}
+    filled: tuple[str, ...] = ()  # the values of the variables that went into the headers
+    command: str = ""  # as it runs, where the condition has it with secrets masked

@@ -1,0 +1,170 @@
+"""`for_cmd`: a command, run again and again."""
+
+import asyncio
+import os
+from collections.abc import Collection
+from typing import Annotated, Literal, final
+from weakref import WeakValueDictionary
+
+from msgspec import field
+from msgspec.structs import replace
+
+from bide.core import limits
+from bide.core.approvals import Subject
+from bide.core.arguments import about, check_command, check_env
+from bide.core.cleaning import clean
+from bide.core.conditions import (
+    CommandCondition,
+    ProbeSecrets,
+)
+from bide.core.errors import Refusal, shown
+from bide.core.jobs import Job, Watch
+from bide.core.matchers import Observation
+from bide.core.times import span
+from bide.policy.gate import refuse_if_denied
+from bide.schedule.conditions.base import Check, Draft
+from bide.schedule.conditions.matching import plan_matchers
+from bide.schedule.conditions.polled import Pace, PolledArgs, PolledKind, ProbeResult
+from bide.schedule.jobs import Jobs
+from bide.secrets.masking import Masker
+from bide.sessions import report
+from bide.sessions.launch import Launch
+from bide.sessions.output import Output
+from bide.sessions.session import Session
+from bide.sessions.ssh import NodeUnreachable
+from bide.system import caller_paths
+
+COMMANDS_AT_ONCE, NEW_COMMANDS_AT_ONCE = 512, 32
+_NEW_SECONDS = 2.0
+
+
+class ForCmdArgs(PolledArgs, kw_only=True):
+    command: Annotated[str, about("for_cmd: a check, run again and again.", "cmd")]
+    workdir: Annotated[str | None, about("for_cmd: where.")] = None
+    env: Annotated[dict[str, str], about()] = field(default_factory=dict)
+    host: Annotated[Literal["auto", "gateway", "sandbox", "node"] | None, about()] = None
+    node: Annotated[str | None, about()] = None
+
+
+@final
+class CommandKind(PolledKind[ForCmdArgs, CommandCondition]):
+    default_timeout = 600.0
+
+    def __init__(self, jobs: Jobs) -> None:
+        super().__init__(jobs)
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # a park runs one at a time
+        self._commands = asyncio.Semaphore(COMMANDS_AT_ONCE)
+        # A probe holds one of these only while it is new, so a few dozen that hang cannot starve the rest.
+        self._new_commands = asyncio.Semaphore(NEW_COMMANDS_AT_ONCE)
+
+    @classmethod
+    def plan_probe(cls, args: ForCmdArgs, draft: Draft, pace: Pace) -> CommandCondition:
+        check_command(args.command, "cmd")
+        check_env(args.env)
+        site = draft.site(args.host, args.node, args.workdir)
+        draft.seal(ProbeSecrets(env=args.env, command=args.command))
+        draft.subjects.append(site.subject(args.command, args.env, repeats=True))
+        return CommandCondition(
+            command=Masker.of(draft.caller.place.env, args.env, command=args.command).text(args.command),
+            cwd=site.cwd,
+            host="" if site.host == "gateway" else site.host,
+            project=site.project,
+            **pace,
+            **plan_matchers(args, draft, "cmd"),
+        )
+
+    @classmethod
+    def describe(cls, condition: CommandCondition) -> str:
+        return f"{shown(condition.command, 120)} every {span(condition.interval)}"
+
+    @classmethod
+    def is_local(cls, condition: CommandCondition, secrets: ProbeSecrets | None, shared: Collection[str]) -> bool:
+        return True
+
+    def bind(self, condition: CommandCondition, watch: Watch, draft: Draft) -> None:
+        draft.runs_commands = True
+        if node := condition.host.partition(":")[2]:
+            self.jobs.sessions.nodes.hurry(node, draft.caller.place.env)
+
+    def stop(self, job: Job, position: int) -> None:
+        if session := self.jobs.sessions.for_key(_key(job, position)):
+            self.jobs.sessions.discard(session)
+
+    async def probe(self, condition: CommandCondition, check: Check) -> ProbeResult:
+        async with self._turns.setdefault(check.job.id, asyncio.Lock()):
+            # A probe of another of the park's conditions may be left from before a restart.
+            for other in set(range(len(check.job.park.watches))) - {check.position}:
+                if session := self.jobs.sessions.for_key(_key(check.job, other)):
+                    await _ended(session, None)
+            async with self._commands:
+                return await self._run(condition, check)
+
+    async def _run(self, condition: CommandCondition, check: Check) -> ProbeResult:
+        place, secrets = self.unseal(check)
+        env, settings = secrets.env, self.jobs.settings.last_good(place.env)
+        host = condition.host or settings.tools.local_host
+        command = secrets.command or condition.command
+        subject = Subject(kind="command", text=command, cwd=condition.cwd, env=env, host=host, repeats=True)
+        await refuse_if_denied(subject, settings, place.env)
+        if settings.tools.sandboxed and host != "sandbox":
+            raise Refusal(f"it runs on {host}, outside the sandbox, which has since been enabled")
+        if node := host.partition(":")[2]:
+            try:
+                async with asyncio.timeout(self.time_allowed(check.watch)):
+                    await self.jobs.sessions.nodes.reach(node)
+            except (NodeUnreachable, TimeoutError) as error:
+                return ProbeResult(str(error) or f"node {node} does not answer", self.jobs.clock.now())
+        elif not await caller_paths.run(condition.cwd, os.path.isdir, condition.cwd):
+            raise Refusal(f"its directory {condition.cwd} is gone")
+        async with self._new_commands:
+            # After a restart the key finds the probe that was in flight, so two never overlap.
+            session = self.jobs.sessions.start(
+                Launch(
+                    key=_key(check.job, check.position),
+                    owner=check.job.owner,
+                    role="internal",
+                    command=command,
+                    place=replace(place, cwd=condition.cwd),
+                    host=host,
+                    project=condition.project or place.cwd or "/",
+                    env=env,
+                    settings=settings,
+                    timeout=self.time_allowed(check.watch),
+                    split_stderr=True,
+                    cap=4 * limits.PROBE_BODY_BYTES,  # of which a quarter is the head
+                )
+            )
+            await _ended(session, _NEW_SECONDS)
+        await _ended(session, None)
+        if not (ending := session.row.ending):
+            # The next probe finds it by its key, and takes its result instead of running beside it.
+            return ProbeResult(f"the command {report.verdict(session)}", self.jobs.clock.now())
+        body, cut = await session.read(_first_mebibyte)
+        if session.row.held:
+            await self.jobs.sessions.kill(session)
+        self.jobs.sessions.discard(session)
+        started, hidden = session.row.started_at, session.masker.values
+        if ending.failure == "spawn" and (host == "sandbox" or (node and "[Errno 2]" in ending.detail)):
+            raise Refusal(ending.detail)  # no later probe would fare better
+        if ending.code is None or ending.failure == "timeout" or ending.status == "killed":
+            return ProbeResult(f"the command {report.verdict(session)}", started, hung=ending.failure == "timeout")
+        line = f"exit {ending.code}" + (" (output cut at the first 1 MiB)" if cut else "")
+        errors = session.masker.text(clean(ending.detail.encode()).strip())
+        errors = session.masker.screen(errors)  # it is only the end, and may start inside a value
+        observation = Observation(body, exit=ending.code)
+        return ProbeResult(line, started, observation, remark=errors and f"stderr: {errors}", secrets=hidden)
+
+
+async def _ended(session: Session, seconds: float | None) -> None:
+    """Or is out of reach, since a park must keep its deadline while a node is away."""
+    if session.unreachable:
+        await session.until_reachable(_NEW_SECONDS)  # its node may have come back just now
+    await session.until(lambda: session.row.ending or session.unreachable, seconds)
+
+
+def _key(job: Job, position: int) -> str:
+    return f"probe:{job.id}:{position}"
+
+
+def _first_mebibyte(output: Output) -> tuple[str, bool]:
+    return clean(output.log.read(0, limits.PROBE_BODY_BYTES)), output.log.size > limits.PROBE_BODY_BYTES
