@@ -5,21 +5,20 @@ import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
 
 from bide.core.errors import Refusal, shown
+from bide.hosts.table import HOSTS, WAKEABLE
 
-_WAKEABLE = ("codex", "opencode", "claude-code")
-_HOSTS = (*_WAKEABLE, "gemini", "cursor")
 _REOPEN = "when a park ends and its conversation is closed, run that conversation's next turn in the background"
 _PROGRAM = "the host's program, if it is not on PATH under its usual name"
 
 
 def define_mcp(parser: ArgumentParser) -> None:
-    parser.add_argument("--host", choices=_HOSTS, help="who runs this server; `bide setup` writes it")
+    parser.add_argument("--host", choices=tuple(HOSTS), help="who runs this server; `bide setup` writes it")
     parser.add_argument("--project", metavar="DIR", help="where commands run (default: the current directory)")
     parser.add_argument("--block", metavar="SECONDS", help="the longest that one call may take")
     parser.add_argument("--home", metavar="DIR", help="BIDE_HOME, for a host that does not pass it on")
     parser.add_argument("--reopen", action="store_true", help=_REOPEN)
     parser.add_argument("--program", metavar="PATH", help=_PROGRAM)
-    parser.add_argument("--hook", choices=("opencode", "claude-code"), help=SUPPRESS)
+    parser.add_argument("--hook", choices=tuple(WAKEABLE), help=SUPPRESS)
 
 
 def run_mcp(args: Namespace) -> int:
@@ -28,7 +27,7 @@ def run_mcp(args: Namespace) -> int:
     if args.hook:
         from bide.mcp import hooks
 
-        return hooks.run(args.hook)
+        return hooks.run(WAKEABLE[args.hook])
     import asyncio
 
     from bide.core.times import parse_duration
@@ -55,7 +54,7 @@ def run_mcp(args: Namespace) -> int:
 
 
 def define_setup(parser: ArgumentParser) -> None:
-    parser.add_argument("host", choices=_HOSTS)
+    parser.add_argument("host", choices=tuple(HOSTS))
     parser.add_argument("--reopen", action="store_true", help=_REOPEN)
     parser.add_argument("--program", metavar="PATH", help=_PROGRAM)
     parser.add_argument("--env", metavar="NAME", action="append", default=[], help="a variable for Codex to pass on")
@@ -69,10 +68,10 @@ def run_setup(args: Namespace) -> int:
 
     from bide.cli.show import emit
     from bide.core.cleaning import visible
-    from bide.mcp import setup
+    from bide.hosts import setup
 
-    choices = setup.Choices(
-        host=args.host, remove=args.remove, reopen=args.reopen, program=_program(args), variables=tuple(args.env)
+    choices = setup.Setup(
+        host=HOSTS[args.host], remove=args.remove, reopen=args.reopen, program=_program(args), variables=tuple(args.env)
     )
     changes, diffs = setup.plan(choices), []
     for change in changes:
@@ -96,9 +95,9 @@ def run_setup(args: Namespace) -> int:
 def _program(args: Namespace) -> str | None:
     import shutil
 
-    if args.host not in _WAKEABLE and (args.reopen or args.program):
+    if args.host not in WAKEABLE and (args.reopen or args.program):
         raise Refusal(f"bide cannot wake {args.host}, so --reopen and --program do not apply. Leave them out.")
-    if args.env and args.host != "codex":
+    if args.env and not HOSTS[args.host].filters_environment:
         raise Refusal("--env is only for codex, which keeps its environment from MCP servers. Leave it out.")
     if any("=" in name for name in args.env):
         raise Refusal("--env takes a variable's name, with no value. Codex passes on the value that it has.")
@@ -110,7 +109,7 @@ def _program(args: Namespace) -> str | None:
 
 
 def _notes(args: Namespace) -> list[str]:
-    if args.host not in _WAKEABLE:
+    if args.host not in WAKEABLE:
         waking = f"bide cannot wake {args.host}, so a park holds its call open, and the model renews it."
     elif args.reopen:
         waking = "When a park ends in a closed conversation, bide runs that conversation's next turn with nobody there."

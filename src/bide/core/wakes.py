@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from bide.core.states import WakeState
+from bide.core.states import WAKE_MOVES, WakeState, check_move
 from bide.core.times import rfc3339
 
 _TAG = re.compile(r"<(/?\s*bide-event)", re.IGNORECASE)
@@ -14,7 +14,7 @@ _CLOSE = "\n</bide-event>"
 
 
 class Wake(Struct, kw_only=True, omit_defaults=True):
-    id: str  # derived from its cause, so that it is the same however often it is written or sent
+    id: str  # from wake_ids
     owner: str
     kind: Literal["park", "exec", "job"]
     outcome: str
@@ -24,11 +24,16 @@ class Wake(Struct, kw_only=True, omit_defaults=True):
     session_id: str | None = None
     job: str | None = None
     exit_code: int | None = None
-    state: WakeState = "queued"
+    state: WakeState = "queued"  # changed only by `move`
     due_at: float = 0.0  # held back until then, because the owner may be about to learn it some other way
     attempts: int = 0
     retry_at: float = 0.0
     error: str | None = None
+
+    def move(self, state: WakeState) -> None:
+        if state != self.state:
+            check_move(WAKE_MOVES, self.state, state)
+            self.state = state
 
     def public(self) -> dict[str, Any]:
         links = {"token": self.token, "sessionId": self.session_id, "job": self.job, "exitCode": self.exit_code}
@@ -62,8 +67,8 @@ def as_events(wakes: list[Wake]) -> str:
 
 
 class Route(Struct, frozen=True):
-    kind: Literal["cmd", "url", "host"]
-    shown: str  # a webhook's address is often its only secret, so this has the host alone
+    kind: str  # its key in delivery/routes.py
+    shown: str  # a webhook's address is often its only secret, so this has the hostname alone
     sealed: str  # a RouteSecrets, or for a host a HostRoute
     machine: str | None = None  # in a cluster, the only one that can send along it
 

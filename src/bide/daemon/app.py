@@ -13,9 +13,9 @@ from bide.core.settings_file import SettingsFile
 from bide.core.tasks import Tasks, log
 from bide.daemon.backend import open_backend
 from bide.daemon.secrecy import Wiping
+from bide.delivery.base import DeliveryServices
 from bide.delivery.courier import Courier
-from bide.delivery.host import HostWakes
-from bide.delivery.senders import Senders
+from bide.delivery.routes import Routes
 from bide.policy.audit import AuditLog
 from bide.policy.gate import Gate
 from bide.schedule.http import Http
@@ -51,10 +51,9 @@ class App:
         self.conversations = Conversations(jobs, paths, self.gate, on_change=self._conversation_changed)
         self.scheduler = Scheduler(jobs, self.conversations, on_cancel=self.conversations.poke)
         self.runners = Runners(paths, self.conversations, jobs)
-        senders = Senders(self.sessions, self.http, self.sealer, self.settings)
-        self.hosts = HostWakes(store, self.inbox, clock, self.sessions, self.sealer, self.settings)
-        by_kind = {"cmd": senders.command, "url": senders.webhook, "host": self.hosts.send}
-        self.courier = Courier(store, self.inbox, clock, by_kind)
+        delivering = DeliveryServices(store, self.inbox, clock, self.sessions, self.http, self.sealer, self.settings)
+        self.routes = Routes(delivering, self.gate)
+        self.courier = Courier(store, self.inbox, clock, self.routes.senders)
         self.services = Services(paths, store, clock, self.gate, self.sessions, self.scheduler)
         self._tasks = Tasks()
 
@@ -107,7 +106,6 @@ class App:
     # What one service tells those that are built after it
 
     def _wakes_changed(self, owner: str) -> None:
-        self.hosts.poke(owner)
         self.courier.poke(owner)
         self.conversations.poke(owner)
 

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from bide.core import limits
 from bide.core.caller import Caller, Place
-from bide.hosts.commands import is_present
 from bide.hosts.route import HostRoute
 from bide.secrets.masking import Masker
 from bide.secrets.sealing import Sealer
@@ -61,6 +60,6 @@ class Wiping:
             if (
                 route
                 and store.peers.here(route.machine)
-                and not is_present(self._sealer.unseal(route.sealed, HostRoute))
+                and not self._sealer.unseal(route.sealed, HostRoute).is_present
             ):
                 store.wakes.set_route(owner, None)

@@ -1,33 +1,26 @@
 """Carries wakes along their owners' routes, and tries again until they arrive."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from bide.core import limits
+from bide.core.backoff import Backoff
 from bide.core.clock import Clock
 from bide.core.crash import crash_point
 from bide.core.errors import BideError
 from bide.core.tasks import Tasks, Topics
 from bide.core.wakes import Route, Wake
+from bide.delivery.base import Postponed, Sender
 from bide.store.database import StoreError, TransientError
 from bide.store.store import Store
 from bide.wakes.inbox import Inbox
+from bide.wakes.leases import Delivery
 
-LONGEST_BACKOFF = 600.0
-_LOOK_AGAIN = 1.0  # nothing announces the end of another machine's lease, or that the store is mended
-
-# Raises a BideError that says why, if the wake did not arrive.
-Sender = Callable[[Route, Wake], Awaitable[None]]
-
-
-class Postponed(Exception):
-    """Nothing was sent, and that does not count as an attempt. `problem` is what a person should know, if anything."""
-
-    def __init__(self, problem: str | None) -> None:
-        self.problem = problem
+_BACKOFF = Backoff()
+_LOOK_AGAIN = 1.0  # nothing announces the end of a lease, or that the store is mended
 
 
 class Courier:
@@ -38,7 +31,6 @@ class Courier:
         self._senders = senders
         self._rounds = Topics()
         self._busy: set[str] = set()
-        self._sending: dict[str, str] = {}  # the id of a wake, by owner
         self.tasks = Tasks()
 
     def recover(self) -> None:
@@ -55,7 +47,8 @@ class Courier:
         with self._store.transaction():
             for wake in self._store.wakes.waiting(owner):
                 wake.error = None if afresh else wake.error
-                wake.state, wake.retry_at = "queued", 0.0
+                wake.move("queued")
+                wake.retry_at = 0.0
                 self._store.wakes.update(wake, self._clock.now())
             self._store.after_commit(lambda: self.poke(owner))
 
@@ -75,9 +68,8 @@ class Courier:
                         return
                     queued = [wake for wake in self._inbox.ready(owner) if wake.state == "queued"]
                     now = self._clock.now()
-                    # A retry further off than the longest backoff means that the clock was set back.
-                    if due := [wake for wake in queued if not now < wake.retry_at <= now + LONGEST_BACKOFF]:
-                        if not await self._take_turn(route, due[0]):
+                    if due := [wake for wake in queued if _BACKOFF.due_at(wake.retry_at, now) <= now]:
+                        if not await self._take_turn(route, due):
                             await self._clock.wait(poked, now + _LOOK_AGAIN)
                         continue
                     times = [wake.retry_at for wake in queued] + [self._inbox.next_release(owner)]
@@ -87,15 +79,16 @@ class Courier:
         finally:
             self._busy.discard(owner)
 
-    async def _take_turn(self, route: Route, wake: Wake) -> bool:
-        """Make one attempt, unless another machine is making one or has just made one."""
-        self._sending[wake.owner] = wake.id
+    async def _take_turn(self, route: Route, due: list[Wake]) -> bool:
+        """Make one attempt, unless readers have them all, or another machine is making one or has just made one."""
+        delivery, first = Delivery(), self._inbox.leases.free(due)[:1]
         try:
-            if mine := self._store.peers.lease([wake], lambda: self._sending.get(wake.owner) == wake.id) == [wake]:
-                await self._deliver(route, wake)
-            return mine
+            if not first or self._inbox.leases.take(first, delivery) != first:
+                return False
+            await self._deliver(route, first[0])
+            return True
         finally:
-            del self._sending[wake.owner]
+            delivery.open = False
 
     async def _deliver(self, route: Route, wake: Wake) -> None:
         try:
@@ -103,7 +96,7 @@ class Courier:
             try:
                 if not self._store.peers.here(route.machine):
                     raise Postponed(self._store.peers.absence(route.machine))
-                await self._senders[route.kind](route, wake)
+                await self._senders[route.kind].send(route, wake)
             except Postponed as postponed:
                 with self._store.transaction():
                     self._put_off(wake, postponed.problem)
@@ -127,18 +120,18 @@ class Courier:
         if wake.job and problem and problem != wake.error:
             self._store.jobs.record(wake.job, "delivery failed", problem, now)
         wake.error = problem
-        wake.retry_at = now + min(max((now - wake.at) / 4, 1.0), LONGEST_BACKOFF)
+        wake.retry_at = now + min(max((now - wake.at) / 4, 1.0), _BACKOFF.longest)
         if now > wake.at + limits.KEEP_UNREAD_SECONDS:
-            wake.state = "undeliverable"
+            wake.move("undeliverable")
         self._store.wakes.update(wake, now)
 
     def _note_attempt(self, route: Route, wake: Wake, failure: str | None) -> None:
         now = self._clock.now()
         wake.attempts += 1
         wake.error = failure
-        wake.retry_at = now + min(2.0 ** min(wake.attempts - 1, 10), LONGEST_BACKOFF)
+        wake.retry_at = now + _BACKOFF.delay(wake.attempts)
         if failure and now > wake.at + limits.KEEP_UNREAD_SECONDS:
-            wake.state = "undeliverable"
+            wake.move("undeliverable")
         self._store.wakes.update(wake, now)
         if not failure:
             self._inbox.acknowledge([wake.id], f"to {route.shown}")

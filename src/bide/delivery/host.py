@@ -1,28 +1,25 @@
-"""Gets wakes into the conversations of other agents.
+"""The route into another agent's conversation.
 
-A wake can arrive in four ways: with a tool's result, through a hook that listens inside the host, by `codex queue`,
-or by reopening the conversation. Whichever starts first claims the wake, so that it arrives once.
+A wake can arrive in four ways: with a tool's result, through a hook that listens inside the host, by the host's own
+command, or by reopening the conversation. Whichever starts first leases the wake, so that it arrives once.
 """
 
 import os
+import shlex
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from bide.core.caller import Place
-from bide.core.clock import Clock
 from bide.core.errors import BideError
-from bide.core.settings_file import SettingsFile
-from bide.core.tasks import Topics
 from bide.core.wakes import Route, Wake, as_events
-from bide.delivery.courier import Postponed
-from bide.hosts import commands
-from bide.hosts.route import TITLES, HostRoute
-from bide.secrets.sealing import Sealer
-from bide.sessions import report
+from bide.delivery.base import DeliveryServices, Postponed, Sender, attempt_key
+from bide.hosts.route import HostRoute
+from bide.hosts.table import WAKEABLE
 from bide.sessions.launch import Launch
-from bide.sessions.manager import Sessions
 from bide.sessions.session import Session
-from bide.store.store import Store
-from bide.wakes.inbox import Inbox, Reader
+from bide.system import caller_paths, processes
+from bide.wakes.leases import Reader
 
 _AT_ONCE = 10
 _QUEUE_SECONDS, _TURN_SECONDS = 120.0, 12 * 3600.0
@@ -31,51 +28,49 @@ _OVERDUE_SECONDS = 600.0
 _LOOK_AGAIN = 5.0  # nothing announces that a host has died
 
 
-class HostWakes:
-    def __init__(
-        self, store: Store, inbox: Inbox, clock: Clock, sessions: Sessions, sealer: Sealer, settings: SettingsFile
-    ) -> None:
-        self._store = store
-        self._inbox = inbox
-        self._clock = clock
-        self._sessions = sessions
-        self._sealer = sealer
-        self._settings = settings
-        self._claims: dict[str, Reader] = {}
+class HostSender(Sender):
+    def __init__(self, services: DeliveryServices) -> None:
+        super().__init__(services)
+        self._store, self._inbox, self._clock = services.store, services.inbox, services.clock
         self._listeners: dict[str, Reader] = {}
-        self._changes = Topics()
 
-    def poke(self, owner: str) -> None:
-        self._changes.notify(owner)
+    async def attach(self, owner: str, route: HostRoute) -> HostRoute | None:
+        """Use this route, unless it leads nowhere or the owner has chosen another. Returns it as it is stored."""
+        usable = await _is_open(route) and (route.program or not WAKEABLE[route.host].queueing(route))
+        if not usable or ((chosen := self._store.wakes.route(owner)) and chosen.kind != "host"):
+            return None
+        return self._remember(owner, route)
 
-    def route(self, owner: str) -> HostRoute | None:
-        route = self._store.wakes.route(owner)
-        return self._sealer.unseal(route.sealed, HostRoute) if route and route.kind == "host" else None
+    def present(self, owner: str, pid: int, attended: bool, mode: str | None, restricted: bool) -> None:
+        """The conversation is running in this process. One that has never used bide is of no interest."""
+        # A slow hook can outlast its host, and must not displace the next one.
+        if (birth := processes.birth(pid)) is not None and (route := self._route(owner)):
+            mode = mode or route.presence.mode
+            presence = replace(route.presence, pid=pid, attended=attended, mode=mode, restricted=restricted)
+            self._remember(owner, replace(route, presence=presence, birth=birth))
 
-    def remember(self, owner: str, route: HostRoute) -> None:
-        if route != self.route(owner):
-            shown = f"its {TITLES[route.host]} conversation"
-            self._store.wakes.set_route(owner, Route("host", shown, self._sealer.seal(route)))
-            self.poke(owner)
+    def left(self, owner: str, pid: int) -> bool:
+        """Returns whether that process had the conversation."""
+        if not (route := self._route(owner)) or route.presence.pid != pid:
+            return False
+        self._remember(owner, replace(route, birth=None))
+        return True
 
     def claim(self, wakes: list[Wake], reader: Reader) -> list[Wake]:
         """Those that are not already on their way. They are this reader's until it closes."""
-        free = [wake for wake in wakes if not self._claimed(wake, reader) and not self._attempt(wake)][:_AT_ONCE]
-        self._claims.update((wake.id, reader) for wake in free)
-        return free
+        free = [wake for wake in self._inbox.leases.free(wakes, reader) if not self._attempt(wake)]
+        return self._inbox.leases.take(free[:_AT_ONCE], reader)
 
-    async def listen(self, owner: str, reader: Reader, expecting: Callable[[], bool]) -> list[Wake]:
+    async def listen(self, owner: str, reader: Reader, has_jobs: Callable[[], bool]) -> list[Wake]:
         """Wait for wakes. There are none if a newer listener takes over, the host leaves, or none can come."""
         self._listeners[owner] = reader
-        self.poke(owner)
+        self._inbox.changes.notify(owner)
         try:
-            with self._changes.listen(owner) as changed:
-                while self._listeners.get(owner) is reader:
-                    if not (route := self.route(owner)) or not commands.is_present(route):
-                        break
+            with self._inbox.changes.listen(owner) as changed:
+                while self._listeners.get(owner) is reader and (route := self._route(owner)) and route.is_present:
                     if wakes := self.claim(self._inbox.ready(owner), reader):
                         return wakes
-                    if not expecting():
+                    if not (has_jobs() or self._has_sessions(owner) or self._store.wakes.waiting(owner, 1)):
                         break
                     again = self._clock.now() + _LOOK_AGAIN
                     await self._clock.wait(changed, min(again, self._inbox.next_release(owner) or again))
@@ -84,63 +79,71 @@ class HostWakes:
             if self._listeners.get(owner) is reader:
                 del self._listeners[owner]
 
-    async def send(self, sealed: Route, wake: Wake) -> None:
+    async def send(self, route: Route, wake: Wake) -> None:
         """The courier's part: it reaches the conversations that no listener does."""
-        route = self._sealer.unseal(sealed.sealed, HostRoute)
-        # After a restart this finds the attempt that was in flight, so that it is not made twice.
-        session = self._attempt(wake) or self._start(route, wake)
-        await session.until(lambda: session.row.ending, None)
-        assert session.row.ending
-        self._sessions.confirm(session, cursor=None, exit_seen=True, asked=None)
-        if session.row.ending.code != 0 or session.status != "completed":
-            failure = f"{TITLES[route.host]} {report.verdict(session)}: {report.tail(session, 1)[:200]}"
-            raise BideError(failure.rstrip(": "))
+        target = self._services.sealer.unseal(route.sealed, HostRoute)
+        await self._finish(self._attempt(wake) or await self._start(target, wake), WAKEABLE[target.host].title)
 
-    def _start(self, route: HostRoute, wake: Wake) -> Session:
-        title, present = TITLES[route.host], commands.is_present(route)
-        if self._claimed(wake, None) or (present and not route.presence.attended):
+    async def _start(self, route: HostRoute, wake: Wake) -> Session:
+        host = WAKEABLE[route.host]
+        if route.is_present and not route.presence.attended:
             raise Postponed(None)
-        if route.host == "codex" and commands.codex_has_it_loaded(route):
-            return self._run(route, wake, commands.codex_queue(route), _QUEUE_SECONDS)
-        if route.host != "codex" and present:
+        if await _is_open(route):
+            if command := host.queueing(route):
+                return await self._run(route, wake, command, _QUEUE_SECONDS)
             overdue = self._clock.now() - wake.at > _OVERDUE_SECONDS
-            raise Postponed(f"{title} has not taken it yet, and will when a turn ends" if overdue else None)
+            raise Postponed(f"{host.title} has not taken it yet, and will when a turn ends" if overdue else None)
         if wake.kind != "park":
             raise Postponed(None)
-        if not route.reopens:
-            raise Postponed(f"the {title} conversation is closed. Resume it to deliver this. {_why_closed(route)}")
+        if not (route.reopens and route.program):
+            raise Postponed(f"the {host.title} conversation is closed. Resume it to deliver this. {_why_closed(route)}")
         if wake.attempts >= _REOPEN_TRIES:
             raise Postponed(wake.error)
-        return self._run(route, wake, commands.reopening(route), _TURN_SECONDS)
+        return await self._run(route, wake, shlex.join([route.program, *host.reopening(route)]), _TURN_SECONDS)
 
-    def _run(self, route: HostRoute, wake: Wake, command: str, timeout: float) -> Session:
-        env = commands.environment(route)
-        if not os.path.isdir(route.place.cwd):  # anywhere else, the host would take on that folder's permissions
-            raise BideError(f"the conversation's folder, {route.place.cwd}, is gone")
+    async def _run(self, route: HostRoute, wake: Wake, command: str, timeout: float) -> Session:
+        env, cwd = WAKEABLE[route.host].environment(route), route.place.cwd
+        if not await caller_paths.run(cwd, os.path.isdir, cwd):  # elsewhere it would take on that folder's permissions
+            raise BideError(f"the conversation's folder, {cwd}, is gone")
         launch = Launch(
-            key=_key(wake),
+            key=attempt_key(wake),
             owner=wake.owner,
             role="internal",
             host="gateway",  # the agent host has its own sandbox, and needs its home and the network
             command=command,
-            place=Place(route.place.cwd, env, route.place.umask),
-            settings=self._settings.last_good(env),
+            place=Place(cwd, env, route.place.umask),
+            settings=self._services.settings.last_good(env),
             timeout=timeout,
             feed=as_events([wake]),
             cap=1 << 20,
         )
-        return self._sessions.start(launch)
+        return self._services.sessions.start(launch)
+
+    def _route(self, owner: str) -> HostRoute | None:
+        route = self._store.wakes.route(owner)
+        return self._services.sealer.unseal(route.sealed, HostRoute) if route and route.kind == "host" else None
+
+    def _remember(self, owner: str, route: HostRoute) -> HostRoute:
+        host = WAKEABLE[route.host]
+        words = processes.command_line(route.presence.pid) if host.narrowing_options else []
+        if any(word.partition("=")[0] in host.narrowing_options for word in words):
+            route = replace(route, presence=replace(route.presence, restricted=True))
+        if route != self._route(owner):
+            shown = f"its {host.title} conversation"
+            self._store.wakes.set_route(owner, Route("host", shown, self._services.sealer.seal(route)))
+            self._inbox.changes.notify(owner)
+        return route
 
     def _attempt(self, wake: Wake) -> Session | None:
-        return self._sessions.for_key(_key(wake))
+        return self._services.sessions.for_key(attempt_key(wake))
 
-    def _claimed(self, wake: Wake, asker: Reader | None) -> bool:
-        self._claims = {wake_id: reader for wake_id, reader in self._claims.items() if reader.open}
-        return self._claims.get(wake.id, asker) is not asker
+    def _has_sessions(self, owner: str) -> bool:
+        return any(s.row.owner == owner and s.row.role != "internal" for s in self._services.sessions.active.values())
 
 
-def _key(wake: Wake) -> str:
-    return f"wake:{wake.id}:{wake.attempts}"
+async def _is_open(route: HostRoute) -> bool:
+    """A host may tell by a file in its home."""
+    return await caller_paths.run(route.place.env.get("HOME", "/"), WAKEABLE[route.host].is_open, route)
 
 
 def _why_closed(route: HostRoute) -> str:

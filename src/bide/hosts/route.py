@@ -1,13 +1,9 @@
 """What bide knows of a conversation in another agent, its host."""
 
-from typing import Literal
-
 from msgspec import Struct
 
 from bide.core.caller import Place
-
-WakeableHost = Literal["codex", "opencode", "claude-code"]
-TITLES = {"codex": "Codex", "opencode": "opencode", "claude-code": "Claude Code"}
+from bide.system import processes
 
 
 class Presence(Struct, frozen=True, kw_only=True):
@@ -21,7 +17,7 @@ class Presence(Struct, frozen=True, kw_only=True):
 
 
 class HostRoute(Struct, frozen=True, kw_only=True):
-    host: WakeableHost
+    host: str
     conversation: str
     program: str | None  # None if it was not found
     reopen: bool
@@ -32,3 +28,15 @@ class HostRoute(Struct, frozen=True, kw_only=True):
     @property
     def reopens(self) -> bool:
         return bool(self.reopen and self.program and not self.presence.restricted)
+
+    @property
+    def is_present(self) -> bool:
+        """Whether the process that last ran the conversation still has it."""
+        return self.birth is not None and processes.is_alive(self.presence.pid, self.birth)
+
+    @property
+    def model_option(self) -> list[str]:
+        return [f"--model={self.presence.model}"] if self.presence.model else []
+
+    def environment_without(self, *prefixes: str) -> dict[str, str]:
+        return {name: value for name, value in self.place.env.items() if not name.startswith(prefixes)}

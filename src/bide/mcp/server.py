@@ -13,6 +13,7 @@ from mcp.shared.exceptions import MCPError
 from bide.client.aio import AsyncClient
 from bide.core.errors import BideError
 from bide.core.version import VERSION
+from bide.hosts.table import HOSTS, WAKEABLE
 from bide.mcp.callers import ServerOptions, identify
 from bide.mcp.calls import HostCall, Json
 
@@ -24,8 +25,7 @@ _WAIT = ' Mode "wait", with its token, goes on waiting for an earlier park.'
 _RUNS_COMMANDS = types.ToolAnnotations(
     read_only_hint=False, destructive_hint=True, idempotent_hint=False, open_world_hint=True
 )
-# These hosts show their model the structured result in place of the text, so it must not say things twice.
-_SHOW_ONLY_STRUCTURE = ("codex", "claude-code")
+# A host that shows its model only the structured result must not be told these twice.
 _IN_THE_TEXT = ("aggregated", "output", "tail", "screen", "sessions", "parks", "wakes", "error")
 _SETTLE_SECONDS = 5.0
 
@@ -49,9 +49,9 @@ class Front:
         try:
             async with AsyncClient(cwd=self._options.project, actor="mcp") as client:
                 definitions = await client.request("tools")
-                if self._options.host == "codex":
+                if (host := WAKEABLE.get(self._options.host or "")) and not host.announces_conversations:
                     with suppress(BideError):
-                        await client.request("host.started", host="codex")
+                        await client.request("host.started", host=host.name)
         except BideError as error:
             raise MCPError(types.INTERNAL_ERROR, f"bide: {error}") from None
         return types.ListToolsResult(tools=[_tool(definition) for definition in definitions])
@@ -72,7 +72,7 @@ class Front:
         settling = asyncio.create_task(call.settle())
         self._settling.add(settling)
         settling.add_done_callback(self._settling.discard)
-        return _answer(result, lean=conversation.host in _SHOW_ONLY_STRUCTURE)
+        return _answer(result, lean=conversation.host in HOSTS and HOSTS[conversation.host].shows_only_structure)
 
     async def _settled(self) -> None:
         if self._settling:

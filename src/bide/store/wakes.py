@@ -1,6 +1,6 @@
 """Wakes and routes."""
 
-from bide.core import codec
+from bide.core import codec, wake_ids
 from bide.core.wakes import Route, Wake
 from bide.store.database import prefix_range
 from bide.store.sql import Sql
@@ -45,7 +45,7 @@ class WakeTable:
     def of_runs(self, job_id: str) -> list[Wake]:
         """Those that a schedule's runs have posted, oldest first."""
         sql = "SELECT doc FROM wakes WHERE id BETWEEN ? AND ? ORDER BY +seq"
-        return self._db.docs(Wake, sql, *prefix_range(f"job-{job_id}-"))
+        return self._db.docs(Wake, sql, *prefix_range(wake_ids.job(job_id)))
 
     def telling(self, job_id: str) -> Wake | None:
         """The wake that best shows how a schedule's news is getting through: one that is stuck, else the newest."""

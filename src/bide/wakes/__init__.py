@@ -1,1 +1,1 @@
-"""The inbox, and the routes that carry wakes to their owners."""
+"""The inbox, and the leases on its wakes."""

@@ -1,20 +1,17 @@
 """Keeps each wake until its owner has acknowledged it."""
 
 from collections.abc import Callable, Iterable
-from typing import Protocol
 
+from bide.core import wake_ids
 from bide.core.clock import Clock
-from bide.core.states import WAKE_MOVES
+from bide.core.errors import only_match
 from bide.core.tasks import Topics
 from bide.core.wakes import Wake
 from bide.store.store import Store
+from bide.wakes.leases import Leases
+from bide.wakes.leases import Reader as Reader
 
 LEASE_SECONDS = 60.0
-
-
-class Reader(Protocol):
-    @property
-    def open(self) -> bool: ...
 
 
 class Inbox:
@@ -22,7 +19,7 @@ class Inbox:
         self._store = store
         self._clock = clock
         self.changes = Topics()
-        self._leases: dict[str, tuple[Reader, float]] = {}
+        self.leases = Leases(store.peers, clock)
         self._on_change = on_change
 
     def post(self, wake: Wake) -> None:
@@ -44,28 +41,37 @@ class Inbox:
         with self.changes.listen(owner) as changed:
             while True:
                 now = self._clock.now()
-                self._leases = {i: (r, end) for i, (r, end) in self._leases.items() if r.open and end > now}
-                ready = self.ready(owner)
-                wakes = [wake for wake in ready if not reader or self._leases.get(wake.id, (reader,))[0] is reader]
-                if reader and wakes:
-                    wakes = self._store.peers.lease(wakes, _while_lent(reader, self._clock, now + LEASE_SECONDS))
+                wakes = ready = self.ready(owner)
+                if reader:
+                    # A route's command may read the inbox, and so may a person whose receiver hangs.
+                    free = self.leases.free(ready, reader, despite_delivery=True)
+                    wakes = self.leases.take(free, reader, LEASE_SECONDS)
                 if wakes or now >= until:
-                    break
+                    return wakes
                 # Nothing announces the end of another reader's lease.
                 again = now + 0.5 if ready else self.next_release(owner) or until
                 await self._clock.wait(changed, min(again, until))
-        if reader:
-            self._leases.update((wake.id, (reader, now + LEASE_SECONDS)) for wake in wakes)
-        return wakes
 
-    def acknowledge(self, wake_ids: Iterable[str], how: str) -> None:
+    def resolve(self, owner: str, given: list[str]) -> list[str]:
+        """The whole ids, from ids or prefixes. One that has been withdrawn meanwhile is left out."""
+        found = []
+        for name in given:
+            if (wake := self._store.wakes.get(name)) and wake.owner == owner:
+                found.append(wake.id)
+            elif wake or not wake_ids.is_withdrawable(name):
+                matches = self._store.wakes.matching(name, owner)
+                found.append(only_match(matches, "wake", name, "`bide inbox --peek` lists them.").id)
+        return found
+
+    def acknowledge(self, ids: Iterable[str], how: str) -> None:
         now = self._clock.now()
         with self._store.transaction():
-            for wake_id in wake_ids:
-                self._leases.pop(wake_id, None)
+            for wake_id in ids:
+                self.leases.end(wake_id)
                 wake = self._store.wakes.get(wake_id)
-                if wake and "delivered" in WAKE_MOVES[wake.state]:
-                    wake.state, wake.error = "delivered", None
+                if wake and wake.state != "delivered":
+                    wake.move("delivered")
+                    wake.error = None
                     self._store.wakes.update(wake, now)
                     if wake.job:
                         self._store.jobs.record(wake.job, "delivered", how, now)
@@ -73,10 +79,6 @@ class Inbox:
     def changed(self, owner: str) -> None:
         self.changes.notify(owner)
         self._on_change(owner)
-
-
-def _while_lent(reader: Reader, clock: Clock, end: float) -> Callable[[], bool]:
-    return lambda: reader.open and clock.now() < end
 
 
 def _held(wake: Wake, now: float) -> bool:
