@@ -1,1 +1,1 @@
-"""ChatCLI's snapshots of parked agents, and how they map to bide's journals, models and parks."""
+"""Import from ChatCLI, and export to it. `admission` and `export` run in the daemon, so no front may import them."""

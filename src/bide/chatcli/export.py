@@ -1,20 +1,64 @@
 """Makes a snapshot of a waiting park, and accounts for whatever does not go into it."""
 
+import asyncio
 import re
+from typing import Any
+
+import msgspec
 
 from bide.chatcli import history, providers
 from bide.chatcli.redaction import MARK, Redactor
 from bide.chatcli.snapshot import NANOSECONDS, VERSION, Message, Snapshot, Wait
+from bide.chatcli.snapshot import write as write_snapshot
+from bide.conversations.manager import Conversations
+from bide.core.caller import AGENT_PREFIX, Place
 from bide.core.conditions import CommandCondition, ProbeSecrets, TimerCondition, UrlCondition
 from bide.core.errors import Refusal, shown
-from bide.core.jobs import Job
+from bide.core.jobs import Job, Secrets
 from bide.core.journal import Entry
 from bide.core.times import rfc3339
+from bide.protocol.transfer_ops import Exported
+from bide.secrets.probes import url_secrets
+from bide.tools.call import ToolCall
 
 _MODES = ("delay", "until", "for_url", "for_cmd")
 
 
-def build(
+async def export_park(call: ToolCall, conversations: Conversations, token: str) -> Exported:
+    services, sealer = call.services, call.services.scheduler.jobs.sealer
+    job = services.scheduler.parks.find(token, call.caller.scope)
+    short = job.park.token[:8]
+    if not job.pending:
+        raise Refusal(f"park {short} is over ({job.outcome or job.status}), and only a waiting park can be exported.")
+    secrets = sealer.unseal(job.sealed, Secrets) if job.sealed else Secrets(call.caller.place)
+    probe = secrets.requests.get(0, ProbeSecrets())
+    places, model, sealed, coder = [call.caller.place, secrets.place], "", [], False
+    if job.owner.startswith(AGENT_PREFIX):
+        conversation = conversations.find(job.owner)
+        if conversation.state != "parked" or conversation.awaiting != job.park.token:
+            raise Refusal(f"conversation {conversation.id} is not waiting in park {short} now. Export it when it is.")
+        coder = conversation.mode == "coder"
+        places.append(sealer.unseal(conversation.sealed, Place))
+        model, sealed = (
+            conversation.model,
+            services.store.conversations.entries(conversation.id, 0, conversation.length),
+        )
+
+    def write() -> Exported:
+        entries = [msgspec.convert(sealer.unseal(text, dict[str, Any]), Entry) for text in sealed]
+        redactor = Redactor(job.park.token)
+        for place in places:
+            redactor.learn_environment(place.env)
+        for value in (*url_secrets(probe.url), *probe.filled):
+            redactor.remember(value)
+        made, left_out = _build(job, probe, entries, model, redactor)
+        made.is_coder_mode = coder
+        return {"token": made.token, "text": write_snapshot(made), "leftOut": left_out}
+
+    return await asyncio.to_thread(write)
+
+
+def _build(
     job: Job, request: ProbeSecrets, entries: list[Entry], model: str, redactor: Redactor
 ) -> tuple[Snapshot, list[str]]:
     """The snapshot, and what was left out. `redactor` already knows the secrets of the environment."""

@@ -3,27 +3,20 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from typing import Any
+from functools import partial
 
-import msgspec
-import platformdirs
-
-from bide.chatcli import history, policy, providers
-from bide.chatcli.redaction import MARK
-from bide.chatcli.snapshot import Snapshot, from_document, parse
+from bide.chatcli import files
+from bide.chatcli.importer import Importer
 from bide.cli.policy import rule_text
 from bide.cli.show import Json, client_for, emit, relative, remark, seconds_until
 from bide.client.sync import Client
-from bide.core import limits
 from bide.core.approval_text import approval_text
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal, shown
-from bide.core.files import replace_file
-from bide.core.journal import Said
-from bide.core.states import Mode
-from bide.core.times import rfc3339, span
-from bide.protocol import conversation_ops, policy_ops, transfer_ops
-from bide.protocol.transfer_ops import ProbeView, SnapshotPark
+from bide.core.times import span
+from bide.protocol import transfer_ops
+from bide.protocol.policy_ops import RuleView
+from bide.protocol.transfer_ops import ProbeView
 
 _EXIT_CODES = {"imported": 0, "skipped": 0, "declined": 1, "failed": 2}
 
@@ -41,12 +34,17 @@ def run_import(args: Namespace) -> int:
     workdir = os.path.expanduser(args.workdir) if args.workdir else None
     if workdir and not os.path.isdir(workdir):
         raise Refusal(f"--workdir {shown(workdir, 500)} is not a directory. Create it, or give another.")
-    sources = [os.path.expanduser(args.path)] if args.path is not None else _default_sources()
-    client = Client(args.owner, actor="person", cwd=workdir)
+    sources = [os.path.expanduser(args.path)] if args.path is not None else files.default_sources()
+    importer = Importer(
+        Client(args.owner, actor="person", cwd=workdir),
+        args.model,
+        _ask_about_rules,
+        partial(_ask_about_probe, yes=args.yes),
+    )
     results = []
-    for path in [path for source in sources for path in _files(source)]:
+    for path in [path for source in sources for path in files.files_in(source)]:
         try:
-            result = {"file": path} | _import(client, args, path, named=path in sources)
+            result = {"file": path} | importer.import_file(path, trusted=path in sources or args.yes)
         except Refusal as error:
             result = {"file": path, "status": "failed", "error": f"{path}: {error}"}
             print(f"bide: {visible(result['error'])}", file=sys.stderr, flush=True)
@@ -62,106 +60,13 @@ def run_import(args: Namespace) -> int:
     return max((_EXIT_CODES[result["status"]] for result in results), default=0)
 
 
-def _default_sources() -> list[str]:
-    named = os.environ.get("CHATCLI_PARK_DIR")
-    folder = named or os.path.join(platformdirs.user_config_dir("chatcli"), "parked")
-    rules = os.path.expanduser("~/.chatcli/coder_policy.json")
-    found = [path for path in (folder, rules) if os.path.exists(path)]
-    if not found or (named and folder not in found):
-        raise Refusal(f"ChatCLI's folder {shown(folder, 500)} does not exist. Give the path of a snapshot or a folder.")
-    return found
+def _ask_about_rules(path: str, rules: list[RuleView]) -> bool:
+    lines = [f"{path} asks to add these rules:", *map(rule_text, rules)]
+    print(visible("\n  │ ".join(lines)), file=sys.stderr, flush=True)
+    return _said_yes()
 
 
-def _files(source: str) -> list[str]:
-    if not os.path.isdir(source):
-        return [source]
-    try:
-        names = sorted(os.listdir(source))
-    except OSError as error:
-        raise Refusal(f"cannot list {shown(source, 500)}: {error.strerror}.") from None
-    paths = [os.path.join(source, name) for name in names if name.lower().endswith(".json") and name[0] != "."]
-    return [path for path in paths if os.path.isfile(path) or not os.path.exists(path)]  # a dead link is reported
-
-
-def _load(path: str) -> tuple[Any, list[str]]:
-    try:
-        with open(path, "rb") as file:
-            data = file.read(limits.REQUEST_BYTES + 1)
-    except OSError as error:
-        raise Refusal(f"it cannot be read: {error.strerror}.") from None
-    if len(data) > limits.REQUEST_BYTES:
-        raise Refusal("it is over the limit of 16 MiB. Remove the oldest messages from its history.")
-    return parse(data)
-
-
-def _import_policy(client: Client, path: str, document: Json, *, trusted: bool) -> Json:
-    """A policy file that only lay among snapshots may be a stranger's, so it cannot allow anything unasked."""
-    made = policy.translate(document)
-    rules = msgspec.to_builtins(made.rules)
-    if not trusted and (allowing := [rule_text(rule) for rule in rules if rule["decision"] == "allow"]):
-        print(visible("\n  │ ".join([f"{path} asks to add these rules:", *allowing])), file=sys.stderr, flush=True)
-        if not _said_yes():
-            return {"status": "declined"}
-    done = client.send(policy_ops.edit(add=rules))
-    view: Json = {"status": "imported" if done["added"] else "skipped", "kind": "policy", "config": done["file"]}
-    return view | {"added": done["added"], "leftOut": made.left_out}
-
-
-def _import(client: Client, args: Namespace, path: str, *, named: bool) -> Json:
-    document, remarks = _load(path)
-    if policy.is_policy(document):
-        return _import_policy(client, path, document, trusted=named or args.yes)
-    snapshot, remarks = from_document(document, remarks)
-    if resumed := snapshot.resumed():
-        reason = f"ChatCLI resumed it at {rfc3339(resumed)}. To resume it again, remove its last_resume_at"
-        return {"status": "skipped", "reason": reason}
-    park: SnapshotPark = {
-        "token": snapshot.token,
-        "mode": snapshot.park.mode,
-        "created_at": snapshot.created(),
-        "due_at": snapshot.due(),
-        "fields": snapshot.park_fields(),
-        "notes": [note for note in snapshot.pending_user_directives if note.strip()],
-    }
-    plan = client.send(transfer_ops.check_import(park=park))
-    if plan["status"] == "skipped":
-        return dict(plan)
-    entries = history.to_journal(snapshot)
-    model = _model(client, args.model, snapshot, remarks) if entries else ""
-    if plan["probe"] and not _agreed(path, plan["probe"], plan["resumeAt"], args.yes):
-        return {"status": "declined"}
-    title = snapshot.original_query or next((e.text for e in entries if isinstance(e, Said)), snapshot.park.note)
-    mode: Mode = "coder" if snapshot.is_coder_mode else "agent"
-    result = client.send(
-        transfer_ops.add_import(
-            park=park, entries=msgspec.to_builtins(entries), title=title[:1000], model=model, mode=mode
-        )
-    )
-    if result["status"] == "skipped":
-        return dict(result)
-    if result["token"] != snapshot.token.lower():
-        remarks.append(f"Its token was {snapshot.token}, and is now {result['token']}.")
-    if model and (variable := providers.missing_variable(model, os.environ)):
-        remarks.append(
-            f"Warning: {variable} is not set, so the agent will stop when it wakes, and keep its place. "
-            f"Set it, then run `bide agent --continue {result['conversation']}`."
-        )
-    if MARK in snapshot.park.url + snapshot.park.command + snapshot.park.success_when:
-        remarks.append(f"Warning: its probe has {MARK} where a secret was, and may never match.")
-    if advice := result.pop("advice"):
-        remarks.append(advice)
-    return {**result, "model": model or None, "remarks": remarks}
-
-
-def _model(client: Client, named: str | None, snapshot: Snapshot, remarks: list[str]) -> str:
-    found = client.send(conversation_ops.defaults())
-    usual = None if found.get("guessed") else found["model"]
-    model, why = providers.choose(snapshot.provider, snapshot.model, named, usual)
-    remarks.append(f"Model: {model} ({why}).")
-    return model
-
-
-def _agreed(path: str, probe: ProbeView, deadline: str, yes: bool) -> bool:
+def _ask_about_probe(path: str, probe: ProbeView, deadline: str, *, yes: bool) -> bool:
     pace = f"every {span(probe['interval'])} until {deadline}" if seconds_until(deadline) > 0 else "one last time"
     text = approval_text(
         {**probe, "headers": {}, "purpose": f"{'request this' if 'url' in probe else 'run this'} {pace}"}
@@ -222,17 +127,8 @@ def run_export(args: Namespace) -> None:
         if os.path.lexists(path):  # perhaps ChatCLI's original, which has the secrets that this one lacks
             raise Refusal(f"{shown(path, 500)} exists. To replace it, name it with -o.")
     try:
-        _write_private(path, data)
+        files.write_private(path, data)
     except OSError as error:
         raise Refusal(f"cannot write {shown(path, 500)}: {error.strerror}. Give another place with -o.") from None
     view = {"token": made["token"], "path": os.path.abspath(path), "leftOut": made["leftOut"]}
     emit(args, view, visible("\n".join([f"Wrote park {short} to {path}.", *lines])))
-
-
-def _write_private(path: str, data: bytes) -> None:
-    """Whole or not at all, and with mode 0600 whatever the file that it replaces had."""
-    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device must not be replaced
-        with open(path, "wb") as stream:
-            stream.write(data)
-        return
-    replace_file(os.path.realpath(path), data)
