@@ -42,7 +42,7 @@ def test_a_reply_that_breaks_off_is_a_failure_worth_retrying(server, clean):
     server.script(Cut("Half a", clean=clean))
     with pytest.raises(ModelFailure) as failure:
         ask(server, [Said("go")])
-    assert failure.value.passing
+    assert failure.value.transient
 
 
 def failure_of(server, step):
@@ -56,7 +56,7 @@ def failure_of(server, step):
 @pytest.mark.parametrize(("reason", "words"), [("content_filter", "content filter"), ("length", "limit on output")])
 def test_an_empty_reply_that_the_provider_ended_is_a_clear_failure(server, reason, words):
     failure = failure_of(server, Ended(reason))
-    assert words in str(failure) and not failure.passing
+    assert words in str(failure) and not failure.transient
     server.script(Ended("length", "Half"))
     reply = ask(server, [Said("go")])
     assert (reply.text, reply.cut_short) == ("Half", True)
@@ -73,7 +73,7 @@ def test_any_exception_becomes_a_failure(server):
 
 def test_a_bad_key_name_or_address_gets_one_line_that_says_what_to_check(server, monkeypatch):
     failure = failure_of(server, Fail(401, f"Incorrect API key:\n{server.key}"))
-    assert str(failure).endswith("_API_KEY.") and server.key not in str(failure) and not failure.passing
+    assert str(failure).endswith("_API_KEY.") and server.key not in str(failure) and not failure.transient
     assert "Check the model's name" in str(failure_of(server, Fail(404, "no such model")))
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -98,7 +98,7 @@ def test_the_time_at_which_a_limit_resets_is_read_from_wherever_it_is_given(serv
         failure = failure_of(server, step)
         assert isinstance(failure, UsageLimit) and failure.wait == pytest.approx(7200, abs=400), step
     spent = failure_of(server, Fail(402 if "anthropic" in server.name else 429, "No credit", type="insufficient_quota"))
-    assert not spent.passing and spent.wait is None
+    assert not spent.transient and spent.wait is None
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def test_a_message_that_comes_just_after_the_runner_has_looked_still_holds_back_
 
     async def look_then_speak(**options):
         found = await look(**options)
-        if len(agent.conversation.entries) == 2 and not agent.conversation.told:
+        if len(agent.conversation.entries) == 2 and not agent.conversation.queued:
             agent.tell("Don't")
         return found
 

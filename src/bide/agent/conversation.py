@@ -43,7 +43,7 @@ class HeldConversation:
         self.client = AsyncClient(view["owner"], cwd=view["cwd"], actor="agent", yes=view["yes"])
         self._lock = lock
         self.unattended = unattended
-        self.told: list[MessageView] = []  # the user's messages that were waiting at the last look
+        self.queued: list[MessageView] = []  # the user's messages that were waiting at the last look
         self._writing: asyncio.Future[bool] | None = None
 
     @classmethod
@@ -84,14 +84,14 @@ class HeldConversation:
         cause: StopCause = "user",
         taken: Sequence[DueWake] = (),
         heard: Sequence[MessageView] = (),
-        unless_told: bool = False,
+        unless_queued: bool = False,
         answers: str | None = None,
     ) -> bool:
         """One durable step. An interrupt does not cut it short, so `entries` always matches the store.
 
         `taken` are the wakes that the entries hold, `heard` the messages, and `answers` the key of the call whose
         result they hold. Returns False, with nothing written, if a wake has changed since the last look, or if
-        the user has spoken and the step is `unless_told`.
+        the user has spoken and the step is `unless_queued`.
         """
 
         async def write() -> bool:
@@ -106,13 +106,13 @@ class HeldConversation:
                     cause=cause,
                     taken={wake["id"]: wake["digest"] for wake in taken},
                     heard=[message["id"] for message in heard],
-                    unless_told=unless_told,
+                    unless_told=unless_queued,
                     answers=answers,
                     unattended=self.unattended,
                 )
             )
             if self.view["length"] == len(self.entries):
-                return not entries and not (unless_told and self.view["queued"])
+                return not entries and not (unless_queued and self.view["queued"])
             self.entries += entries
             return True
 
@@ -148,7 +148,7 @@ class HeldConversation:
     async def look(self, *, block: bool = False) -> tuple[bool, list[DueWake]]:
         """Whether it has something to do, and the wakes that are due to it."""
         found = await self.client.send(conversation_ops.wait(id=self.id, block=block))
-        self.view, self.told = found["conversation"], found["told"]
+        self.view, self.queued = found["conversation"], found["told"]
         return found["ready"], found["wakes"]
 
     def close(self) -> None:

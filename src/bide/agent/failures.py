@@ -13,9 +13,9 @@ _TRY_AGAIN = re.compile(r"try again in ((?:[\d.]+(?:ms|[hms]))+|[\d.]+ (?:second
 
 
 class ModelFailure(BideError):
-    def __init__(self, message: str, *, passing: bool, wait: float | None = None) -> None:
+    def __init__(self, message: str, *, transient: bool, wait: float | None = None) -> None:
         super().__init__(message)
-        self.passing = passing  # it may well work if tried again
+        self.transient = transient  # it may well work if tried again
         self.wait = wait  # how many seconds the provider asks for first
 
 

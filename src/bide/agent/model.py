@@ -139,12 +139,12 @@ class Model:
     def _entry(self, response: m.ModelResponse) -> Replied:
         response.parts = [part for part in response.parts if not isinstance(part, m.TextPart) or part.content.strip()]
         if not response.text and not response.tool_calls and response.finish_reason in _EMPTY:
-            raise ModelFailure(f"{self.name} {_EMPTY[response.finish_reason]}", passing=False)
+            raise ModelFailure(f"{self.name} {_EMPTY[response.finish_reason]}", transient=False)
         # A stream that ends early raises nothing, and Chat Completions even calls it complete.
         unfinished = self.name.startswith("openai-chat:") and "finish_reason" not in (response.provider_details or {})
         incomplete = response.state == "incomplete" and response.finish_reason not in _EMPTY
         if incomplete or (unfinished and not response.usage.input_tokens):
-            raise ModelFailure(f"{self.name} broke off its reply.", passing=True)
+            raise ModelFailure(f"{self.name} broke off its reply.", transient=True)
         calls = (Call(call.tool_call_id, call.tool_name, call.args or {}) for call in response.tool_calls)
         return Replied(
             text=response.text or "",
@@ -163,24 +163,24 @@ class Model:
         if isinstance(error, errors.ModelRateLimitError | errors.ModelQuotaExceededError) or status == 429:
             headers, body = getattr(error, "headers", None) or {}, getattr(error, "body", None)
             wait = seconds_to_reset(headers, body, time.time()) if wait is None else wait
-            passing = wait is not None or not isinstance(error, errors.ModelQuotaExceededError)
-            return UsageLimit(message, passing=passing, wait=wait)
+            transient = wait is not None or not isinstance(error, errors.ModelQuotaExceededError)
+            return UsageLimit(message, transient=transient, wait=wait)
         if status == 400 and (wait := seconds_to_reset({}, getattr(error, "body", None), time.time())):
-            return UsageLimit(message, passing=True, wait=wait)
+            return UsageLimit(message, transient=True, wait=wait)
         too_long = status == 413 or (status in (400, 422, 500) and _TOO_LONG.search(detail))
         if isinstance(error, errors.ModelContextWindowExceededError) or too_long:
-            return Overflow(message, passing=False)
+            return Overflow(message, transient=False)
         if isinstance(error, errors.ModelConnectionError) and error.phase == "connect":
             place = urlsplit(self._model.base_url or "").netloc.rpartition("@")[2]
-            return ModelUnreachable(f"{self.name} cannot be reached at {place}. Check the address.", passing=True)
+            return ModelUnreachable(f"{self.name} cannot be reached at {place}. Check the address.", transient=True)
         if status in (401, 403):
-            return ModelFailure(f"{message} Check {key_variable(self.name)}.", passing=False)
+            return ModelFailure(f"{message} Check {key_variable(self.name)}.", transient=False)
         if status == 404:
-            return ModelFailure(f"{message} Check the model's name, and the server's address.", passing=False)
+            return ModelFailure(f"{message} Check the model's name, and the server's address.", transient=False)
         if status:
-            return ModelFailure(message, passing=status in (408, 409) or status >= 500, wait=wait)
+            return ModelFailure(message, transient=status in (408, 409) or status >= 500, wait=wait)
         refused = errors.UserError | errors.ModelRequestRejectedError | errors.ContentFilterError
-        return ModelFailure(message, passing=not isinstance(error, refused), wait=wait)
+        return ModelFailure(message, transient=not isinstance(error, refused), wait=wait)
 
     def _build(self) -> LibraryModel:
         try:
@@ -190,7 +190,7 @@ class Model:
         except Exception as error:
             cause = str(error).partition(" or pass it via")[0].split("\n")[0].rstrip(".")
             names = " Names look like anthropic:NAME, openai:NAME or openai-chat:NAME." * ("variable" not in cause)
-            raise ModelFailure(f'model "{self.name}" cannot be used: {cause}.{names}', passing=False) from None
+            raise ModelFailure(f'model "{self.name}" cannot be used: {cause}.{names}', transient=False) from None
 
 
 def _messages(entries: Sequence[Entry]) -> list[m.ModelMessage]:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from bide.agent.model import Model
 
 # In the middle of a task, a provider's outage is sat out for about a day, and a refusal gets a few more chances.
-_TRIES_IF_PASSING, _TRIES_IF_REFUSED = 150, 3
+_TRIES_IF_TRANSIENT, _TRIES_IF_REFUSED = 150, 3
 _TRIES_IF_WATCHED = 4  # somebody has just spoken, and would sooner be told
 _PARK_FROM, _LONGEST_PARK = 10, 13 * 86400  # seconds
 USAGE_LIMIT = "a usage limit"
@@ -48,7 +48,7 @@ class Replies:
         try:
             setup = await conversation.client.send(conversation_ops.setup(id=conversation.id))
             if reason := self._cap_reached(setup):
-                if await conversation.write([], "stopped", reason=reason, cause="limit", unless_told=True):
+                if await conversation.write([], "stopped", reason=reason, cause="limit", unless_queued=True):
                     self._display.notice(f"The agent stopped: {reason}.")
                 return
             self._progress(Thinking())
@@ -56,7 +56,7 @@ class Replies:
                 self._model = await load_model(conversation.view["model"])
             await self._ask(self._model, setup)
         except (ModelFailure, Refusal) as error:
-            failure = error if isinstance(error, ModelFailure) else ModelFailure(str(error), passing=False)
+            failure = error if isinstance(error, ModelFailure) else ModelFailure(str(error), transient=False)
             if not (isinstance(failure, UsageLimit) and await self._park(failure)):
                 await self._set_back(failure)
 
@@ -88,7 +88,7 @@ class Replies:
         except Overflow as overflow:
             if upto := compaction.cut_after_overflow(entries):
                 return await self._compact(upto, window, model)
-            raise Overflow(f"{overflow} There is nothing left to summarise.", passing=False) from None
+            raise Overflow(f"{overflow} There is nothing left to summarise.", transient=False) from None
         crash_point("reply")
         await conversation.write([reply], "running" if reply.calls else "idle")
         self._display.replied(reply.text)
@@ -133,11 +133,11 @@ class Replies:
     async def _set_back(self, failure: ModelFailure) -> None:
         conversation, entries = self._conversation, self._conversation.entries
         if conversation.unattended or not isinstance(entries[-1], Said):
-            tries = _TRIES_IF_PASSING if failure.passing else _TRIES_IF_REFUSED
+            tries = _TRIES_IF_TRANSIENT if failure.transient else _TRIES_IF_REFUSED
         elif isinstance(failure, ModelUnreachable) and not any(isinstance(entry, Replied) for entry in entries):
             tries = 1  # more likely a wrong address than an outage
         else:
-            tries = _TRIES_IF_WATCHED if failure.passing else 1
+            tries = _TRIES_IF_WATCHED if failure.transient else 1
         await conversation.set_back(str(failure), 1 if isinstance(failure, Overflow) else tries, failure.wait)
         if conversation.state == "running":
             self._progress(Retrying(str(failure), conversation.view["attempts"], conversation.view["retryAt"]))

@@ -57,11 +57,11 @@ class Runner:
             call = history.open_call(conversation.entries)
             if call and call.parked:
                 await self._resume(call, call.parked, wakes)
-            elif call and conversation.told and not self._in_flight(call):
+            elif call and conversation.queued and not self._in_flight(call):
                 await self._hear(self._abandon_calls(), wakes)
             elif call:
                 await self._make(call)
-            elif wakes or conversation.told:
+            elif wakes or conversation.queued:
                 await self._hear([], wakes)
             elif history.awaits_reply(conversation.entries):
                 await self._replies.step()
@@ -77,8 +77,8 @@ class Runner:
             return
         if call := history.open_call(conversation.entries):
             await conversation.client.send(tool_ops.abort(key=self._key(call)))
-        entries = [*self._abandon_calls(), *(Said(message["text"]) for message in conversation.told)]
-        await conversation.write(entries, "stopped", reason="it was interrupted", heard=conversation.told)
+        entries = [*self._abandon_calls(), *(Said(message["text"]) for message in conversation.queued)]
+        await conversation.write(entries, "stopped", reason="it was interrupted", heard=conversation.queued)
 
     async def ask_pending(self) -> None:
         """Put to the user whatever the conversation asked for while nobody was here."""
@@ -89,12 +89,12 @@ class Runner:
     def _in_flight(self, call: OpenCall) -> bool:
         """Whether a runner that died may have set it going, so that it must be picked up and not dropped."""
         conversation = self.conversation
-        return call.started and conversation.state == "running" and not any(m["revives"] for m in conversation.told)
+        return call.started and conversation.state == "running" and not any(m["revives"] for m in conversation.queued)
 
     async def _make(self, open_call: OpenCall) -> None:
         conversation, call = self.conversation, open_call.call
         first = [] if open_call.started else [Started()]
-        if not await conversation.write(first, unless_told=not self._in_flight(open_call)):
+        if not await conversation.write(first, unless_queued=not self._in_flight(open_call)):
             return
         if conversation.state == "stopped":
             return
@@ -170,11 +170,11 @@ class Runner:
 
     async def _hear(self, first: list[Entry], wakes: list[DueWake]) -> None:
         """Events go before the user's words, so that those are the last thing that the model reads."""
-        conversation, told = self.conversation, self.conversation.told
+        conversation, queued = self.conversation, self.conversation.queued
         last = conversation.entries[-1] if conversation.entries else None
         events = [Woke(event(wake["text"])) for wake in wakes]
-        words = [Said(message["text"]) for message in told]
-        if await conversation.write([*first, *events, *words], taken=wakes, heard=told):
+        words = [Said(message["text"]) for message in queued]
+        if await conversation.write([*first, *events, *words], taken=wakes, heard=queued):
             for wake in wakes:
                 self._display.woke(wake)
             for said in words:

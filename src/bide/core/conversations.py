@@ -1,10 +1,11 @@
 """What is stored about a conversation with bide's own agent."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from bide.core.caller import AGENT_PREFIX
+from bide.core.errors import Refusal
 from bide.core.journal import Usage
-from bide.core.states import ConversationState, Mode, StopCause
+from bide.core.states import CONVERSATION_MOVES, ConversationState, Mode, StopCause
 
 
 class QueuedMessage(Struct, frozen=True):
@@ -37,8 +38,8 @@ class Conversation(Struct, kw_only=True):
     seen: int = 0  # how much of the journal a person has been shown
     usage: Usage = Usage()
     context: int = 0  # the tokens of the last request and its reply
-    told: tuple[QueuedMessage, ...] = ()
-    told_ids: tuple[str, ...] = ()  # the latest, so that a repeated request adds nothing
+    queued: tuple[QueuedMessage, ...] = field(default=(), name="told")
+    message_ids: tuple[str, ...] = field(default=(), name="told_ids")  # the latest, so that a repeat adds nothing
     parks: tuple[str, ...] = ()  # the tokens of those whose wakes it may still be owed
     machine: str | None = None  # in a cluster, the only one on which it may take a step
     revision: int = 0
@@ -46,3 +47,8 @@ class Conversation(Struct, kw_only=True):
     @property
     def owner(self) -> str:
         return AGENT_PREFIX + self.id
+
+    def move(self, state: ConversationState, awaiting: str | None = None, reason: str = "") -> None:
+        if state != self.state and state not in CONVERSATION_MOVES[self.state]:
+            raise Refusal(f"conversation {self.id} cannot go from {self.state} to {state}. Open it again.")
+        self.state, self.awaiting, self.reason = state, awaiting, reason

@@ -31,6 +31,13 @@ JOB_MOVES: Mapping[JobStatus, frozenset[JobStatus]] = {
     "done": frozenset(),
     "cancelled": frozenset(),
 }
+CONVERSATION_MOVES: Mapping[ConversationState, frozenset[ConversationState]] = {
+    "idle": frozenset({"running", "parked", "stopped"}),  # an imported one begins in its park
+    "running": frozenset({"idle", "parked", "approval", "stopped"}),
+    "parked": frozenset({"running", "stopped"}),
+    "approval": frozenset({"running", "stopped"}),
+    "stopped": frozenset({"running"}),
+}
 WAKE_MOVES: Mapping[WakeState, frozenset[WakeState]] = {
     "queued": frozenset({"delivered", "undeliverable"}),
     "undeliverable": frozenset({"queued", "delivered"}),

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from bide.conversations.manager import Conversations
 from bide.conversations.runners import Runners
+from bide.conversations.scheduled import ScheduledTasks
 from bide.core.clock import Clock
 from bide.core.errors import BideError
 from bide.core.paths import Paths, make_private
@@ -48,8 +49,9 @@ class App:
         self.sessions = Sessions(paths, store, self.inbox, clock, file_limit, on_exit=self._session_ended)
         self.http = Http()
         jobs = Jobs(store, self.backend.driver, clock, self.inbox, self.sessions, self.sealer, self.settings, self.http)
-        self.conversations = Conversations(jobs, paths, self.gate, on_change=self._conversation_changed)
-        self.scheduler = Scheduler(jobs, self.conversations, on_cancel=self.conversations.poke)
+        self.conversations = Conversations(jobs, self.gate, on_change=self._conversation_changed)
+        agents = ScheduledTasks(self.conversations, jobs, paths)
+        self.scheduler = Scheduler(jobs, agents, on_cancel=self.conversations.poke)
         self.runners = Runners(paths, self.conversations, jobs)
         delivering = DeliveryServices(store, self.inbox, clock, self.sessions, self.http, self.sealer, self.settings)
         self.routes = Routes(delivering, self.gate)

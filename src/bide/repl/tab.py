@@ -190,7 +190,7 @@ class Tab:
     async def _wind_up(self) -> None:
         await self.conversation.settled()
         await self.conversation.look()
-        if self.conversation.told and self.conversation.state == "idle":  # it had not yet taken up the message
+        if self.conversation.queued and self.conversation.state == "idle":  # it had not yet taken up the message
             await self.conversation.write([], "running")
         await self._runner.interrupt()
         if self.conversation.state == "parked":  # at a question about what is to follow the park

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from bide.conversations.manager import digest
+from bide.conversations.agenda import digest
+from bide.conversations.views import journal_view, message_views
 from bide.core.errors import Refusal
 from bide.core.journal import Entry
 from bide.core.models import choose_model, chosen_model
@@ -13,6 +14,8 @@ from bide.protocol import conversation_ops
 from bide.protocol.conversation_ops import AgentDefaults, ConversationView, DueWake, JournalPage, ModelSetup, Work
 from bide.tools import files, registry
 from bide.wakes.views import wake_view
+
+_PAGE = 200
 
 
 @handles(conversation_ops.defaults)
@@ -64,12 +67,11 @@ async def recent(request: Request, limit: int = 200) -> list[ConversationView]:
 
 @handles(conversation_ops.read)
 async def read(request: Request, id: str, start: int = 0, masked: bool = False) -> JournalPage:
-    conversations = request.app.conversations
-    found = conversations.find(id)
-    entries = conversations.entries(found, start)
-    if masked:
-        entries = conversations.masked(found, entries, request.caller.place)
-    return {"conversation": conversations.view(found), "entries": entries}
+    app = request.app
+    found = app.conversations.find(id)
+    sealed = app.store.conversations.entries(found.id, start, _PAGE)
+    entries = journal_view(found, sealed, app.sealer, request.caller.place if masked else None)
+    return {"conversation": app.conversations.view(found), "entries": entries}
 
 
 @handles(conversation_ops.adopt)
@@ -135,7 +137,7 @@ async def write(
     app = request.app
     found = app.conversations.find_here(id)
     if found.length == seq:
-        if (unless_told and found.told) or app.conversations.changed(taken or {}):
+        if (unless_told and found.queued) or app.conversations.agenda.changed(taken or {}):
             return app.conversations.view(found)
         if was_stopped := found.state == "stopped":
             # It was stopped under its runner. What was done is recorded, but only the user sets it going again.
@@ -185,7 +187,11 @@ async def wait(request: Request, id: str, block: bool) -> Work:
             due = app.conversations.ready_at(found)
             ready = due is not None and due <= app.clock.now()
             if ready or not block or found.state == "stopped":
-                wakes = [DueWake(**wake_view(wake), digest=digest(wake)) for wake in app.conversations.wakes(found)]
-                told = app.conversations.told(found)
-                return {"conversation": app.conversations.view(found), "ready": ready, "wakes": wakes, "told": told}
+                due_wakes = app.conversations.agenda.wakes(found)
+                return {
+                    "conversation": app.conversations.view(found),
+                    "ready": ready,
+                    "wakes": [DueWake(**wake_view(wake), digest=digest(wake)) for wake in due_wakes],
+                    "told": message_views(found, app.sealer),
+                }
             await app.clock.wait(changed, due)
