@@ -101,7 +101,7 @@ async def _summarise(entries: list[Entry], room: int, model: "Model") -> tuple[s
         except Overflow:
             continue
         except ModelFailure as failure:
-            if failure.passing:
+            if failure.transient:
                 raise
             break
         if reply.text:

@@ -40,7 +40,7 @@ async def agent_settings(options: TaskOptions) -> AgentDefaults:
 async def begin(text: str, options: TaskOptions, display: Display, progress: OnProgress | None = None) -> Runner:
     settings = await agent_settings(options)
     if not settings["model"]:
-        raise ModelFailure(settings["advice"], passing=False)
+        raise ModelFailure(settings["advice"], transient=False)
     if settings["guessed"] and not isinstance(display, Events):  # the first event names it
         display.notice(f"Using {settings['model']}. --model or BIDE_MODEL chooses another.")
     model = await load_model(settings["model"])

@@ -18,7 +18,7 @@ from bide.core.jobs import Job, Secrets
 from bide.core.journal import Entry
 from bide.core.times import rfc3339
 from bide.protocol.transfer_ops import Exported
-from bide.secrets.probes import url_secrets
+from bide.secrets.url_masking import url_secrets
 from bide.tools.call import ToolCall
 
 _MODES = ("delay", "until", "for_url", "for_cmd")

@@ -16,7 +16,7 @@ from weakref import WeakValueDictionary
 from bide.core import limits
 from bide.core.errors import BideError, Refusal, shown
 from bide.core.version import VERSION
-from bide.secrets.probes import public_url
+from bide.secrets.url_masking import public_url
 
 if TYPE_CHECKING:
     import httpx2

@@ -15,7 +15,7 @@ from bide.core.matchers import Observation
 from bide.core.times import parse_duration
 from bide.schedule.conditions.base import Check, ConditionKind, Draft
 from bide.schedule.conditions.matching import MatcherArgs, excerpt, judge
-from bide.secrets.probes import mask
+from bide.secrets.masking import Masker
 
 _DEFAULT_INTERVAL, _DEFAULT_POLL_SECONDS = 30.0, 3600.0
 _OVERRUN_SECONDS = 10.0
@@ -91,8 +91,9 @@ class PolledKind(ConditionKind[Args, Stored]):
         watch.probes += 1
         watch.last_at = now
         if not seen.unchanged:
-            body = excerpt(mask(seen.observation.body, seen.secrets)) if seen.observation else ""
-            watch.last = mask("\n".join(filter(None, [seen.line, body, seen.remark])), seen.secrets)
+            mask = Masker(seen.secrets).text
+            body = excerpt(mask(seen.observation.body)) if seen.observation else ""
+            watch.last = mask("\n".join(filter(None, [seen.line, body, seen.remark])))
         if seen.observation:
             watch.verdict = await judge(polled, seen.observation)
         if not seen.hung:

@@ -28,8 +28,9 @@ from bide.schedule.conditions.base import Check, Draft
 from bide.schedule.conditions.matching import plan_matchers
 from bide.schedule.conditions.polled import Pace, PolledArgs, PolledKind, ProbeResult
 from bide.schedule.http import TOKEN, VARIABLE, HttpFailure, HttpTimeout, Response, check_url, fill_headers, network_env
+from bide.secrets.detector import secrets_among
 from bide.secrets.masking import Masker
-from bide.secrets.probes import named_secrets, public_url, url_secrets
+from bide.secrets.url_masking import public_url, url_secrets
 
 
 class ForUrlArgs(PolledArgs, kw_only=True):
@@ -77,7 +78,7 @@ class UrlKind(PolledKind[ForUrlArgs, UrlCondition]):
         watch, settings = check.watch, self.jobs.settings.last_good({})
         require_network(settings, "for_url")
         await _refuse_denied_url(request.url, place.cwd, settings)
-        secrets = {*url_secrets(request.url), *named_secrets(request.headers), *request.filled}
+        secrets = {*url_secrets(request.url), *secrets_among(request.headers.items()), *request.filled}
         terms = matchers.status_terms([*condition.success_when, *condition.fail_when])
 
         async def may_follow(status: int, target: str) -> bool:
