@@ -1,7 +1,6 @@
 """The machines of a cluster: which are there, and what each one holds."""
 
 import os
-from collections.abc import Callable
 from typing import Any
 
 from bide.cluster.config import Config
@@ -34,7 +33,6 @@ class Machines(Peers):
         self._db = db
         self._config = config
         self._home = home
-        self._leases: dict[str, list[Callable[[], bool]]] = {}
 
     def beat(self) -> bool:
         """Say that this machine is here. Returns whether the others may have taken it for gone."""
@@ -93,7 +91,7 @@ class Machines(Peers):
             for index, watch in enumerate(job.park.watches):
                 watch.local = kind_of(watch.condition).is_local(watch.condition, requests.get(index), shared)
 
-    def lease(self, wakes: list[Wake], held: Callable[[], bool]) -> list[Wake]:
+    def lease(self, wakes: list[Wake]) -> list[Wake]:
         """A lease is a column, not an advisory lock, so that it outlasts a restart of the database."""
         with self._db.transaction():
             rows = self._db.rows(
@@ -101,17 +99,12 @@ class Machines(Peers):
                     OR NOT EXISTS (SELECT 1 FROM machines WHERE name = lessee AND NOT {_GONE})) RETURNING seq, doc""",
                 *(self.machine, [wake.id for wake in wakes], self.machine, self.machine, self._db.steady_for),
             )
-        leased = [codec.decode(doc, Wake) for _, doc in sorted(rows)]
-        for wake in leased:
-            self._leases.setdefault(wake.id, []).append(held)
-        return leased
+        return [codec.decode(doc, Wake) for _, doc in sorted(rows)]
 
-    def release(self) -> None:
-        """Give up every lease that nothing here holds any longer, those from before a restart too."""
-        holders = ((wake_id, [held for held in holders if held()]) for wake_id, holders in self._leases.items())
-        self._leases = {wake_id: still for wake_id, still in holders if still}
+    def release(self, held: list[str]) -> None:
+        """Give up every lease but these, those from before a restart too."""
         sql = "UPDATE wakes SET lessee = NULL WHERE lessee = ? AND delivered_at IS NULL AND id <> ALL(?)"
-        self._db.write(sql, self.machine, list(self._leases), durable=False)
+        self._db.write(sql, self.machine, held, durable=False)
 
     def adopt(self, conversation: Conversation) -> bool:
         if self.here(conversation.machine):

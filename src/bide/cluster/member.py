@@ -57,7 +57,7 @@ class Member:
         finally:
             await tasks.stop()
             with suppress(StoreError):
-                self._store.peers.release()
+                self._store.peers.release(self._inbox.leases.held())
 
     async def view(self) -> ClusterStatus:
         view: ClusterStatus = {"machine": self._store.peers.machine, "temporal": await self._driver.trouble() or "ok"}
@@ -82,7 +82,7 @@ class Member:
         while not self._lost.is_set():
             try:
                 away = peers.beat() or away
-                peers.release()
+                peers.release(self._inbox.leases.held())
                 if away:
                     # Its jobs may have been put off while it was gone, and only a running daemon listens to output.
                     self._store.jobs.arm_waiting(f"machine:{peers.machine}")

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from bide.core.states import SESSION_MOVES, SessionState, SessionStatus
+from bide.core.states import SESSION_MOVES, SessionState, SessionStatus, check_move
 
 # A foreground session has a caller waiting for it. An internal one is a probe or a delivery, and is never listed.
 Role = Literal["foreground", "background", "internal"]
@@ -88,8 +88,7 @@ class SessionRow(Struct, kw_only=True, omit_defaults=True):
             self.role = "internal"
 
     def _move(self, target: SessionState) -> None:
-        if target not in SESSION_MOVES[self.state]:
-            raise ValueError(f"session {self.id} cannot go from {self.state} to {target}")
+        check_move(SESSION_MOVES, self.state, target)
         self._held = target in ("lingering", "removing")
         self._removed = target in ("removing", "removed")
 

@@ -5,7 +5,7 @@ import copy
 import os
 from collections.abc import Callable, Iterable
 
-from bide.core import limits
+from bide.core import limits, wake_ids
 from bide.core.approvals import Subject
 from bide.core.conditions import EventCondition, PolledCondition
 from bide.core.crash import crash_point
@@ -144,7 +144,9 @@ class Parks:
                 self._save(job)
                 # Its wake told of success, and may be on its way or long read, so this needs one of its own.
                 text, now = f"Park {job.park.token} ended, but {job.park.cause}.", self._clock.now()
-                wake = Wake(id=f"job-{job.id}-then", owner=job.owner, kind="job", outcome="error", text=text, at=now)
+                wake = Wake(
+                    id=wake_ids.job(job.id, "then"), owner=job.owner, kind="job", outcome="error", text=text, at=now
+                )
                 self._jobs.inbox.post(wake)
 
     # Checking and ending
@@ -273,7 +275,7 @@ class Parks:
     def _save(self, job: Job) -> None:
         """Store a change, and put it in the wake too if that has yet to be delivered."""
         self._store.jobs.update(job)
-        if wake := self._store.wakes.get(f"park-{job.id}"):
+        if wake := self._store.wakes.get(wake_ids.park(job.id)):
             wake.text = wake_text(job)
             self._store.wakes.update(wake, self._clock.now())
 
@@ -300,7 +302,7 @@ class Parks:
             self._add_note(job, text, key)
 
     def _add_note(self, job: Job, text: str, key: str) -> None:
-        park, wake = job.park, self._store.wakes.get(f"park-{job.id}")
+        park, wake = job.park, self._store.wakes.get(wake_ids.park(job.id))
         if key == park.note_key:
             return
         if not job.pending and (not wake or wake.state == "delivered"):
@@ -334,7 +336,7 @@ class Parks:
 def _wake(job: Job) -> Wake:
     assert job.outcome and job.ended_at is not None
     return Wake(
-        id=f"park-{job.id}",
+        id=wake_ids.park(job.id),
         owner=job.owner,
         kind="park",
         outcome=job.outcome,

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
-from bide.core import limits
+from bide.core import limits, wake_ids
 from bide.core.jobs import Job
 from bide.core.tasks import log
 from bide.schedule.jobs import Jobs
@@ -75,7 +75,7 @@ class Scheduler:
         """Forget the jobs that are over, apart from parks whose wakes have not arrived."""
         removed = []
         async for job in self.each(owner):
-            wake = self._store.wakes.get(f"park-{job.id}")
+            wake = self._store.wakes.get(wake_ids.park(job.id))
             over = job.ended_at is not None and (not age or job.ended_at <= self.jobs.clock.now() - age)
             if (
                 over

@@ -3,6 +3,7 @@
 import os
 from typing import NamedTuple, Protocol
 
+from bide.core import wake_ids
 from bide.core.approvals import Subject
 from bide.core.caller import Place
 from bide.core.errors import BideError, Refusal
@@ -105,7 +106,7 @@ class Schedules:
             return None
         if plan.current:
             text = f"Job {plan.name} ({job.id}), run {plan.runs}, is out of sight: {absence}. It waits for the machine."
-            wake_id = f"job-{job.id}-{plan.runs}-gone"
+            wake_id = wake_ids.job(job.id, f"{plan.runs}-gone")
             wake = Wake(id=wake_id, owner=job.owner, kind="job", outcome="error", text=text, at=now, job=job.id)
             self._jobs.inbox.post(wake)
             return None
@@ -251,7 +252,7 @@ class Schedules:
         if plan.dropped:
             lines.append(f"Older wakes of this job dropped uncollected: {plan.dropped}. The inbox keeps {KEPT_WAKES}.")
         wake = Wake(
-            id=f"job-{job.id}-{plan.runs}",
+            id=wake_ids.job(job.id, plan.runs),
             owner=job.owner,
             kind="job",
             outcome=result.outcome,

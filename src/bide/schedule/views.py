@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from bide.core import wake_ids
 from bide.core.conditions import PolledCondition
 from bide.core.jobs import Job, TrailEntry
 from bide.core.times import rfc3339
@@ -43,7 +44,7 @@ def job_view(job: Job, store: Store) -> dict[str, Any]:
             "delivery": wake.delivery() if wake else None,
         }
     park = job.park
-    wake = None if job.pending else store.wakes.get(f"park-{job.id}")
+    wake = None if job.pending else store.wakes.get(wake_ids.park(job.id))
     latest = max(park.watches, key=lambda watch: watch.last_at or 0)
     probes_due = [w.due_at for w in park.watches if isinstance(w.condition, PolledCondition) and not w.verdict]
     return view | {

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from weakref import WeakValueDictionary
 
-from bide.core import limits
+from bide.core import limits, wake_ids
 from bide.core.clock import Clock
 from bide.core.crash import crash_point
 from bide.core.errors import Refusal, only_match
@@ -282,7 +282,7 @@ class Sessions:
             if exit_seen:
                 self._store.wakes.withdraw(row.id)
             elif asked is not None:
-                self._store.wakes.delete(f"exec-{row.id}-input{asked}")
+                self._store.wakes.delete(wake_ids.session_input(row.id, asked))
             self.save(session)
 
     async def write(self, session: Session, data: bytes, key: str, *, eof: bool = False, person: bool = False) -> None:
@@ -290,7 +290,7 @@ class Sessions:
         await session.write(data, key, eof=eof, person=person)
         if session.row.asked == answered:
             with suppress(StoreError):
-                self._store.wakes.delete(f"exec-{session.id}-input{answered}")
+                self._store.wakes.delete(wake_ids.session_input(session.id, answered))
 
     async def kill(self, session: Session, number: int = signal.SIGTERM) -> int:
         """Return once the tree is gone, or has resisted even SIGKILL. Counts what a lost holder had left."""

@@ -12,7 +12,7 @@ from bide.core.files import replace_file
 from bide.holder.record import Record
 from bide.sessions.rawlog import RawLog
 from bide.sessions.session import Session
-from bide.wakes.inbox import Reader
+from bide.wakes.leases import Reader
 
 if TYPE_CHECKING:
     from bide.sessions.screen import Screen

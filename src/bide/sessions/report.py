@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from bide.core import wake_ids
 from bide.core.errors import shown
 from bide.core.times import rfc3339, span
 from bide.core.wakes import Wake
@@ -102,12 +103,12 @@ def exit_wake(session: Session, now: float) -> Wake:
     assert ending
     head = f"{_subject(session)} {verdict(session)}. It ran for {span(runtime(session, now))}."
     text = "\n".join(filter(None, [head, leftover_advice(session), last_lines(session)]))
-    return _wake(session, "exit", ending.status, text, now)
+    return _wake(session, wake_ids.session_exit(session.id), ending.status, text, now)
 
 
 def input_wake(session: Session, now: float) -> Wake:
     text = f"{_subject(session)} has stopped to ask. {input_advice(session)}\n{last_lines(session)}"
-    return _wake(session, f"input{session.record['inputs']}", "input", text, now)
+    return _wake(session, wake_ids.session_input(session.id, session.record["inputs"]), "input", text, now)
 
 
 def where(session: Session) -> str:
@@ -118,10 +119,10 @@ def _subject(session: Session) -> str:
     return f"Session {session.id} ({shown(session.row.title or session.row.command, 120)}){where(session)}"
 
 
-def _wake(session: Session, cause: str, outcome: str, text: str, now: float) -> Wake:
+def _wake(session: Session, wake_id: str, outcome: str, text: str, now: float) -> Wake:
     row = session.row
     return Wake(
-        id=f"exec-{row.id}-{cause}",
+        id=wake_id,
         owner=row.owner,
         kind="exec",
         outcome=outcome,

@@ -20,7 +20,7 @@ from bide.sessions.link import Gone, Link, Unanswered
 from bide.sessions.output import Output
 from bide.sessions.rawlog import LineIndex, RawLog
 from bide.system import signals
-from bide.wakes.inbox import Reader
+from bide.wakes.leases import Reader
 
 if TYPE_CHECKING:
     from bide.sessions.sites.base import Site

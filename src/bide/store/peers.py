@@ -1,7 +1,5 @@
 """The other machines that share a store. The embedded store has none, which is what this class says."""
 
-from collections.abc import Callable
-
 from bide.core.conversations import Conversation
 from bide.core.jobs import Job
 from bide.core.wakes import Wake
@@ -21,8 +19,8 @@ class Peers:
     def place(self, job: Job) -> None:
         """Mark the parts of a new job that only this machine can see to."""
 
-    def lease(self, wakes: list[Wake], held: Callable[[], bool]) -> list[Wake]:
-        """Those that no other machine is handing over, as they now are. None will, for as long as `held()` is true."""
+    def lease(self, wakes: list[Wake]) -> list[Wake]:
+        """Those that no other machine is handing over, as they now are. None will, until they are released."""
         return wakes
 
     def adopt(self, conversation: Conversation) -> bool:

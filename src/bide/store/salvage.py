@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from bide.core import codec
+from bide.core import codec, wake_ids
 from bide.core.caller import AGENT_PREFIX
 from bide.core.conversations import Conversation
 from bide.core.crash import crash_point
@@ -234,5 +234,5 @@ def _tell(target: sqlite3.Connection, notice: str, owners: set[str], now: float)
     database = Database(target, "the rebuilt database")
     with database.transaction():
         for owner in sorted(owners):
-            wake_id = f"store-{os.urandom(6).hex()}"
+            wake_id = wake_ids.store_damaged()
             WakeTable(database).add(Wake(id=wake_id, owner=owner, kind="job", outcome="error", text=notice, at=now))

@@ -18,7 +18,7 @@ from bide.schedule.scheduler import Scheduler
 from bide.sessions.manager import Sessions
 from bide.store.store import Store
 from bide.system import caller_paths
-from bide.wakes.inbox import Reader
+from bide.wakes.leases import Reader
 
 _T = TypeVar("_T")
 

@@ -8,8 +8,7 @@ from bide.core.errors import only_match
 from bide.core.tasks import Topics
 from bide.core.wakes import Wake
 from bide.store.store import Store
-from bide.wakes.leases import Leases
-from bide.wakes.leases import Reader as Reader
+from bide.wakes.leases import Leases, Reader
 
 LEASE_SECONDS = 60.0
 

@@ -45,7 +45,7 @@ class Leases:
 
     def take(self, wakes: list[Wake], holder: Reader, seconds: float = math.inf) -> list[Wake]:
         """Lease wakes that are `free`. Returns those that no other machine holds, as they now are."""
-        taken = self._peers.lease(wakes, lambda: holder.open and self._clock.now() < until) if wakes else []
+        taken = self._peers.lease(wakes) if wakes else []
         until = self._clock.now() + seconds
         for wake in taken:
             others = [lease for lease in self._leases.get(wake.id, ()) if lease.holder is not holder]

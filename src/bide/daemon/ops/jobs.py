@@ -1,5 +1,6 @@
 """Operations on parks and schedules."""
 
+from bide.core import wake_ids
 from bide.core.errors import Refusal
 from bide.core.jobs import Job
 from bide.core.times import parse_duration
@@ -48,7 +49,7 @@ async def park_wait(request: Request, job: str, seconds: float | None = None) ->
         return not found or not (found.pending or found.owes_command)
 
     await request.app.scheduler.jobs.changes.until(job, over, seconds)
-    found, wake = store.jobs.get(job), store.wakes.get(f"park-{job}")
+    found, wake = store.jobs.get(job), store.wakes.get(wake_ids.park(job))
     return {**_view(request, found), "wake": wake_view(wake) if wake else None} if found else None
 
 

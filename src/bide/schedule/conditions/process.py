@@ -6,7 +6,7 @@ from typing import Annotated, final
 
 from msgspec.structs import replace
 
-from bide.core import limits
+from bide.core import limits, wake_ids
 from bide.core.arguments import about
 from bide.core.cleaning import clean
 from bide.core.conditions import (
@@ -66,7 +66,7 @@ class ProcessKind(ConditionKind[ForProcessArgs, ProcessCondition]):
 
     def armed(self, condition: ProcessCondition) -> None:
         """The park takes the place of the session's exit wake."""
-        wake = self.jobs.store.wakes.get(f"exec-{condition.session_id}-exit")
+        wake = self.jobs.store.wakes.get(wake_ids.session_exit(condition.session_id))
         if condition.own and wake and wake.state != "delivered":
             self.jobs.store.wakes.delete(wake.id)
 
