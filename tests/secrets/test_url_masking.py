@@ -1,6 +1,8 @@
 import pytest
 
-from bide.secrets.probes import mask, named_secrets, public_url, url_secrets
+from bide.secrets.detector import secrets_among
+from bide.secrets.masking import Masker
+from bide.secrets.url_masking import public_url, url_secrets
 
 
 @pytest.mark.parametrize(
@@ -24,8 +26,8 @@ def test_a_public_url_lacks_only_its_secrets(url, public):
 
 def test_secrets_are_masked_as_a_server_would_echo_them():
     secrets = url_secrets("https://me:hunter22@h/?token=a%2Fb+cdef&page=123456")
-    secrets |= named_secrets({"Authorization": "Bearer abcdef12", "Accept": "text/plain", "X-Key": "1"})
-    secrets |= named_secrets({"PWD": "/home/me", "SSH_AUTH_SOCK": "/run/agent"})
-    assert mask("/home/me /run/agent", secrets) == "/home/me /run/agent"
+    secrets |= set(secrets_among({"Authorization": "Bearer abcdef12", "Accept": "text/plain", "X-Key": "1"}.items()))
+    secrets |= set(secrets_among({"PWD": "/home/me", "SSH_AUTH_SOCK": "/run/agent"}.items()))
+    assert Masker(secrets).text("/home/me /run/agent") == "/home/me /run/agent"
     echoed = "hunter22 a%2Fb+cdef a/b cdef 123456 abcdef12 text/plain"
-    assert mask(echoed, secrets) == "*** *** *** 123456 *** text/plain"
+    assert Masker(secrets).text(echoed) == "*** *** *** 123456 *** text/plain"

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from bide.chatcli import history, providers
-from bide.chatcli.redaction import MARK, Redactor
+from bide.chatcli.redaction import Redactor
 from bide.chatcli.snapshot import NANOSECONDS, VERSION, Message, Snapshot, Wait
 from bide.chatcli.snapshot import write as write_snapshot
 from bide.conversations.manager import Conversations
@@ -18,6 +18,7 @@ from bide.core.jobs import Job, Secrets
 from bide.core.journal import Entry
 from bide.core.times import rfc3339
 from bide.protocol.transfer_ops import Exported
+from bide.secrets.masking import MASK
 from bide.secrets.url_masking import url_secrets
 from bide.tools.call import ToolCall
 
@@ -151,9 +152,9 @@ def _redact(snapshot: Snapshot, messages: list[Message], redactor: Redactor) -> 
         call.arguments = redactor.arguments(call.arguments)
     wait.note, snapshot.pending_user_directives = redactor.text(wait.note), [redactor.text(note) for note in notes]
     count = redactor.count
-    found = [f"{count} secret value{'s' * (count > 1)} in the history and notes, now {MARK}"] if count else []
+    found = [f"{count} secret value{'s' * (count > 1)} in the history and notes, now {MASK}"] if count else []
     for field in ("url", "command", "success_when"):
         setattr(wait, field, masked := redactor.text(getattr(wait, field)))
-        if MARK in masked:  # a URL comes with some masked already
-            found.append(f"a secret in park.{field}, now {MARK}: put it back before you import the file")
+        if MASK in masked:  # a URL comes with some masked already
+            found.append(f"a secret in park.{field}, now {MASK}: put it back before you import the file")
     return found

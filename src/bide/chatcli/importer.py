@@ -8,7 +8,6 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 
 from bide.chatcli import files, history, policy, providers
-from bide.chatcli.redaction import MARK
 from bide.chatcli.snapshot import Snapshot, from_document
 from bide.core.journal import Said
 from bide.core.states import Mode
@@ -16,6 +15,7 @@ from bide.core.times import rfc3339
 from bide.protocol import Message, conversation_ops, policy_ops, transfer_ops
 from bide.protocol.policy_ops import RuleView
 from bide.protocol.transfer_ops import ProbeView, SnapshotPark
+from bide.secrets.masking import MASK
 
 R = TypeVar("R")
 
@@ -86,8 +86,8 @@ class Importer:
                 f"Warning: {variable} is not set, so the agent will stop when it wakes, and keep its place. "
                 f"Set it, then run `bide agent --continue {result['conversation']}`."
             )
-        if MARK in snapshot.park.url + snapshot.park.command + snapshot.park.success_when:
-            remarks.append(f"Warning: its probe has {MARK} where a secret was, and may never match.")
+        if MASK in snapshot.park.url + snapshot.park.command + snapshot.park.success_when:
+            remarks.append(f"Warning: its probe has {MASK} where a secret was, and may never match.")
         if advice := result.pop("advice"):
             remarks.append(advice)
         return {**result, "model": model or None, "remarks": remarks}

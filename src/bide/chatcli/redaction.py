@@ -17,7 +17,6 @@ from bide.secrets.detector import (
 )
 from bide.secrets.masking import MASK, SHORTEST
 
-MARK = MASK
 _PLAIN_HEADER = re.compile(r"accept(-\w+)?|content-type|user-agent|cache-control|[\w-]*version", re.IGNORECASE)
 
 
@@ -70,7 +69,7 @@ class Redactor:
             if text[start:end] == self._public:
                 continue
             if start >= done:
-                pieces += [text[done:start], MARK]
+                pieces += [text[done:start], MASK]
                 self.count += 1
             done = max(done, end)
         return "".join(pieces) + text[done:]
@@ -98,7 +97,7 @@ class Redactor:
         if not self._is_secret(value):
             return value
         self.count += 1
-        return MARK
+        return MASK
 
     def _is_secret(self, value: str) -> bool:
         return can_be_secret(value) and value != self._public
