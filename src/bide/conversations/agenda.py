@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 
+from bide.core import wake_ids
 from bide.core.conversations import Conversation
 from bide.core.jobs import Job
 from bide.core.wakes import Wake
@@ -31,7 +32,7 @@ class Agenda:
         """Whether a park's wake is still to come, or to be read."""
         if not (job := self.park(token)):
             return False
-        wake = self._store.wakes.get(f"park-{job.id}")
+        wake = self._store.wakes.get(wake_ids.park(job.id))
         return job.pending or bool(wake and wake.state != "delivered")
 
     def wakes(self, conversation: Conversation) -> list[Wake]:
@@ -41,7 +42,7 @@ class Agenda:
             return ready
         own = [wake for wake in ready if wake.token == conversation.awaiting]
         job = None if own else self.park(conversation.awaiting)
-        if job and (wake := self._store.wakes.get(f"park-{job.id}")):
+        if job and (wake := self._store.wakes.get(wake_ids.park(job.id))):
             own.append(wake)  # somebody emptied its inbox by hand
         return own or [wake for wake in ready if wake.outcome == "input"]
 

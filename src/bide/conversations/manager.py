@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from bide.conversations.agenda import Agenda
 from bide.conversations.views import conversation_view
+from bide.core import wake_ids
 from bide.core.backoff import Backoff
 from bide.core.caller import AGENT_PREFIX, Place
 from bide.core.conversations import Conversation, QueuedMessage
@@ -103,7 +104,7 @@ class Conversations:
             parks = (*conversation.parks, awaiting) if state == "parked" and awaiting else conversation.parks
             conversation.parks = tuple(token for token in dict.fromkeys(parks) if self.agenda.awaits(token))
             for job in filter(None, (self.agenda.park(token) for token in set(parks) - set(conversation.parks))):
-                if f"park-{job.id}" not in taken:
+                if wake_ids.park(job.id) not in taken:
                     self._pass_on_notes(job)
             if state == "idle" and conversation.queued:
                 state = "running"
@@ -138,7 +139,7 @@ class Conversations:
         if notes := [f"Note added while parked: {note}" for note in job.park.notes]:
             text, now = "\n".join([f"Park {job.park.token} was called off.", *notes]), self._clock.now()
             self._jobs.inbox.post(
-                Wake(id=f"notes-{job.id}", owner=job.owner, kind="park", outcome="cancelled", text=text, at=now)
+                Wake(id=wake_ids.notes(job.id), owner=job.owner, kind="park", outcome="cancelled", text=text, at=now)
             )
 
     def tell(self, conversation: Conversation, text: str, message_id: str) -> None:
@@ -178,7 +179,7 @@ class Conversations:
                 if job.pending and self._jobs.end(job, "cancelled"):
                     self._jobs.poke(job.id)  # its tick clears away any probe
                 # One that had just ended must not set the agent going on the old task when the user next writes.
-                self._jobs.inbox.acknowledge([f"park-{job.id}"], "to nobody: the agent was stopped")
+                self._jobs.inbox.acknowledge([wake_ids.park(job.id)], "to nobody: the agent was stopped")
             self.write(conversation, [], "stopped", reason=reason)
         return conversation
 

@@ -6,6 +6,7 @@ import sys
 from contextlib import suppress
 
 from bide.conversations.manager import Conversations
+from bide.core import wake_ids
 from bide.core.caller import Place
 from bide.core.conversations import Conversation
 from bide.core.errors import BideError
@@ -49,7 +50,7 @@ class Runners:
                 f"To go on: bide agent --continue {conversation.id}"
             )
             now = self._jobs.clock.now()
-            wake_id = f"agent-{conversation.id}-{conversation.length}-{conversation.attempts}"
+            wake_id = wake_ids.agent_stopped(conversation.id, conversation.length, conversation.attempts)
             self._jobs.inbox.post(Wake(id=wake_id, owner="cli", kind="job", outcome="error", text=text, at=now))
         try:
             env = self._jobs.sealer.unseal(conversation.sealed, Place).env

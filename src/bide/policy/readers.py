@@ -14,7 +14,7 @@ from bide.system.processes import ProcessInfo
 # program: it takes text that is not shell, and was itself allowed or approved.
 # question: a program that a shell started has asked something, and the shell gets what it leaves unread.
 # unknown: no shell is in sight, but there is no telling what the program does with its input.
-Reader = Literal["shell", "program", "question", "unknown"]
+InputReader = Literal["shell", "program", "question", "unknown"]
 
 _SHELLS = re.compile(r"(?:ba|da|a|z|k|mk|c|tc|rba)?sh|fish|nu|xonsh|elvish")
 _RELAYS = re.compile(r"tmux:?|screen|zellij|byobu|mosh(?:-client)?|telnet|su|login|script|nix-shell")
@@ -31,7 +31,7 @@ _FILTERS = re.compile(r"cat|tee|wc|head|tail|sort|uniq|[ef]?grep|rg|tr|cut|jq|od
 _SSH_VALUED = re.compile(r"-\w*[BbcDEeFIiJLlmOoPpQRSWw]")
 
 
-def reader_of(command: str, tree: Sequence[ProcessInfo], *, terminal: bool, listening: bool) -> Reader:
+def reader_of(command: str, tree: Sequence[ProcessInfo], *, terminal: bool, listening: bool) -> InputReader:
     """`tree` is empty where the processes cannot be seen. `listening` says that one of them is reading."""
     written = _commands(command)
     # The text counts too, because input can be sent before the shell has started.

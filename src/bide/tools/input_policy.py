@@ -11,7 +11,7 @@ from bide.core.approvals import Subject
 from bide.core.errors import Refusal
 from bide.policy.gate import is_asked, load_policy, refuse_if_denied
 from bide.policy.keystrokes import Entered, Typed, follow
-from bide.policy.readers import Reader, reader_of
+from bide.policy.readers import InputReader, reader_of
 from bide.secrets.masking import Masker
 from bide.sessions import secrets
 from bide.sessions.session import Session
@@ -95,7 +95,7 @@ async def _cleared(call: ToolCall, session: Session, subject: Subject, typed: Ty
     return typed
 
 
-async def _look(call: ToolCall, session: Session) -> tuple[Reader, bool, str]:
+async def _look(call: ToolCall, session: Session) -> tuple[InputReader, bool, str]:
     """What reads the input, whether it has asked for marked pastes, and the line that the cursor is on."""
     row, bracketed, line, alternate = session.row, False, "", False
     if row.cols:
@@ -104,7 +104,7 @@ async def _look(call: ToolCall, session: Session) -> tuple[Reader, bool, str]:
             lines = session.masker.screen(screen.text()).split("\n")
             line = "".join(lines[screen.cursor[0] : screen.cursor[0] + 1])
 
-    def look() -> tuple[Reader, Reader]:
+    def look() -> tuple[InputReader, InputReader]:
         pid = 0 if session.remote else session.record["pid"]
         tree = processes.tree(pid) if pid else []
         busy, listening = (reader_of(row.command, tree, terminal=bool(row.cols), listening=b) for b in (False, True))
