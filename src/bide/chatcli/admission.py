@@ -102,7 +102,7 @@ def _known(call: ToolCall, park: SnapshotPark) -> ImportView | None:
 
 
 async def _plan(call: ToolCall, park: SnapshotPark) -> tuple[Job, Planner]:
-    call.directory(None)
+    await call.own_directory()
     planner, fields = Planner(call), dict(park["fields"])
     mode = fields.pop("mode")
     await planner.plan(mode, fields)

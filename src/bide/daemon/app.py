@@ -1,7 +1,6 @@
 """Wires the services together, recovers what a crash left, and keeps house."""
 
 import asyncio
-import resource
 from collections.abc import Awaitable, Callable
 
 from bide.conversations.manager import Conversations
@@ -24,6 +23,7 @@ from bide.schedule.jobs import Jobs
 from bide.schedule.scheduler import Scheduler
 from bide.sessions import upkeep
 from bide.sessions.manager import Sessions
+from bide.system import files
 from bide.tools.call import Services
 from bide.wakes.inbox import Inbox
 
@@ -45,7 +45,7 @@ class App:
         self._audit = AuditLog(paths.state, clock)
         self._wiping = Wiping(store, self.sealer)
         self.gate = Gate(store, clock, self.sealer, on_answer=self._approval_answered)
-        file_limit = file_limit or resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        file_limit = file_limit or files.open_limit()
         self.sessions = Sessions(paths, store, self.inbox, clock, file_limit, on_exit=self._session_ended)
         self.http = Http()
         jobs = Jobs(store, self.backend.driver, clock, self.inbox, self.sessions, self.sealer, self.settings, self.http)

@@ -47,7 +47,8 @@ class CommandSender(ChosenSender):
             feed=json.dumps(wake.public()) + "\n",
             cap=1 << 20,
         )
-        await self._finish(self._services.sessions.start(launch), "the command")
+        sessions = self._services.sessions
+        await self._finish(sessions.start(await sessions.prepare(launch)), "the command")
 
 
 def _subject(secrets: RouteSecrets, settings: Settings) -> Subject:

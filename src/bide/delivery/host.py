@@ -117,7 +117,7 @@ class HostSender(Sender):
             feed=as_events([wake]),
             cap=1 << 20,
         )
-        return self._services.sessions.start(launch)
+        return self._services.sessions.start(await self._services.sessions.prepare(launch))
 
     def _route(self, owner: str) -> HostRoute | None:
         route = self._store.wakes.route(owner)

@@ -105,7 +105,7 @@ class Sessions:
     # Starting
 
     async def prepare(self, launch: Launch) -> Launch:
-        """Comes before `start`, which runs inside transactions and so cannot wait for a caller's paths."""
+        """Refuse now a launch that cannot work. Without this step it gets a session, which fails to start."""
         return await caller_paths.run(launch.place.cwd, self.sites.named(launch.site).prepare, launch)
 
     def start(self, launch: Launch) -> Session:
@@ -118,7 +118,6 @@ class Sessions:
                 raise Refusal(f"{limits.LIVE_SESSIONS:,} sessions are live, which is the limit. Kill some first.")
         row = launch.row(self._clock.now())
         site = self.sites.named(row.site)
-        launch = launch if launch.prepared else site.prepare(launch)
         secrets.keep(row, Masker.of(launch.place.env, launch.env, command=launch.command), self._sealer)
         self._store.sessions.put(row)
         session = Session(row, self.paths.session(row.id), site, records.blank(row.started_at), self._sealer)

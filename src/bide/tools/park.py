@@ -44,7 +44,11 @@ async def run(call: ToolCall, raw: dict[str, Any], *, then: str | None = None, a
     for command in ahead:
         check_command(command, "approve_ahead")
     services, caller = call.services, call.caller
-    steps = [sites.choose(call, None, None, None).subject(command, {}) for command in ahead]
+    steps = (
+        await call.touch(None, lambda: [sites.choose(call, None, None, None).subject(c, {}) for c in ahead])
+        if ahead
+        else []
+    )
     for step in steps:
         await refuse_if_denied(step, call.settings)
     job = services.store.jobs.for_key(call.key) or await _arm(call, mode, fields, then)
@@ -63,7 +67,8 @@ async def _arm(call: ToolCall, mode: str, fields: dict[str, Any], then: str | No
     root = await planner.plan(mode, fields)
     if then is not None:
         check_command(then, "--then")
-        planner.subjects.append(sites.local(call).subject(then, {}))
+        where = await call.touch(None, lambda: sites.local(call))
+        planner.subjects.append(where.subject(then, {}))
         planner.runs_commands = True
     purpose = "check again and again" if then is None else "run"  # a probe's approval still says that it repeats
     await services.gate.authorize(planner.subjects, purpose, caller, call.settings, call.key, "off")

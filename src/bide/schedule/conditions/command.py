@@ -116,24 +116,24 @@ class CommandKind(PolledKind[ForCmdArgs, CommandCondition]):
                 return ProbeResult(str(error) or f"node {node} does not answer", self.jobs.clock.now())
         elif not await caller_paths.run(condition.cwd, os.path.isdir, condition.cwd):
             raise Refusal(f"its directory {condition.cwd} is gone")
+        launch = Launch(
+            key=_key(check.job, check.position),
+            owner=check.job.owner,
+            role="internal",
+            command=command,
+            place=replace(place, cwd=condition.cwd),
+            host=host,
+            project=condition.project or place.cwd or "/",
+            env=env,
+            settings=settings,
+            timeout=self.time_allowed(check.watch),
+            split_stderr=True,
+            cap=4 * limits.PROBE_BODY_BYTES,  # of which a quarter is the head
+        )
+        launch = await self.jobs.sessions.prepare(launch)
         async with self._new_commands:
             # After a restart the key finds the probe that was in flight, so two never overlap.
-            session = self.jobs.sessions.start(
-                Launch(
-                    key=_key(check.job, check.position),
-                    owner=check.job.owner,
-                    role="internal",
-                    command=command,
-                    place=replace(place, cwd=condition.cwd),
-                    host=host,
-                    project=condition.project or place.cwd or "/",
-                    env=env,
-                    settings=settings,
-                    timeout=self.time_allowed(check.watch),
-                    split_stderr=True,
-                    cap=4 * limits.PROBE_BODY_BYTES,  # of which a quarter is the head
-                )
-            )
+            session = self.jobs.sessions.start(launch)
             await _ended(session, _NEW_SECONDS)
         await _ended(session, None)
         if not (ending := session.row.ending):

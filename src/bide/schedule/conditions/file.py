@@ -3,7 +3,8 @@
 import asyncio
 import os
 import stat
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 from typing import Annotated, final
 
 from bide.core import limits
@@ -18,7 +19,7 @@ from bide.core.sandbox import SandboxView
 from bide.schedule.conditions.base import Check, Draft
 from bide.schedule.conditions.matching import plan_matchers
 from bide.schedule.conditions.polled import Pace, PolledArgs, PolledKind, ProbeResult
-from bide.system import caller_paths
+from bide.system import caller_paths, files
 
 
 class ForFileArgs(PolledArgs, kw_only=True):
@@ -52,20 +53,20 @@ class FileKind(PolledKind[ForFileArgs, FileCondition]):
         started = self.jobs.clock.now()
         try:
             async with asyncio.timeout(self.time_allowed(check.watch)):
-                return await caller_paths.run(condition.path, _read_file, condition, started, self._view(check))
+                return await caller_paths.run(condition.path, _read_file, condition, started, self._viewer(check))
         except TimeoutError:
             return ProbeResult(f"{condition.path}: its file system does not answer", started, hung=True)
 
-    def _view(self, check: Check) -> SandboxView | None:
+    def _viewer(self, check: Check) -> Callable[[], SandboxView] | None:
         settings = self.jobs.settings.last_good({})
         if not settings.tools.sandboxed:
             return None
         place, secrets = self.unseal(check)
-        return SandboxView(self.jobs.sessions.paths, settings, place.cwd, secrets.env)
+        return partial(SandboxView, self.jobs.sessions.paths, settings, place.cwd, secrets.env)
 
 
-def _read_file(condition: FileCondition, now: float, view: SandboxView | None) -> ProbeResult:
-    if view:
+def _read_file(condition: FileCondition, now: float, viewer: Callable[[], SandboxView] | None) -> ProbeResult:
+    if view := viewer() if viewer else None:
         view.require(condition.path, "path")
     try:
         status = os.stat(condition.path)
@@ -73,7 +74,7 @@ def _read_file(condition: FileCondition, now: float, view: SandboxView | None) -
         if stat.S_ISREG(status.st_mode) and (condition.success_when or condition.fail_when):
             with open(condition.path, "rb") as file:
                 if view:  # a sandboxed command may have put a link in its place just now
-                    view.require(f"/proc/self/fd/{file.fileno()}", "path")
+                    view.require(files.name_of(file.fileno()) or condition.path, "path")
                 body = file.read(limits.PROBE_BODY_BYTES)
     except OSError as error:
         return ProbeResult(f"{condition.path}: {error.strerror}", now)

@@ -14,6 +14,7 @@ from bide.sessions.launch import Launch
 from bide.sessions.link import Link
 from bide.sessions.session import Session
 from bide.sessions.sites.base import Call, Folders, LastWord, Site
+from bide.system import caller_paths
 
 _REUSE_BELOW = 1 << 20  # a holder that has moved much output has grown, and is not worth keeping
 
@@ -35,10 +36,10 @@ class LocalSite(Site):
         return launch.spec(launch.place.cwd, launch.place.env)
 
     async def start(self, session: Session, launch: Launch) -> Link:
-        assert launch.prepared
+        spec = launch.prepared or await caller_paths.run(launch.place.cwd, self.spec, launch)
         link = await self._pool.take()
         self._folders.prepare(session.folder)
-        link.tell("start", spec=launch.prepared | {"folder": session.folder})
+        link.tell("start", spec=spec | {"folder": session.folder})
         return link
 
     async def find(self, session: Session) -> Link | LastWord:
