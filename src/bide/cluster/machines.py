@@ -83,6 +83,11 @@ class Machines(Peers):
             for name, version, seen, gone, jobs, conversations in rows
         ]
 
+    def ended(self, job: Job) -> bool:
+        local = not job.is_park or any(watch.local for watch in job.park.watches)
+        job.needs_cleanup = local and not self.here(job.machine)
+        return job.needs_cleanup or job.outcome in (None, "manual")  # a tick also lets Temporal forget it
+
     def place(self, job: Job) -> None:
         job.machine = self.machine
         if job.is_park:

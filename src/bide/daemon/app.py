@@ -20,7 +20,6 @@ from bide.policy.audit import AuditLog
 from bide.policy.gate import Gate
 from bide.schedule.http import Http
 from bide.schedule.jobs import Jobs
-from bide.schedule.scheduler import Scheduler
 from bide.sessions import upkeep
 from bide.sessions.manager import Sessions
 from bide.system import files
@@ -51,7 +50,7 @@ class App:
         jobs = Jobs(store, self.backend.driver, clock, self.inbox, self.sessions, self.sealer, self.settings, self.http)
         self.conversations = Conversations(jobs, self.gate, on_change=self._conversation_changed)
         agents = ScheduledTasks(self.conversations, jobs, paths)
-        self.scheduler = Scheduler(jobs, agents, on_cancel=self.conversations.poke)
+        self.scheduler = self.backend.scheduler(jobs, agents, on_cancel=self.conversations.poke)
         self.runners = Runners(paths, self.conversations, jobs)
         delivering = DeliveryServices(store, self.inbox, clock, self.sessions, self.http, self.sealer, self.settings)
         self.routes = Routes(delivering, self.gate)

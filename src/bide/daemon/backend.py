@@ -13,6 +13,7 @@ from bide.core.paths import Paths
 from bide.core.settings.cluster import ClusterSettings
 from bide.core.settings_file import SettingsFile
 from bide.schedule.driver import Driver, EmbeddedDriver
+from bide.schedule.scheduler import Scheduler
 from bide.secrets.sealing import Sealer
 from bide.store import peek
 from bide.store.store import Store
@@ -36,6 +37,7 @@ class Backend:
     driver: Driver
     settings: ClusterSettings  # as they were when it was opened
     member: "Member | None" = None
+    scheduler: type[Scheduler] = Scheduler
 
 
 def open_backend(paths: Paths, file: SettingsFile, clock: Clock, *, take_over: bool = False) -> Backend:
@@ -64,13 +66,14 @@ def _join(paths: Paths, settings: ClusterSettings, clock: Clock) -> Backend:
         from bide.cluster.config import Config
         from bide.cluster.driver import TemporalDriver
         from bide.cluster.member import Member
+        from bide.cluster.scheduler import ClusterScheduler
         from bide.cluster.store import ClusterStore
 
     config = Config(settings, paths)
     store = ClusterStore(paths.database, config)
     try:
         driver = TemporalDriver(store, clock)
-        return Backend(store, config.sealer, driver, settings, Member(store, driver))
+        return Backend(store, config.sealer, driver, settings, Member(store, driver), ClusterScheduler)
     except BaseException:
         store.close()
         raise

@@ -17,8 +17,6 @@ from bide.sessions.manager import Sessions
 from bide.store.store import Store
 from bide.wakes.inbox import Inbox
 
-_TRY_MACHINE, _LOOK_FOR_MACHINE = 1.0, 600.0
-
 
 def new_job_id() -> str:
     return os.urandom(8).hex()
@@ -54,17 +52,6 @@ class Jobs:
             self.record(job, "armed", summary)
             self.driver.arm(job.id, due)
 
-    def here(self, job: Job) -> bool:
-        """Whether this is the machine that has the job's sessions and files."""
-        return self.store.peers.here(job.machine)
-
-    def await_machine(self, job: Job, deadline: float) -> float:
-        """When to look again at a job that is waiting for its own machine. That pokes it when it comes back."""
-        now = self.clock.now()
-        if deadline > now and self.store.peers.absence(job.machine):
-            return min(deadline, now + _LOOK_FOR_MACHINE)
-        return now + _TRY_MACHINE
-
     def poke(self, job_id: str) -> None:
         self.driver.poke(job_id)
         self.changes.notify(job_id)
@@ -80,12 +67,12 @@ class Jobs:
         """Returns False if it had ended already."""
         job.status, job.ended_at = status, job.ended_at or self.clock.now()
         job.sealed = job.sealed if job.owes_command else None
-        job.needs_cleanup = not self.here(job) and (not job.is_park or any(watch.local for watch in job.park.watches))
+        tick_again = self.store.peers.ended(job)
         with self.store.transaction():
             if moved := self.store.jobs.move(job):
                 self.record(job, "outcome" if job.outcome else status, job.outcome or "")
-                if job.needs_cleanup or (job.machine and job.outcome in (None, "manual")):
-                    self.driver.poke(job.id)  # which also lets Temporal forget it
+                if tick_again:
+                    self.driver.poke(job.id)
         self.changes.notify(job.id)
         return moved
 

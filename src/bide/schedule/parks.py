@@ -58,32 +58,24 @@ class Parks:
         checked: set[int] = set()  # since the last poke
         with self._jobs.changes.listen(job_id) as poked:
             try:
-                while (job := self._store.jobs.get(job_id)) and job.status == "waiting":
+                while (job := self._load(job_id)) and job.status == "waiting":
                     if outcome := job.park.verdict():
-                        if not self._can_finish(job, outcome):
-                            return self._jobs.await_machine(job, job.park.resume_at)
+                        if (later := self._finish_later(job, outcome)) is not None:
+                            return later
                         job = await self.finish(job, outcome)
                         break
-                    watches = job.park.open_watches()
-                    elsewhere = (
-                        {} if self._jobs.here(job) else {i: watch for i, watch in watches.items() if watch.local}
-                    )
-                    if elsewhere and self._give_up_on(job, elsewhere.values()):
-                        continue
+                    watches, held = job.park.open_watches(), self._held(job)
                     for index in checking.keys() - watches.keys():
                         checking[index].cancel()
                         self.kind(job.park.watches[index]).stop(job, index)
-                    idle = {index: watch for index, watch in watches.items() if index not in (*checking, *elsewhere)}
+                    idle = {index: watch for index, watch in watches.items() if index not in (*checking, *held)}
                     self._keep_pace(job, idle.values())
                     for index, watch in list(idle.items()):
                         news = watch.signals or (index not in checked and self.kind(watch).checked_when_poked)
                         if news or watch.due_at <= self._clock.now():
                             checked.add(index)
                             checking[index] = asyncio.create_task(self._check(job, index, idle.pop(index)))
-                    times = [watch.due_at for watch in idle.values()]
-                    due = min(
-                        times + [self._jobs.await_machine(job, w.deadline) for w in elsewhere.values()], default=None
-                    )
+                    due = min([*(watch.due_at for watch in idle.values()), *held.values()], default=None)
                     if not checking:
                         return due
                     if await self._poked_before(checking.values(), poked, due):
@@ -97,57 +89,23 @@ class Parks:
                 await asyncio.gather(*checking.values(), return_exceptions=True)
         return await self._clear_up(job) if job else None
 
-    async def _clear_up(self, job: Job) -> float | None:
-        """For a park that is paused or over."""
-        if self._jobs.here(job):
-            self._stop_probes(job)
-            if job.needs_cleanup:
-                with self._store.transaction():
-                    self._store.jobs.refresh(job)
-                    self._release(job)
-                    job.needs_cleanup = False
-                    self._store.jobs.update(job)
-            if job.owes_command:
-                self.start_command(job.id, await self._obstacle(job) if job.machine else "")
-        elif job.needs and not job.pending:
-            if not (absence := self._store.peers.absence(job.machine)):
-                return self._jobs.await_machine(job, 0)
-            self._write_off_command(job, absence)
+    def _load(self, job_id: str) -> Job | None:
+        return self._store.jobs.get(job_id)
+
+    def _held(self, job: Job) -> dict[int, float]:
+        """The conditions that cannot be checked now, by index, each with the time to look again."""
+        return {}
+
+    def _finish_later(self, job: Job, outcome: Outcome) -> float | None:
+        """When to look again, if the park cannot end yet."""
         return None
 
-    # A park whose own machine is another
-
-    def _can_finish(self, job: Job, outcome: Outcome) -> bool:
-        """A success that runs a command waits for the command's machine, as long as the deadline allows."""
-        if self._jobs.here(job) or not job.park.then or outcome not in SUCCESSES:
-            return True
-        return self._clock.now() >= job.park.resume_at and bool(self._store.peers.absence(job.machine))
-
-    def _give_up_on(self, job: Job, watches: Iterable[Watch]) -> bool:
-        """Fail the conditions whose deadlines have come while their machine is gone. Returns whether any had."""
-        late = [watch for watch in watches if watch.deadline <= self._clock.now()]
-        if not late or not (absence := self._store.peers.absence(job.machine)):
-            return False
-        for watch in late:
-            watch.verdict, watch.last_at = "error", self._clock.now()
-            watch.last = f"only its own machine can check this, and {absence}"
-        self._store.jobs.update(job)
-        return True
-
-    def _write_off_command(self, job: Job, absence: str) -> None:
-        with self._store.transaction():
-            self._store.jobs.refresh(job)
-            if job.owes_command:
-                job.park.cause = f"its command may never have started: {absence}"
-                job.park.then_owed, job.sealed = False, None
-                self._jobs.record(job, "command", job.park.cause)
-                self._save(job)
-                # Its wake told of success, and may be on its way or long read, so this needs one of its own.
-                text, now = f"Park {job.park.token} ended, but {job.park.cause}.", self._clock.now()
-                wake = Wake(
-                    id=wake_ids.job(job.id, "then"), owner=job.owner, kind="job", outcome="error", text=text, at=now
-                )
-                self._jobs.inbox.post(wake)
+    async def _clear_up(self, job: Job) -> float | None:
+        """For a park that is paused or over."""
+        self._stop_probes(job)
+        if job.owes_command:
+            self.start_command(job.id)
+        return None
 
     # Checking and ending
 
@@ -195,10 +153,8 @@ class Parks:
 
     async def finish(self, job: Job, outcome: Outcome, cause: str = "") -> Job:
         """Write the outcome and its wake together, unless it has ended already, and then start its command."""
-        if job.pending and job.park.then and outcome in SUCCESSES:
-            here = self._jobs.here(job)
-            if obstacle := await self._obstacle(job) if here else self._store.peers.absence(job.machine):
-                outcome, cause = "error", f"it was {outcome}, but its command cannot run: {obstacle}"
+        if job.pending and job.park.then and outcome in SUCCESSES and (obstacle := await self._obstacle(job)):
+            outcome, cause = "error", f"it was {outcome}, but its command cannot run: {obstacle}"
         crash_point("before-outcome")
         with self._store.transaction():
             current = self._store.jobs.get(job.id)
@@ -237,7 +193,7 @@ class Parks:
         """
         with self._store.transaction(launches=True):
             job = self._store.jobs.get(job_id)
-            if not job or not job.owes_command or not self._jobs.here(job):
+            if not job or not job.owes_command:
                 return None
             park = job.park
             try:

@@ -14,16 +14,18 @@ from bide.store.database import StoreError
 
 
 class Scheduler:
+    parks_class = Parks
+    schedules_class = Schedules
+
     def __init__(self, jobs: Jobs, agents: AgentTasks, on_cancel: Callable[[str], None]) -> None:
         """`on_cancel` is given the owner of each park that is cancelled."""
         self.jobs = jobs
         self._store = jobs.store
-        self.parks = Parks(jobs, on_cancel)
-        self.schedules = Schedules(jobs, agents)
+        self.parks = self.parks_class(jobs, on_cancel)
+        self.schedules = self.schedules_class(jobs, agents)
 
     async def run(self) -> None:
-        if not self._store.peers.machine:  # in a cluster, a machine that comes back pokes all that is its own
-            self._recover()
+        self._recover()
         try:
             await self.jobs.driver.run(self.tick)
         finally:
@@ -79,7 +81,7 @@ class Scheduler:
             over = job.ended_at is not None and (not age or job.ended_at <= self.jobs.clock.now() - age)
             if (
                 over
-                and not self._awaited(job)
+                and self._removable(job)
                 and (job.is_park or not parks_only)
                 and (not wake or wake.state == "delivered")
             ):
@@ -97,13 +99,16 @@ class Scheduler:
             if job.is_park and job.created_at <= self.jobs.clock.now() - age:
                 (cancelled if job.pending else finished).append(job)
                 self.parks.cancel(job)
-                if not self._awaited(job):
+                if self._removable(job):
                     self._store.jobs.delete(job.id)
         return cancelled, finished
 
-    def _awaited(self, job: Job) -> bool:
-        """Whether its own machine has yet to clear up after it, and is there to do so."""
-        return bool(job.needs) and not self._store.peers.absence(job.machine)
+    def _removable(self, job: Job) -> bool:
+        """For a job that is over."""
+        return True
+
+    def needs_this_daemon(self, job: Job) -> bool:
+        return True
 
     def expire(self) -> None:
         before = self.jobs.clock.now() - limits.KEEP_UNREAD_SECONDS

@@ -21,7 +21,6 @@ from bide.store.database import StoreError
 KEPT_RUNS = 10
 KEPT_WAKES = 20
 _LATE = 5.0
-_ROLL_CALL = 300.0
 _OUTCOMES: dict[str, Outcome] = {"completed": "elapsed", "error": "error"}
 
 
@@ -66,18 +65,10 @@ class Schedules:
 
     async def tick(self, job: Job) -> float | None:
         plan = job.schedule
-        if not self._jobs.here(job):
-            return self._tick_elsewhere(job)
-        if job.needs_cleanup:
-            with self._store.transaction():
-                self._store.jobs.refresh(job)
-                self._cut_short(job)
-                job.needs_cleanup = False
-                self._store.jobs.update(job)
         if job.pending and plan.current and (result := self._result(plan)):
             self._settle(job, result)
         if job.status != "waiting" or plan.current or plan.next_at is None:
-            return self._during_run(job)
+            return None  # the end of a run pokes it
         if plan.next_at > self._jobs.clock.now():
             return plan.next_at
         try:
@@ -86,39 +77,15 @@ class Schedules:
             raise
         except BideError as error:
             return self._skip(job.id, f"could not start: {error}")
-        if not started:
-            return None
-        self._forget_runs(started, keep=KEPT_RUNS)
-        # In a cluster the key may have found a run that a crash kept off the job's record, and that has ended since.
-        return self._jobs.clock.now() if job.machine and self._result(started.schedule) else self._during_run(started)
-
-    def _during_run(self, job: Job) -> float | None:
-        """The end of the run pokes it. In a cluster it is ticked meanwhile too, in case its machine has gone."""
-        watched = job.machine and job.status == "waiting" and job.schedule.current
-        return self._jobs.clock.now() + _ROLL_CALL if watched else None
-
-    def _tick_elsewhere(self, job: Job) -> float | None:
-        """Only its own machine can run it. Any other can say that this one is gone."""
-        plan, now = job.schedule, self._jobs.clock.now()
-        if not (absence := self._store.peers.absence(job.machine)):
-            return self._jobs.await_machine(job, 0) if job.needs else None
-        if job.status != "waiting":
-            return None
-        if plan.current:
-            text = f"Job {plan.name} ({job.id}), run {plan.runs}, is out of sight: {absence}. It waits for the machine."
-            wake_id = wake_ids.job(job.id, f"{plan.runs}-gone")
-            wake = Wake(id=wake_id, owner=job.owner, kind="job", outcome="error", text=text, at=now, job=job.id)
-            self._jobs.inbox.post(wake)
-            return None
-        if plan.next_at is None or plan.next_at > now:
-            return plan.next_at
-        return self._skip(job.id, f"could not start: {absence}")
+        if started:
+            self._forget_runs(started, keep=KEPT_RUNS)
+        return None
 
     def cancel(self, job: Job) -> None:
         """A run in progress is ended, since nobody would hear how it went."""
         with self._store.transaction():
             self._store.jobs.refresh(job)
-            if job.pending and self._jobs.end(job, "cancelled") and self._jobs.here(job):
+            if job.pending and self._jobs.end(job, "cancelled"):
                 self._cut_short(job)
 
     def _cut_short(self, job: Job) -> None:
@@ -188,7 +155,7 @@ class Schedules:
 
     def _forget_runs(self, job: Job, *, keep: int) -> None:
         sessions, plan = self._jobs.sessions, job.schedule
-        if len(plan.recent) <= keep or not self._jobs.here(job):
+        if len(plan.recent) <= keep:
             return
         with self._store.transaction(durable=False):
             while len(plan.recent) > keep:

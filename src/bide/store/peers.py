@@ -16,6 +16,10 @@ class Peers:
         """Says so, if that machine is gone."""
         return None
 
+    def ended(self, job: Job) -> bool:
+        """Mark what a job that is ending leaves for its own machine. Returns whether it needs one more tick."""
+        return False
+
     def place(self, job: Job) -> None:
         """Mark the parts of a new job that only this machine can see to."""
 

@@ -115,8 +115,8 @@ def _delivery(call: ToolCall, job: Job) -> str:
 def _reboot(call: ToolCall, job: Job) -> str:
     # A reboot ends those.
     on_processes = all(isinstance(watch.condition, ProcessCondition) for watch in job.park.watches)
-    if job.machine and not job.needs:
-        return ""  # any machine of the cluster can see to it
+    if not call.services.scheduler.needs_this_daemon(job):
+        return ""
     return "" if on_processes or job.park.resume_at - job.created_at <= _LONG_SECONDS else reboot_advice(call)
 
 

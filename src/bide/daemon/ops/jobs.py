@@ -111,7 +111,7 @@ async def _latest_run(request: Request, job: Job) -> LatestRun:
     session = request.app.sessions.get(latest) if latest else None
     limit = request.settings().tools.exec.max_output_chars
     run = LatestRun(output=(await session.read(lambda out: out.everything(limit))).text if session else None)
-    if latest and not request.app.scheduler.jobs.here(job):
+    if latest and not request.app.store.peers.here(job.machine):
         run["elsewhere"] = True
     if not job.is_park and job.schedule.action == "agent":
         run["conversation"] = latest
