@@ -1,7 +1,6 @@
 """The machines of a cluster: which are there, and what each one holds."""
 
 import os
-from typing import Any
 
 from bide.cluster.config import Config
 from bide.cluster.postgres import Postgres
@@ -12,6 +11,7 @@ from bide.core.jobs import Job, Secrets
 from bide.core.times import rfc3339
 from bide.core.version import VERSION
 from bide.core.wakes import Wake
+from bide.protocol.daemon_ops import MachineView
 from bide.schedule.conditions import kind_of
 from bide.store.database import StoreError
 from bide.store.peers import Peers
@@ -70,7 +70,7 @@ class Machines(Peers):
         sql = "DELETE FROM machines WHERE seen_at < now() - make_interval(secs => ?)"
         self._db.write(sql, float(limits.PARK_SECONDS), durable=False)
 
-    def views(self) -> list[dict[str, Any]]:
+    def views(self) -> list[MachineView]:
         rows = self._db.rows(
             """SELECT name, version, extract(epoch FROM seen_at), seen_at < now() - gone_after,
                (SELECT count(*) FROM job_topics WHERE topic = 'machine:' || name),
@@ -78,9 +78,10 @@ class Machines(Peers):
                FROM machines ORDER BY name"""
         )
         return [
-            {"name": name, "version": version, "seenAt": rfc3339(int(seen)), "gone": gone, "jobs": jobs}
-            | {"conversations": conversations}
-            for name, version, seen, gone, jobs, conversations in rows
+            MachineView(
+                name=name, version=version, seenAt=rfc3339(int(seen)), gone=gone, jobs=jobs, conversations=tasks
+            )
+            for name, version, seen, gone, jobs, tasks in rows
         ]
 
     def ended(self, job: Job) -> bool:

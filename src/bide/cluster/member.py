@@ -62,7 +62,7 @@ class Member:
     async def view(self) -> ClusterStatus:
         view: ClusterStatus = {"machine": self._store.peers.machine, "temporal": await self._driver.trouble() or "ok"}
         try:
-            return view | {"database": "ok", "machines": self._store.peers.views()}  # type: ignore[return-value]
+            return view | {"database": "ok", "machines": self._store.peers.views()}
         except StoreError as error:
             return view | {"database": str(error), "machines": []}
 

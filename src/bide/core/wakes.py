@@ -1,12 +1,11 @@
 """Wakes, and the routes that they take."""
 
 import re
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import Struct
 
 from bide.core.states import WAKE_MOVES, WakeState, check_move
-from bide.core.times import rfc3339
 
 _TAG = re.compile(r"<(/?\s*bide-event)", re.IGNORECASE)
 _OPEN = "<bide-event>\nThis is an automatic event, not a message from the user.\n"
@@ -34,22 +33,6 @@ class Wake(Struct, kw_only=True, omit_defaults=True):
         if state != self.state:
             check_move(WAKE_MOVES, self.state, state)
             self.state = state
-
-    def public(self) -> dict[str, Any]:
-        links = {"token": self.token, "sessionId": self.session_id, "job": self.job, "exitCode": self.exit_code}
-        return {
-            "id": self.id,
-            "owner": self.owner,
-            "kind": self.kind,
-            **{name: value for name, value in links.items() if value is not None},
-            "outcome": self.outcome,
-            "text": self.text,
-            "at": rfc3339(self.at),
-        }
-
-    def delivery(self) -> dict[str, Any]:
-        retry = rfc3339(self.retry_at) if self.state == "queued" and self.retry_at else None
-        return {"state": self.state, "attempts": self.attempts, "error": self.error, "retryAt": retry}
 
 
 def event(text: str) -> str:

@@ -84,14 +84,3 @@ def _register(declared: Op[..., Any]) -> Callable[[Any], Any]:
         return handler
 
     return register
-
-
-def operation(name: str) -> Callable[[R], R]:
-    """For the handlers that do not name their declaration yet."""
-    import pkgutil
-    from importlib import import_module
-
-    from bide import protocol
-
-    areas = [import_module(f"bide.protocol.{area.name}") for area in pkgutil.iter_modules(protocol.__path__)]
-    return _register(next(o for area in areas for o in vars(area).values() if isinstance(o, Op) and o.name == name))

@@ -12,6 +12,7 @@ from bide.core.wakes import Route, RouteSecrets, Wake
 from bide.delivery.base import ChosenSender, attempt_key
 from bide.sessions.launch import Launch
 from bide.system import caller_paths
+from bide.wakes.views import wake_view
 
 _SECONDS = 600.0
 _COMMAND_BYTES = 1 << 16  # it travels in one environment variable
@@ -44,7 +45,7 @@ class CommandSender(ChosenSender):
             settings=settings,
             timeout=_SECONDS,
             env={"BIDE_ROUTE": secrets.target, "BIDE_WAKE_ID": wake.id, "BIDE_OUTCOME": wake.outcome},
-            feed=json.dumps(wake.public()) + "\n",
+            feed=json.dumps(wake_view(wake)) + "\n",
             cap=1 << 20,
         )
         sessions = self._services.sessions

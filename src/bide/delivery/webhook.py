@@ -10,6 +10,7 @@ from bide.core.settings import Settings
 from bide.core.wakes import Route, RouteSecrets, Wake
 from bide.delivery.base import ChosenSender
 from bide.schedule.http import check_url, fill_headers, network_env
+from bide.wakes.views import wake_view
 
 _SECONDS = 30.0
 
@@ -29,7 +30,7 @@ class WebhookSender(ChosenSender):
         subject = Subject(kind="url", text=secrets.target, method="POST", label=route.shown)
         await self._check(subject, self._services.settings.last_good({}))
         headers = {"content-type": "application/json", "idempotency-key": wake.id, **secrets.headers}
-        body = json.dumps(wake.public()).encode()
+        body = json.dumps(wake_view(wake)).encode()
         async with http.turn(secrets.target):
             response = await http.fetch("POST", secrets.target, headers, body, secrets.env, _SECONDS)
         if not 200 <= response.status < 300:

@@ -32,7 +32,7 @@ class HostCall:
         self._wakes: list[WakeView] = []
         self._awaited: str | None = None
 
-    async def run(self, name: str, args: Json) -> Any:
+    async def run(self, name: str, args: Json) -> ToolResult:
         """The tool's result, with any waiting wakes after its text and under `details.wakes`."""
         try:
             promise = await self._promise()

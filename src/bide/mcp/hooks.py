@@ -5,6 +5,7 @@ import sys
 from bide.client.sync import Client
 from bide.core.errors import BideError
 from bide.hosts.base import WakeableHost, owner_of
+from bide.protocol import host_ops
 
 
 def run(host: WakeableHost) -> int:
@@ -24,15 +25,15 @@ class _Link:
         self._taken: list[str] = []
 
     def present(self, pid: int, attended: bool, mode: str) -> None:
-        self._client.request("host.present", pid=pid, attended=attended, mode=mode, restricted=False)
+        self._client.send(host_ops.present(pid=pid, attended=attended, mode=mode, restricted=False))
 
     def left(self, pid: int) -> None:
-        self._client.request("host.left", pid=pid)
+        self._client.send(host_ops.left(pid=pid))
 
     def listen(self) -> str:
-        batch = self._client.request("host.listen")
+        batch = self._client.send(host_ops.listen())
         self._taken = [wake["id"] for wake in batch["wakes"]]
-        return str(batch["text"])
+        return batch["text"]
 
     def delivered(self) -> None:
         self._client.ack(*self._taken)

@@ -15,7 +15,9 @@ from bide.core.errors import BideError
 from bide.core.version import VERSION
 from bide.hosts.table import HOSTS, WAKEABLE
 from bide.mcp.callers import ServerOptions, identify
-from bide.mcp.calls import HostCall, Json
+from bide.mcp.calls import HostCall
+from bide.protocol import host_ops, tool_ops
+from bide.protocol.views import ToolDefinition, ToolResult
 
 _INSTRUCTIONS = """\
 Use bide for anything slow: builds, tests, deploys, CI, timers. Start it with exec, then call park and do as its \
@@ -48,10 +50,10 @@ class Front:
     async def _list(self, context: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
         try:
             async with AsyncClient(cwd=self._options.project, actor="mcp") as client:
-                definitions = await client.request("tools")
+                definitions = await client.send(tool_ops.definitions())
                 if (host := WAKEABLE.get(self._options.host or "")) and not host.announces_conversations:
                     with suppress(BideError):
-                        await client.request("host.started", host=host.name)
+                        await client.send(host_ops.started(host=host.name))
         except BideError as error:
             raise MCPError(types.INTERNAL_ERROR, f"bide: {error}") from None
         return types.ListToolsResult(tools=[_tool(definition) for definition in definitions])
@@ -79,7 +81,7 @@ class Front:
             await asyncio.wait(self._settling, timeout=_SETTLE_SECONDS)
 
 
-def _tool(definition: Json) -> types.Tool:
+def _tool(definition: ToolDefinition) -> types.Tool:
     name, description, schema = definition["name"], definition["description"], definition["parameters"]
     if name == "park":
         description += _WAIT
@@ -87,7 +89,7 @@ def _tool(definition: Json) -> types.Tool:
     return types.Tool(name=name, description=description, input_schema=schema, annotations=_RUNS_COMMANDS)
 
 
-def _answer(result: Json, *, lean: bool) -> types.CallToolResult:
+def _answer(result: ToolResult, *, lean: bool) -> types.CallToolResult:
     text, details = _encodable(result["content"][0]["text"]), result["details"]
     shown = {name: _encodable(value) for name, value in details.items() if not (lean and name in _IN_THE_TEXT)}
     return types.CallToolResult(

@@ -1,10 +1,12 @@
 """Operations for the MCP server, and for the hooks that it installs in its hosts."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 from bide.protocol import op
-from bide.protocol.job_ops import JobView
-from bide.protocol.views import WakeView
+
+if TYPE_CHECKING:  # a hook runs at every turn
+    from bide.protocol.job_ops import JobView
+    from bide.protocol.views import WakeView
 
 
 class PresenceView(TypedDict):
@@ -25,12 +27,12 @@ class Reachable(TypedDict):
 
 
 class WakeBatch(TypedDict):
-    wakes: list[WakeView]
+    wakes: list["WakeView"]
     text: str  # the same, for a model
 
 
 class CollectedWakes(WakeBatch):
-    told: list[WakeView]  # those whose news is in the result already
+    told: list["WakeView"]  # those whose news is in the result already
 
 
 @op("host.attach", masked=False, needs_user=False)
@@ -58,7 +60,7 @@ def collect(*, job: str | None, receipt: Any) -> CollectedWakes:
 
 
 @op("host.park", masked=False, needs_user=False)
-def find_park(*, token: str) -> JobView: ...
+def find_park(*, token: str) -> "JobView": ...
 
 
 @op("host.listen", masked=False, needs_user=False)

@@ -1,14 +1,14 @@
 """Jobs as callers see them."""
 
-from typing import Any
-
 from bide.core import wake_ids
 from bide.core.conditions import PolledCondition
 from bide.core.jobs import Job, TrailEntry
 from bide.core.times import rfc3339
+from bide.protocol.job_ops import JobView, TrailView
 from bide.schedule.schedules import describe
 from bide.secrets.masking import Masker
 from bide.store.store import Store
+from bide.wakes.views import delivery_view
 
 
 def _time(at: float | None) -> str | None:
@@ -19,8 +19,8 @@ def _masked(command: str) -> str:
     return Masker.of(command=command).text(command)
 
 
-def job_view(job: Job, store: Store) -> dict[str, Any]:
-    view: dict[str, Any] = {
+def job_view(job: Job, store: Store) -> JobView:
+    view: JobView = {
         "job": job.id,
         "kind": "park" if job.is_park else "schedule",
         "owner": job.owner,
@@ -32,16 +32,16 @@ def job_view(job: Job, store: Store) -> dict[str, Any]:
     if not job.is_park:
         plan = job.schedule
         wake = store.wakes.telling(job.id)
+        view[plan.action] = _masked(plan.text)
         return view | {
             "name": plan.name,
             "summary": describe(plan),
-            plan.action: _masked(plan.text),
             "nextAt": _time(plan.next_at if job.pending else None),
             "runs": plan.runs,
             "running": bool(plan.current) and job.pending,
             "lastResult": plan.last or None,
             "lastOutcome": plan.last_outcome or None,
-            "delivery": wake.delivery() if wake else None,
+            "delivery": delivery_view(wake) if wake else None,
         }
     park = job.park
     wake = None if job.pending else store.wakes.get(wake_ids.park(job.id))
@@ -60,11 +60,11 @@ def job_view(job: Job, store: Store) -> dict[str, Any]:
         "nextProbeAt": _time(min(probes_due, default=None) if job.status == "waiting" else None),
         "then": park.then and _masked(park.then),
         "thenSessionId": park.then_session,
-        "delivery": wake.delivery() if wake else None,
+        "delivery": delivery_view(wake) if wake else None,
     }
 
 
-def trail_view(line: TrailEntry) -> dict[str, Any]:
+def trail_view(line: TrailEntry) -> TrailView:
     return {
         "event": line.what,
         "detail": line.detail,

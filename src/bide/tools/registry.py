@@ -11,6 +11,7 @@ from bide.core.errors import BideError, Refusal, choose, fold, shown
 from bide.core.park_modes import MAIN_FIELDS
 from bide.core.settings import Settings
 from bide.policy.gate import ApprovalNeeded
+from bide.protocol.views import ToolDefinition
 from bide.secrets.masking import Masker
 from bide.store.database import TransientError
 from bide.tools import exec as exec_tool
@@ -24,7 +25,7 @@ _TOOLS: dict[str, Run] = {"exec": exec_tool.run, "process": process.run, "park":
 _NAMES = {spelling: name for name in _TOOLS for spelling in (name, f"@{name}")}
 
 
-def definitions(settings: Settings, *, for_agent: bool) -> list[dict[str, Any]]:
+def definitions(settings: Settings, *, for_agent: bool) -> list[ToolDefinition]:
     """Each tool that is switched on, as a name, a description and a JSON Schema."""
     mode = {"mode": {"type": "string", "enum": list(MAIN_FIELDS)}}
     kinds: list[type[Struct]] = [

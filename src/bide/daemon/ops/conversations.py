@@ -40,7 +40,7 @@ async def setup(request: Request, id: str) -> ModelSetup:
     tools = [] if found.mode == "chat" else registry.definitions(settings, for_agent=True)
     names = (found.model, found.model.partition(":")[2])
     return {
-        "tools": tools + (files.definitions(settings) if found.mode == "coder" else []),  # type: ignore[typeddict-item]
+        "tools": tools + (files.definitions(settings) if found.mode == "coder" else []),
         "textCalls": any(fnmatchcase(name, pattern) for name in names for pattern in settings.agent.text_calls),
         "promptCache": settings.agent.prompt_cache,
         "contextTokens": settings.agent.context_tokens,

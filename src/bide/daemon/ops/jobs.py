@@ -15,7 +15,6 @@ from bide.protocol.job_ops import (
     JobView,
     LatestRun,
     NewSchedule,
-    TrailView,
 )
 from bide.schedule.views import job_view, trail_view
 from bide.secrets.masking import Masker
@@ -28,7 +27,7 @@ _SIGNAL_CHARS = 65_536
 
 
 def _view(request: Request, job: Job) -> JobView:
-    view: JobView = job_view(job, request.app.store)  # type: ignore[assignment]
+    view = job_view(job, request.app.store)
     return {**view, "machine": job.machine} if job.machine else view
 
 
@@ -102,7 +101,7 @@ async def page(request: Request, after: int = 0) -> JobPage:
 @handles(job_ops.show)
 async def show(request: Request, job: str, output: bool = False) -> JobDetails:
     found = _job(request, job)
-    trail: list[TrailView] = [trail_view(line) for line in request.app.store.jobs.trail(found.id)]  # type: ignore[misc]
+    trail = [trail_view(line) for line in request.app.store.jobs.trail(found.id)]
     return {**_view(request, found), "trail": trail, **(await _latest_run(request, found) if output else LatestRun())}
 
 

@@ -24,7 +24,7 @@ async def call(request: Request, name: str, args: Any = None) -> Result:
 
 @handles(tool_ops.definitions)
 async def definitions(request: Request) -> list[ToolDefinition]:
-    return registry.definitions(request.settings(), for_agent=request.caller.actor == "agent")  # type: ignore[return-value]
+    return registry.definitions(request.settings(), for_agent=request.caller.actor == "agent")
 
 
 @handles(tool_ops.confirm)

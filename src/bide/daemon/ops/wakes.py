@@ -1,44 +1,45 @@
 """Operations on the inbox and on routes."""
 
-from typing import Any
-
 from bide.core.caller import AGENT_PREFIX
 from bide.core.errors import Refusal
-from bide.daemon.operations import Request, operation
+from bide.daemon.operations import Request, handles
+from bide.protocol import wake_ops
+from bide.protocol.wake_ops import FailingWake, RouteView, TakenWake, WaitingWake
+from bide.wakes.views import delivery_view, wake_view
 
 
-@operation("inbox.take")
-async def take(request: Request, until: float = 0, peek: bool = False) -> list[dict[str, Any]]:
+@handles(wake_ops.take)
+async def take(request: Request, until: float = 0, peek: bool = False) -> list[TakenWake]:
     wakes = await request.app.inbox.take(request.caller.owner, None if peek else request.connection, until)
-    return [wake.public() | {"delivery": wake.delivery()} for wake in wakes]
+    return [{**wake_view(wake), "delivery": delivery_view(wake)} for wake in wakes]
 
 
-@operation("inbox.ack")
+@handles(wake_ops.acknowledge)
 async def acknowledge(request: Request, ids: list[str]) -> list[str]:
     found = request.app.inbox.resolve(request.caller.owner, ids)
     request.app.inbox.acknowledge(found, "collected from the inbox")
     return found
 
 
-@operation("wake.failing")
-async def failing(request: Request) -> list[dict[str, Any]]:
+@handles(wake_ops.failing)
+async def failing(request: Request) -> list[FailingWake]:
     wakes = request.app.store.wakes.failing(request.caller.scope)
-    return [{"id": wake.id, "owner": wake.owner} | wake.delivery() for wake in wakes]
+    return [{"id": wake.id, "owner": wake.owner, **delivery_view(wake)} for wake in wakes]
 
 
-@operation("route.show")
-async def show_route(request: Request) -> dict[str, Any]:
+@handles(wake_ops.show_route)
+async def show_route(request: Request) -> RouteView:
     table, owner = request.app.store.wakes, request.caller.owner
     route = table.route(owner)
-    waiting = [{"id": wake.id} | wake.delivery() for wake in table.waiting(owner)]
+    waiting = [WaitingWake(id=wake.id, **delivery_view(wake)) for wake in table.waiting(owner)]
     kind = "agent" if owner.startswith(AGENT_PREFIX) else route.kind if route else "inbox"
     return {"owner": owner, "kind": kind, "target": route.shown if route else None, "waiting": waiting}
 
 
-@operation("route.set")
+@handles(wake_ops.set_route)
 async def set_route(
     request: Request, cmd: str | None = None, url: str | None = None, headers: dict[str, str] | None = None
-) -> dict[str, Any]:
+) -> RouteView:
     app, caller = request.app, request.caller
     if caller.owner.startswith(AGENT_PREFIX):
         raise Refusal("a conversation's wakes always go to its agent. Choose another --owner.")
