@@ -115,8 +115,8 @@ def test_an_approval_is_for_one_host_and_says_which(world):
         answer(world, {"approvals": need.value.approvals}, always=True)
         return approval_text(need.value.approvals[0])
 
-    assert "in the sandbox" in asked("make", host="sandbox")
-    assert "on the node a" in asked("make", host="node:a") and "on the node b" in asked("make", host="node:b")
+    assert "in the sandbox" in asked("make", site="sandbox")
+    assert "on the node a" in asked("make", site="node:a") and "on the node b" in asked("make", site="node:b")
     assert "OUTSIDE the sandbox" in asked("ls", elevated=True)
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, Required, TypedDict
 
+from bide.core.sites import SiteKind
 from bide.protocol.views import WakeView
 
 ProcessAction = Literal[
@@ -38,7 +39,7 @@ class ExecOptions(TypedDict, total=False):
     rows: int
     stdin: bool
     title: str
-    host: Literal["auto", "gateway", "sandbox", "node"]
+    host: Literal["auto", SiteKind]
     node: str
     elevated: bool
     ask: Literal["off", "on-miss", "always"]

@@ -42,8 +42,8 @@ def approval_parts(view: Mapping[str, Any]) -> tuple[str, list[str]]:
 
 
 def _where(view: Mapping[str, Any]) -> str:
-    kind, _, node = view.get("host", "gateway").partition(":")
-    place = {"sandbox": " in the sandbox", "node": f" on the node {node}"}.get(kind, "")
+    kind, _, machine = view.get("host", "gateway").partition(":")
+    place = "" if kind == "gateway" else f" on the {kind} {machine}" if machine else f" in the {kind}"
     return f"{place} OUTSIDE the sandbox" if view.get("elevated") else place
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from bide.core.states import ApprovalState
 
@@ -22,7 +22,7 @@ class Subject(Struct, frozen=True, kw_only=True, omit_defaults=True):
     text: str  # the command, the URL, the resolved path, or the line typed into a session
     cwd: str = ""
     env: dict[str, str] = {}
-    host: str = "gateway"
+    site: str = field(default="gateway", name="host")
     method: str = "GET"
     variables: tuple[str, ...] = ()  # whose values would be sent to the URL
     headers: dict[str, str] = {}  # as given, with no variable filled in

@@ -32,7 +32,7 @@ class UrlCondition(PolledCondition, frozen=True, kw_only=True, tag="url"):
 class CommandCondition(PolledCondition, frozen=True, kw_only=True, tag="command"):
     command: str
     cwd: str
-    host: str = ""  # "sandbox" or "node:NAME"; if empty, this machine, in the sandbox whenever that is enabled
+    site: str = field(default="", name="host")  # if empty, this machine, in the sandbox whenever that is enabled
     project: str = ""  # what the sandbox lets it write, if not the directory of the park
 
 

@@ -91,12 +91,3 @@ class SessionRow(Struct, kw_only=True, omit_defaults=True):
         check_move(SESSION_MOVES, self.state, target)
         self._held = target in ("lingering", "removing")
         self._removed = target in ("removing", "removed")
-
-    @property
-    def host(self) -> str:
-        return self.site
-
-    @property
-    def node(self) -> str:
-        """The name of the node that it runs on, if any."""
-        return self.site.partition(":")[2]

@@ -12,6 +12,7 @@ from bide.core.errors import BideError, Refusal
 from bide.core.paths import Paths
 from bide.core.settings.cluster import ClusterSettings
 from bide.core.settings_file import SettingsFile
+from bide.protocol.daemon_ops import ClusterStatus
 from bide.schedule.driver import Driver, EmbeddedDriver
 from bide.schedule.scheduler import Scheduler
 from bide.secrets.sealing import Sealer
@@ -38,6 +39,10 @@ class Backend:
     settings: ClusterSettings  # as they were when it was opened
     member: "Member | None" = None
     scheduler: type[Scheduler] = Scheduler
+
+    async def status(self, settings: ClusterSettings) -> ClusterStatus:
+        view = await self.member.view() if self.member else ClusterStatus(machine=None)
+        return view | {"outdated": settings != self.settings}
 
 
 def open_backend(paths: Paths, file: SettingsFile, clock: Clock, *, take_over: bool = False) -> Backend:

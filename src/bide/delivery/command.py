@@ -54,7 +54,7 @@ class CommandSender(ChosenSender):
 
 def _subject(secrets: RouteSecrets, settings: Settings) -> Subject:
     label = f"the command {shown(_program(secrets.target))}"
-    return Subject(kind="command", text=secrets.target, cwd=secrets.cwd, host=settings.tools.local_host, label=label)
+    return Subject(kind="command", text=secrets.target, cwd=secrets.cwd, site=settings.tools.local_site, label=label)
 
 
 def _program(command: str) -> str:

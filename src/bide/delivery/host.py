@@ -109,7 +109,7 @@ class HostSender(Sender):
             key=attempt_key(wake),
             owner=wake.owner,
             role="internal",
-            host="gateway",  # the agent host has its own sandbox, and needs its home and the network
+            site="gateway",  # the agent host has its own sandbox, and needs its home and the network
             command=command,
             place=Place(cwd, env, route.place.umask),
             settings=self._services.settings.last_good(env),

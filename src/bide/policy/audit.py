@@ -33,7 +33,7 @@ def record(decision: str, subject: Subject, env: Mapping[str, str], **facts: obj
         "kind": ("write" if subject.write else "read") if subject.kind == "file" else subject.kind,
         "text": text[:_TEXT_CHARS] + "…" * (len(text) > _TEXT_CHARS),
         "cwd": subject.cwd,
-        "host": subject.host,
+        "host": subject.site,
         "method": subject.kind == "url" and subject.method,
         "variables": [name[:100] for name in (*subject.env, *subject.variables)[:50]],
         "repeats": subject.repeats,

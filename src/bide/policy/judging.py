@@ -10,6 +10,7 @@ from itertools import islice, pairwise
 from bide.core.approvals import Subject
 from bide.core.errors import shown
 from bide.core.settings.policy import PolicySettings
+from bide.core.sites import is_remote
 from bide.policy.files import judge_file, project_of
 from bide.policy.rules import Rules, Verdict, judge_command, judge_url
 from bide.system import caller_paths
@@ -27,7 +28,7 @@ def rules_for(subject: Subject, policy: PolicySettings) -> Rules:
 
 def local_folder(subject: Subject) -> str:
     """Its directory, unless that is on a node."""
-    return "" if subject.host.startswith("node") else subject.cwd
+    return "" if is_remote(subject.site) else subject.cwd
 
 
 async def judge(subject: Subject, policy: PolicySettings) -> Verdict:

@@ -13,7 +13,7 @@ def approval_view(approval: Approval, subject: Subject) -> ApprovalView:
         "purpose": approval.purpose,
         "kind": subject.kind,
         **_what(subject),
-        "host": subject.host,
+        "host": subject.site,
         "repeats": subject.repeats,
         "elevated": subject.elevated,
         "reason": approval.reason,

@@ -177,8 +177,8 @@ class Parks:
         """Why its command cannot run now, if it cannot."""
         try:
             launch = self._launch(job, "")
-            place, host = launch.place, launch.settings.tools.local_host
-            subject = Subject(kind="command", text=launch.command, cwd=place.cwd, host=host)
+            place = launch.place
+            subject = Subject(kind="command", text=launch.command, cwd=place.cwd, site=launch.site_name)
             await refuse_if_denied(subject, launch.settings, place.env)
         except StoreError:
             raise

@@ -117,7 +117,7 @@ class Schedules:
         place = self._jobs.sealer.unseal(job.sealed, Secrets).place
         if job.schedule.action == "run":
             settings = self._jobs.settings.last_good(place.env)
-            subject = Subject(kind="command", text=job.schedule.text, cwd=place.cwd, host=settings.tools.local_host)
+            subject = Subject(kind="command", text=job.schedule.text, cwd=place.cwd, site=settings.tools.local_site)
             await refuse_if_denied(subject, settings, place.env)
         return place
 

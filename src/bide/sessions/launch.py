@@ -33,13 +33,13 @@ class Launch:
     split_stderr: bool = False
     awaited: bool = False
     cap: int | None = None
-    host: str = ""  # as in a row; by default this machine, in the sandbox if that is enabled
+    site: str = ""  # by default this machine, in the sandbox if that is enabled
     project: str = ""  # what the sandbox lets it write, if not its own directory
     prepared: Spec | None = None  # from `Site.prepare`, with no folder yet
 
     @property
-    def site(self) -> str:
-        return self.host or self.settings.tools.local_host
+    def site_name(self) -> str:
+        return self.site or self.settings.tools.local_site
 
     @property
     def log_cap(self) -> int:
@@ -59,7 +59,7 @@ class Launch:
             cap=self.log_cap,
             keep_seconds=config.cleanup_ms / 1000,
             notify="always" if config.notify_on_exit_empty_success else "unless-silent",
-            site=self.site,
+            site=self.site_name,
             title=self.title,
             cols=self.pty[0] if self.pty else 0,
         )
@@ -74,7 +74,7 @@ class Launch:
         program = program or shell.find_shell(self.settings.tools.exec.shell, inherited)
         spec = Spec(
             folder="",
-            argv=shell.invocation(program, self.command, env, here=not is_remote(self.site)),
+            argv=shell.invocation(program, self.command, env, here=not is_remote(self.site_name)),
             env=env,
             cwd=cwd,
             umask=self.place.umask,

@@ -106,7 +106,7 @@ class Sessions:
 
     async def prepare(self, launch: Launch) -> Launch:
         """Refuse now a launch that cannot work. Without this step it gets a session, which fails to start."""
-        return await caller_paths.run(launch.place.cwd, self.sites.named(launch.site).prepare, launch)
+        return await caller_paths.run(launch.place.cwd, self.sites.named(launch.site_name).prepare, launch)
 
     def start(self, launch: Launch) -> Session:
         """Start the command, unless its key has started it before. It cannot be cancelled halfway."""

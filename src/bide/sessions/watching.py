@@ -76,6 +76,6 @@ async def resize(session: Session, cols: int, rows: int) -> None:
 
 
 def _reach(session: Session, was_away: bool) -> Reach:
-    away, node = bool(session.unreachable), session.row.node
-    notice = f"[node {node} is unreachable ({session.unreachable}); reconnecting]" if away else f"[node {node} is back]"
+    away, site = bool(session.unreachable), session.site.label
+    notice = f"[{site} is unreachable ({session.unreachable}); reconnecting]" if away else f"[{site} is back]"
     return {"away": away, "notice": notice if away != was_away else ""}

@@ -111,7 +111,7 @@ async def _launch(call: ToolCall, args: ExecArgs) -> Launch:
             role="foreground",
             command=args.command,
             place=replace(call.caller.place, cwd=where.cwd),
-            host=where.site.name,
+            site=where.site.name,
             project=where.project,
             env=args.env,
             settings=call.settings,

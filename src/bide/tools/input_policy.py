@@ -26,7 +26,7 @@ _turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 async def send(call: ToolCall, session: Session, data: bytes, *, eof: bool) -> None:
     row, sessions = session.row, call.services.sessions
-    subject = Subject(kind="input", text="", cwd=row.cwd, host=row.site, session=row.id)
+    subject = Subject(kind="input", text="", cwd=row.cwd, site=row.site, session=row.id)
     policy = await load_policy(subject, call.caller, call.settings)
     text = data.decode(errors="surrogateescape")
     if row.ending or not (data or eof) or not (row.typed or policy.deny or is_asked(call.caller, policy)):

@@ -13,6 +13,7 @@ from bide.schedule.conditions import KINDS, describe
 from bide.schedule.conditions.base import ConditionArgs, DeadlineArgs, Draft
 from bide.schedule.conditions.polled import PolledArgs
 from bide.secrets.masking import Masker
+from bide.sessions.sites.base import Destination
 from bide.system import caller_paths
 from bide.tools import park_args, sites
 from bide.tools.call import ToolCall
@@ -28,7 +29,7 @@ class Planner(Draft):
     def path(self, name: str) -> str:
         return self._call.path(name)
 
-    def site(self, host: str | None, node: str | None, workdir: str | None) -> sites.Destination:
+    def site(self, host: str | None, node: str | None, workdir: str | None) -> Destination:
         return sites.choose(self._call, host, node, workdir)
 
     async def plan(self, mode: str, fields: dict[str, Any]) -> int | Group:

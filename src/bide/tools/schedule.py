@@ -48,7 +48,7 @@ async def add(call: ToolCall, name: str, timing: Timing, action: Action) -> Job:
     text, cwd = action.run or action.agent or "", await call.own_directory()
     check_command(text, "--run" if action.agent is None else "--agent")
     if action.run:
-        subject = Subject(kind="command", text=text, cwd=cwd, host=call.settings.tools.local_host)
+        subject = Subject(kind="command", text=text, cwd=cwd, site=call.settings.tools.local_site)
         await call.services.gate.authorize([subject], "run on a schedule", caller, call.settings, call.key, "off")
     if job := jobs.store.jobs.for_key(call.key):
         return job

@@ -1,41 +1,15 @@
 """Decides where a call's command runs: on this machine, in the sandbox or on a node."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
-
-from bide.core.approvals import Subject
 from bide.core.errors import Refusal, shown
-from bide.sessions.sites.base import Site
+from bide.sessions.sites.base import Destination
 from bide.tools.call import ToolCall
-
-
-class Destination(NamedTuple):
-    site: Site
-    cwd: str
-    project: str = ""  # what the sandbox lets it write
-    elevated: bool = False  # it leaves an enabled sandbox
-
-    @property
-    def host(self) -> str:
-        return self.site.name
-
-    def subject(self, command: str, env: Mapping[str, str], *, repeats: bool = False) -> Subject:
-        return Subject(
-            kind="command",
-            text=command,
-            cwd=self.cwd,
-            env=dict(env),
-            host=self.site.name,
-            repeats=repeats,
-            elevated=self.elevated,
-        )
 
 
 def choose(
     call: ToolCall, host: str | None, node: str | None, workdir: str | None, *, elevated: bool = False
 ) -> Destination:
     tools = call.settings.tools
-    if node and host in ("gateway", "sandbox"):
+    if node and host not in (None, "auto", "node"):
         raise Refusal(f'node {shown(node)} does not go with host "{host}". Give host "node", or leave node out.')
     wanted = "node" if node else tools.exec.host if host is None or host == "auto" else host
     if elevated and (tools.sandboxed or wanted == "sandbox"):
@@ -55,8 +29,8 @@ def choose(
 
 
 def local(call: ToolCall) -> Destination:
-    """For the commands that cannot name a host."""
-    return choose(call, call.settings.tools.local_host, None, None)
+    """For the commands that cannot name a site."""
+    return choose(call, call.settings.tools.local_site, None, None)
 
 
 def _node(call: ToolCall, name: str | None) -> str:

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from bide.core.settings.table import Count, Positive, Seconds, Table, Text, Texts, key
+from bide.core.sites import SiteKind
 
 
 class ExecSettings(Table, frozen=True):
@@ -32,9 +33,7 @@ class ExecSettings(Table, frozen=True):
     notify_on_exit: Annotated[bool, key("Wake the owner when a background command exits.")] = True
     notify_on_exit_empty_success: Annotated[bool, key("Wake it even for a success with no output.")] = False
     shell: Annotated[Text | None, key("The shell that runs commands; by default bash, else sh.")] = None
-    host: Annotated[
-        Literal["gateway", "sandbox", "node", "auto"], key("Where commands run; gateway is this machine.")
-    ] = "gateway"
+    host: Annotated[Literal[SiteKind, "auto"], key("Where commands run; gateway is this machine.")] = "gateway"
     node: Annotated[Text | None, key("The node for calls that name none.")] = None
 
 
@@ -61,6 +60,6 @@ class ToolSettings(Table, frozen=True):
         return self.exec.host == "sandbox"
 
     @property
-    def local_host(self) -> str:
-        """Where the commands run that cannot name a host: those of `--then`, schedules and routes."""
+    def local_site(self) -> str:
+        """Where the commands run that cannot name a site: those of `--then`, schedules and routes."""
         return "sandbox" if self.sandboxed else "gateway"

@@ -35,6 +35,4 @@ async def drain(request: Request, seconds: float | None = None) -> int:
 
 @handles(daemon_ops.cluster_status)
 async def cluster_status(request: Request) -> ClusterStatus:
-    backend = request.app.backend
-    view = await backend.member.view() if backend.member else ClusterStatus(machine=None)
-    return view | {"outdated": request.app.settings.last_good({}).cluster != backend.settings}
+    return await request.app.backend.status(request.app.settings.last_good({}).cluster)

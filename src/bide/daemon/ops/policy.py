@@ -61,7 +61,7 @@ async def check(
 ) -> Judgement:
     call, cwd = request.tool_call(), request.caller.place.cwd
     if kind == "command":
-        subject = Subject(kind="command", text=command, cwd=cwd, env=env or {}, host=call.settings.tools.local_host)
+        subject = Subject(kind="command", text=command, cwd=cwd, env=env or {}, site=call.settings.tools.local_site)
     elif kind == "url":
         subject = Subject(kind="url", text=command.strip(), cwd=cwd, variables=tuple(sorted(set(variables))))
     else:

@@ -1,8 +1,8 @@
 """What every kind of condition provides, and what it is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
-from typing import Annotated, Any, Generic, NamedTuple, Protocol, TypeVar, get_args
+from collections.abc import Collection
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar, get_args
 
 from msgspec import Struct
 
@@ -17,6 +17,7 @@ from bide.core.paths import Paths
 from bide.core.settings import Settings
 from bide.core.times import caller_zone, local_text, parse_when, span
 from bide.schedule.jobs import Jobs
+from bide.sessions.sites.base import Destination
 
 
 class ConditionArgs(Struct, kw_only=True):
@@ -26,16 +27,6 @@ class ConditionArgs(Struct, kw_only=True):
 
 class DeadlineArgs(ConditionArgs, kw_only=True):
     deadline: Annotated[str | None, about("Give up after this duration. Default 1h if polled.", "timeout")] = None
-
-
-class CommandSite(Protocol):
-    @property
-    def host(self) -> str: ...
-    @property
-    def cwd(self) -> str: ...
-    @property
-    def project(self) -> str: ...
-    def subject(self, command: str, env: Mapping[str, str], *, repeats: bool = False) -> Subject: ...
 
 
 class Draft(ABC):
@@ -55,7 +46,7 @@ class Draft(ABC):
         """As the caller would read it."""
 
     @abstractmethod
-    def site(self, host: str | None, node: str | None, workdir: str | None) -> CommandSite: ...
+    def site(self, host: str | None, node: str | None, workdir: str | None) -> Destination: ...
 
     def seal(self, secrets: ProbeSecrets) -> None:
         """Keep these for the probes of the condition that is being planned."""

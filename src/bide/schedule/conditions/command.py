@@ -20,6 +20,7 @@ from bide.core.conditions import (
 from bide.core.errors import Refusal, shown
 from bide.core.jobs import Job, Watch
 from bide.core.matchers import Observation
+from bide.core.sites import SiteKind, is_remote
 from bide.core.times import span
 from bide.policy.gate import refuse_if_denied
 from bide.schedule.conditions.base import Check, Draft
@@ -42,7 +43,7 @@ class ForCmdArgs(PolledArgs, kw_only=True):
     command: Annotated[str, about("for_cmd: a check, run again and again.", "cmd")]
     workdir: Annotated[str | None, about("for_cmd: where.")] = None
     env: Annotated[dict[str, str], about()] = field(default_factory=dict)
-    host: Annotated[Literal["auto", "gateway", "sandbox", "node"] | None, about()] = None
+    host: Annotated[Literal["auto", SiteKind] | None, about()] = None
     node: Annotated[str | None, about()] = None
 
 
@@ -61,14 +62,14 @@ class CommandKind(PolledKind[ForCmdArgs, CommandCondition]):
     def plan_probe(cls, args: ForCmdArgs, draft: Draft, pace: Pace) -> CommandCondition:
         check_command(args.command, "cmd")
         check_env(args.env)
-        site = draft.site(args.host, args.node, args.workdir)
+        where = draft.site(args.host, args.node, args.workdir)
         draft.seal(ProbeSecrets(env=args.env, command=args.command))
-        draft.subjects.append(site.subject(args.command, args.env, repeats=True))
+        draft.subjects.append(where.subject(args.command, args.env, repeats=True))
         return CommandCondition(
             command=Masker.of(draft.caller.place.env, args.env, command=args.command).text(args.command),
-            cwd=site.cwd,
-            host="" if site.host == "gateway" else site.host,
-            project=site.project,
+            cwd=where.cwd,
+            site="" if where.site.name == "gateway" else where.site.name,
+            project=where.project,
             **pace,
             **plan_matchers(args, draft, "cmd"),
         )
@@ -83,8 +84,8 @@ class CommandKind(PolledKind[ForCmdArgs, CommandCondition]):
 
     def bind(self, condition: CommandCondition, watch: Watch, draft: Draft) -> None:
         draft.runs_commands = True
-        if node := condition.host.partition(":")[2]:
-            self.jobs.sessions.nodes.hurry(node, draft.caller.place.env)
+        if condition.site:
+            self.jobs.sessions.sites.named(condition.site).hurry(draft.caller.place.env)
 
     def stop(self, job: Job, position: int) -> None:
         if session := self.jobs.sessions.for_key(_key(job, position)):
@@ -102,18 +103,18 @@ class CommandKind(PolledKind[ForCmdArgs, CommandCondition]):
     async def _run(self, condition: CommandCondition, check: Check) -> ProbeResult:
         place, secrets = self.unseal(check)
         env, settings = secrets.env, self.jobs.settings.last_good(place.env)
-        host = condition.host or settings.tools.local_host
+        site = self.jobs.sessions.sites.named(condition.site or settings.tools.local_site)
         command = secrets.command or condition.command
-        subject = Subject(kind="command", text=command, cwd=condition.cwd, env=env, host=host, repeats=True)
+        subject = Subject(kind="command", text=command, cwd=condition.cwd, env=env, site=site.name, repeats=True)
         await refuse_if_denied(subject, settings, place.env)
-        if settings.tools.sandboxed and host != "sandbox":
-            raise Refusal(f"it runs on {host}, outside the sandbox, which has since been enabled")
-        if node := host.partition(":")[2]:
+        if settings.tools.sandboxed and site.name != "sandbox":
+            raise Refusal(f"it runs on {site.name}, outside the sandbox, which has since been enabled")
+        if is_remote(site.name):
             try:
                 async with asyncio.timeout(self.time_allowed(check.watch)):
-                    await self.jobs.sessions.nodes.reach(node)
+                    await site.reach()
             except (NodeUnreachable, TimeoutError) as error:
-                return ProbeResult(str(error) or f"node {node} does not answer", self.jobs.clock.now())
+                return ProbeResult(str(error) or f"{site.label} does not answer", self.jobs.clock.now())
         elif not await caller_paths.run(condition.cwd, os.path.isdir, condition.cwd):
             raise Refusal(f"its directory {condition.cwd} is gone")
         launch = Launch(
@@ -122,7 +123,7 @@ class CommandKind(PolledKind[ForCmdArgs, CommandCondition]):
             role="internal",
             command=command,
             place=replace(place, cwd=condition.cwd),
-            host=host,
+            site=site.name,
             project=condition.project or place.cwd or "/",
             env=env,
             settings=settings,
@@ -144,7 +145,7 @@ class CommandKind(PolledKind[ForCmdArgs, CommandCondition]):
             await self.jobs.sessions.kill(session)
         self.jobs.sessions.discard(session)
         started, hidden = session.row.started_at, session.masker.values
-        if ending.failure == "spawn" and (host == "sandbox" or (node and "[Errno 2]" in ending.detail)):
+        if ending.failure == "spawn" and site.fails_for_good(ending.detail):
             raise Refusal(ending.detail)  # no later probe would fare better
         if ending.code is None or ending.failure == "timeout" or ending.status == "killed":
             return ProbeResult(f"the command {report.verdict(session)}", started, hung=ending.failure == "timeout")

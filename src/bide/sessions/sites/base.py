@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from bide.core.approvals import Subject
 from bide.core.caller import Caller
 from bide.core.settings import Settings
 from bide.holder.record import Record
@@ -99,3 +100,21 @@ class Site(ABC):
     def hurry(self, env: Mapping[str, str]) -> None:
         """Somebody with this environment is asking after it, so if it is away, try it again soon."""
         return
+
+
+class Destination(NamedTuple):
+    site: Site
+    cwd: str
+    project: str = ""  # what the sandbox lets it write
+    elevated: bool = False  # it leaves an enabled sandbox
+
+    def subject(self, command: str, env: Mapping[str, str], *, repeats: bool = False) -> Subject:
+        return Subject(
+            kind="command",
+            text=command,
+            cwd=self.cwd,
+            env=dict(env),
+            site=self.site.name,
+            repeats=repeats,
+            elevated=self.elevated,
+        )
