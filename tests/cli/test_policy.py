@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from bide.core.approval_text import approval_text
+from bide.protocol.approval_text import approval_text
 
 POLICY = Path(__file__).parents[1] / "fixtures" / "policy" / "coder_policy.json"
 

@@ -1,8 +1,8 @@
 import pytest
 
-from bide.core.approval_text import approval_text
 from bide.policy.files import judge_file
 from bide.policy.rules import Rules
+from bide.protocol.approval_text import approval_text
 
 AGENT = {"actor": "agent", "owner": "agent:test"}
 DIFF = "--- a\n+++ a\n-old\n+new\x1b[2K\n"

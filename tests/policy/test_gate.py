@@ -3,12 +3,12 @@ import subprocess
 
 import pytest
 
-from bide.core.approval_text import approval_text
 from bide.core.approvals import Subject
 from bide.core.caller import Caller, Place
 from bide.core.errors import BideError
 from bide.core.settings import Settings
 from bide.policy.gate import ApprovalNeeded
+from bide.protocol.approval_text import approval_text
 from support.programs import need
 from support.virtual import DAY
 

@@ -6,8 +6,8 @@ import os
 
 import pytest
 
-from bide.core.approval_text import approval_text
 from bide.core.caller import Place
+from bide.protocol.approval_text import approval_text
 from support.virtual import DAY
 from support.web import Reply
 

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from bide.agent.display import Answer
-from bide.core.approval_text import approval_parts
 from bide.core.cleaning import visible
 from bide.core.journal import Answered, Call, Compacted, Entry, Parked, Replied, Said, Woke
 from bide.core.style import Style, paint
 from bide.core.wakes import unmarked
+from bide.protocol.approval_text import approval_parts
 from bide.protocol.views import ApprovalView, Details, WakeView
 from bide.system import terminal
 

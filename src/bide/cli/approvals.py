@@ -3,10 +3,10 @@
 from argparse import ArgumentParser, Namespace
 
 from bide.cli.show import client_for, emit, relative
-from bide.core.approval_text import approval_text
 from bide.core.cleaning import visible
 from bide.core.style import paint
 from bide.protocol import policy_ops
+from bide.protocol.approval_text import approval_text
 from bide.protocol.views import ApprovalView
 
 

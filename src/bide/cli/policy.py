@@ -7,12 +7,12 @@ from argparse import ArgumentParser, Namespace
 from datetime import datetime
 
 from bide.cli.show import client_for, emit, owner_column, pairs, remark, table
-from bide.core.approval_text import subject_of
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal, choose, shown
 from bide.core.paths import Paths
 from bide.core.style import paint
 from bide.protocol import policy_ops
+from bide.protocol.approval_text import subject_of
 from bide.protocol.policy_ops import AuditEntry, CheckKind, PolicyView, RuleView
 
 _DECISIONS = ("deny", "ask", "allow")

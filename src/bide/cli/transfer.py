@@ -10,13 +10,14 @@ from bide.chatcli.importer import Importer
 from bide.cli.policy import rule_text
 from bide.cli.show import Json, client_for, emit, relative, remark, seconds_until
 from bide.client.sync import Client
-from bide.core.approval_text import approval_text
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal, shown
 from bide.core.times import span
 from bide.protocol import transfer_ops
+from bide.protocol.approval_text import approval_text
 from bide.protocol.policy_ops import RuleView
 from bide.protocol.transfer_ops import ProbeView
+from bide.protocol.views import SubjectView
 
 _EXIT_CODES = {"imported": 0, "skipped": 0, "declined": 1, "failed": 2}
 
@@ -68,9 +69,12 @@ def _ask_about_rules(path: str, rules: list[RuleView]) -> bool:
 
 def _ask_about_probe(path: str, probe: ProbeView, deadline: str, *, yes: bool) -> bool:
     pace = f"every {span(probe['interval'])} until {deadline}" if seconds_until(deadline) > 0 else "one last time"
-    text = approval_text(
-        {**probe, "headers": {}, "purpose": f"{'request this' if 'url' in probe else 'run this'} {pace}"}
-    )
+    if "url" in probe:
+        subject = SubjectView(purpose=f"request this {pace}", url=probe["url"], method=probe["method"], body=None)
+        subject["variables"] = probe["variables"]
+    else:
+        subject = SubjectView(purpose=f"run this {pace}", command=probe["command"], cwd=probe["cwd"], env={})
+    text = approval_text(subject)
     if probe.get("headers"):
         text += f"\n  │ with the headers {', '.join(probe['headers'])}"
     print(f"{visible(path)} asks to {text}", file=sys.stderr, flush=True)

@@ -5,12 +5,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from bide.core.approval_text import subject_of
 from bide.core.arguments import as_object, properties
 from bide.core.errors import BideError, Refusal, choose, fold, shown
 from bide.core.park_modes import MAIN_FIELDS
 from bide.core.settings import Settings
 from bide.policy.gate import ApprovalNeeded
+from bide.protocol.approval_text import subject_of
 from bide.protocol.views import ToolDefinition
 from bide.secrets.masking import Masker
 from bide.store.database import TransientError

@@ -1,25 +1,24 @@
 """Shows a person what they are asked to approve: all of it, with nothing hidden by control characters."""
 
-from collections.abc import Mapping
-from typing import Any
 from urllib.parse import urlsplit
 
 from bide.core.cleaning import visible
+from bide.protocol.views import SubjectView
 
 
-def subject_of(view: Mapping[str, Any]) -> str:
+def subject_of(view: SubjectView) -> str:
     """The command, URL, path or typed line."""
-    return str(next(view[name] for name in ("command", "url", "path", "input") if name in view))
+    return view.get("command") or view.get("url") or view.get("path") or view.get("input", "")
 
 
-def approval_text(view: Mapping[str, Any]) -> str:
+def approval_text(view: SubjectView) -> str:
     """To follow "asks to"."""
     head, lines = approval_parts(view)
     # Every line is marked, so that a command's text cannot pass for bide's own.
     return head + "".join(f"\n  │ {line}" for line in lines)
 
 
-def approval_parts(view: Mapping[str, Any]) -> tuple[str, list[str]]:
+def approval_parts(view: SubjectView) -> tuple[str, list[str]]:
     """A heading and the lines beneath it, both safe to print. A write's lines are a unified diff."""
     purpose = view["purpose"]
     if view.get("repeats") and "again" not in purpose and "schedule" not in purpose:
@@ -41,7 +40,7 @@ def approval_parts(view: Mapping[str, Any]) -> tuple[str, list[str]]:
     return (f"{head}:", visible("\n".join(lines)).split("\n")) if lines else (head, [])
 
 
-def _where(view: Mapping[str, Any]) -> str:
+def _where(view: SubjectView) -> str:
     kind, _, machine = view.get("host", "gateway").partition(":")
     place = "" if kind == "gateway" else f" on the {kind} {machine}" if machine else f" in the {kind}"
     return f"{place} OUTSIDE the sandbox" if view.get("elevated") else place
