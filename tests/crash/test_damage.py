@@ -45,7 +45,7 @@ def spoil_index(home):
 
 
 def the_kept_copy(home):
-    return Path(list(kept_aside(home.paths))[-1], "bide.db")
+    return Path(list(kept_aside(home.paths.state))[-1], "bide.db")
 
 
 @pytest.mark.parametrize("spoil", ["garbage", "emptied", "deleted"])

@@ -4,7 +4,6 @@ import shutil
 import signal
 import stat
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import platformdirs
 import pytest
 
 import bide
-from bide.core.paths import Paths
+from bide.system.paths import Paths
 from support import processes
 from support.home import BIDE
 from support.waiting import until
@@ -120,7 +119,7 @@ def test_xdg_variables_are_read_as_platformdirs_reads_them(monkeypatch, value):
     for kind in ("CONFIG", "DATA", "STATE"):
         monkeypatch.setenv(f"XDG_{kind}_HOME", value and f"{value}/{kind}")
     ours = vars(Paths())
-    monkeypatch.setattr(sys, "platform", "portable")
+    monkeypatch.setattr("bide.system.paths.LINUX", False)
     assert ours == vars(Paths())
 
 

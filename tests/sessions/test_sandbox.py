@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from bide.core.sandbox import interpreter
 from bide.core.version import installation
+from bide.system.sandbox import interpreter
 from support import processes
 from support.programs import need
 from support.sessions import asking, finish, gate, gone, logged, on_screen, release

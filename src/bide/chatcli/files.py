@@ -8,7 +8,7 @@ import platformdirs
 from bide.chatcli.snapshot import parse
 from bide.core import limits
 from bide.core.errors import Refusal, shown
-from bide.core.files import replace_file
+from bide.system.replacing import replace_file
 
 
 def default_sources() -> list[str]:

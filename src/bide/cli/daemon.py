@@ -13,12 +13,12 @@ from bide.client.launch import daemon_command, daemon_env, start_daemon, stop_da
 from bide.client.sync import Client
 from bide.core.cleaning import visible
 from bide.core.errors import BideError, Refusal
-from bide.core.paths import Paths, make_private
 from bide.core.times import parse_duration
 from bide.core.version import PROTOCOL, VERSION, installation
 from bide.protocol import daemon_ops
 from bide.protocol.daemon_ops import DaemonStatus
 from bide.system.locks import is_locked, locked, try_lock
+from bide.system.paths import Paths, make_private
 
 if TYPE_CHECKING:
     from bide.system.services.base import Manager

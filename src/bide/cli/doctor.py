@@ -157,7 +157,7 @@ def _database(client: Client) -> Findings:
         yield Finding("problem", *fault)
     else:
         yield Finding("ok", "It is sound." if os.path.exists(client.paths.database) else "None has been made yet.")
-    for folder, notice in kept_aside(client.paths).items():
+    for folder, notice in kept_aside(client.paths.state).items():
         yield Finding("warning", notice, f"When you no longer need it, run: rm -r {shlex.quote(folder)}")
 
 

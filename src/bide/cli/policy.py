@@ -9,11 +9,11 @@ from datetime import datetime
 from bide.cli.show import client_for, emit, owner_column, pairs, remark, table
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal, choose, shown
-from bide.core.paths import Paths
 from bide.core.style import paint
 from bide.protocol import policy_ops
 from bide.protocol.approval_text import subject_of
 from bide.protocol.policy_ops import AuditEntry, CheckKind, PolicyView, RuleView
+from bide.system.paths import Paths
 
 _DECISIONS = ("deny", "ask", "allow")
 _ACTIONS = {name: name for name in ("check", "rules", *_DECISIONS, "forget")} | {"list": "rules"}

@@ -2,9 +2,9 @@
 
 from bide.client.hello import greet, outdated
 from bide.core.errors import DaemonError
-from bide.core.paths import Paths
 from bide.core.version import PROTOCOL
 from bide.system import sockets
+from bide.system.paths import Paths
 
 
 def connect(paths: Paths) -> sockets.Connection:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 
 from bide.core.errors import DaemonError
-from bide.core.paths import Paths
 from bide.core.version import build, installation
 from bide.system import sockets
+from bide.system.paths import Paths
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

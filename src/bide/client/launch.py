@@ -11,9 +11,9 @@ from typing import Any
 from bide.client.hello import greet, outdated, read_line
 from bide.core.damage import kept_aside
 from bide.core.errors import DaemonError
-from bide.core.paths import Paths, make_private
 from bide.system import detaching, sockets
 from bide.system.locks import is_locked, locked
+from bide.system.paths import Paths, make_private
 from bide.system.processes import is_alive
 
 _START_SECONDS, _STOP_SECONDS = 60.0, 10.0
@@ -33,9 +33,9 @@ def start_daemon(paths: Paths, *, take_over: bool = False) -> tuple[sockets.Conn
                     return found
                 found[0].close()
                 stop_daemon(paths)
-            known = kept_aside(paths)
+            known = kept_aside(paths.state)
             found = _launch(paths, take_over)
-            if notices := [notice for folder, notice in kept_aside(paths).items() if folder not in known]:
+            if notices := [notice for folder, notice in kept_aside(paths.state).items() if folder not in known]:
                 import logging
 
                 logging.getLogger("bide").warning("%s", notices[-1])  # to stderr, unless the program says otherwise

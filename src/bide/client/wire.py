@@ -7,7 +7,7 @@ import os
 
 from bide.core import limits
 from bide.core.errors import BideError, DaemonError, Refusal, choose
-from bide.core.paths import Paths
+from bide.system.paths import Paths
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from bide.cluster.postgres import Address
 from bide.core.errors import Refusal, shown
-from bide.core.paths import Paths
 from bide.core.settings.cluster import ClusterSettings
 from bide.secrets.sealing import Sealer, SealError
+from bide.system.paths import Paths
 
 T = TypeVar("T")
 

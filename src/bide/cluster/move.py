@@ -21,7 +21,6 @@ from bide.core.conversations import Conversation
 from bide.core.crash import crash_point
 from bide.core.errors import Refusal, shown
 from bide.core.jobs import Job
-from bide.core.paths import Paths
 from bide.core.wakes import Route, Wake
 from bide.secrets.sealing import Sealer, SealError
 from bide.store.database import Conflict, StoreError, StoreUnreachable
@@ -29,6 +28,7 @@ from bide.store.jobs import JobTable
 from bide.store.meta import MetaTable
 from bide.store.migrate import open_database
 from bide.store.sql import Sql
+from bide.system.paths import Paths
 
 T = TypeVar("T")
 

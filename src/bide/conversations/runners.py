@@ -10,13 +10,13 @@ from bide.core import wake_ids
 from bide.core.caller import Place
 from bide.core.conversations import Conversation
 from bide.core.errors import BideError
-from bide.core.paths import Paths
 from bide.core.tasks import Tasks
 from bide.core.wakes import Wake
 from bide.schedule.jobs import Jobs
 from bide.store.database import StoreError, TransientError
 from bide.system import desktop, detaching
 from bide.system.locks import is_locked
+from bide.system.paths import Paths
 
 _LOOK_AGAIN = 0.5  # nothing announces that a lock has been freed
 _CRASHES = 10

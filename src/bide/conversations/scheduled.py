@@ -5,12 +5,11 @@ from contextlib import suppress
 
 from bide.conversations.manager import Conversations
 from bide.core.caller import Place
-from bide.core.errors import Refusal
 from bide.core.journal import Replied, Said
-from bide.core.paths import Paths
 from bide.schedule.jobs import Jobs
 from bide.schedule.schedules import RunResult
 from bide.system.locks import is_locked
+from bide.system.paths import Paths
 
 
 class ScheduledTasks:
@@ -22,8 +21,6 @@ class ScheduledTasks:
         self._paths = paths
 
     def start_task(self, text: str, place: Place, model: str, yes: bool) -> str:
-        if not os.path.isdir(place.cwd):
-            raise Refusal(f"its directory {place.cwd} is gone")
         max_turns = self._jobs.settings.last_good(place.env).agent.max_turns
         conversation = self._conversations.create(os.urandom(4).hex(), text, place, model, yes, max_turns)
         self._conversations.write(conversation, [Said(text)], "running")

@@ -3,17 +3,15 @@
 import os
 from contextlib import suppress
 
-from bide.core.paths import Paths
-
 ASIDE = "damaged-"
 NOTICE = "notice.txt"
 
 
-def kept_aside(paths: Paths) -> dict[str, str]:
+def kept_aside(state: str) -> dict[str, str]:
     """The notices by folder, oldest first."""
     found = {}
-    for name in sorted(os.listdir(paths.state)) if os.path.isdir(paths.state) else ():
-        folder = os.path.join(paths.state, name)
+    for name in sorted(os.listdir(state)) if os.path.isdir(state) else ():
+        folder = os.path.join(state, name)
         if name.startswith(ASIDE):
             with suppress(OSError), open(os.path.join(folder, NOTICE), errors="replace") as file:
                 found[folder] = file.read().strip()

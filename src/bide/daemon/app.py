@@ -8,7 +8,6 @@ from bide.conversations.runners import Runners
 from bide.conversations.scheduled import ScheduledTasks
 from bide.core.clock import Clock
 from bide.core.errors import BideError
-from bide.core.paths import Paths, make_private
 from bide.core.settings_file import SettingsFile
 from bide.core.tasks import Tasks, log
 from bide.daemon.backend import open_backend
@@ -23,6 +22,7 @@ from bide.schedule.jobs import Jobs
 from bide.sessions import upkeep
 from bide.sessions.manager import Sessions
 from bide.system import files
+from bide.system.paths import Paths, make_private
 from bide.tools.call import Services
 from bide.wakes.inbox import Inbox
 

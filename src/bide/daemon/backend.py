@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from bide.core.clock import Clock
 from bide.core.errors import BideError, Refusal
-from bide.core.paths import Paths
 from bide.core.settings.cluster import ClusterSettings
 from bide.core.settings_file import SettingsFile
 from bide.protocol.daemon_ops import ClusterStatus
@@ -19,6 +18,7 @@ from bide.secrets.sealing import Sealer
 from bide.store import peek
 from bide.store.store import Store
 from bide.system.locks import try_lock, write_pid
+from bide.system.paths import Paths
 
 if TYPE_CHECKING:
     from bide.cluster.member import Member

@@ -2,10 +2,10 @@
 
 import os
 
-from bide.core.paths import Paths
 from bide.secrets.sealing import Sealer, SealError
 from bide.store import health, salvage
 from bide.store.migrate import Damaged, finish_rebuild
+from bide.system.paths import Paths
 
 Fault = tuple[str, str]  # what is wrong, and how to mend it
 

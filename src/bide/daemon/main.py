@@ -13,7 +13,6 @@ from typing import Any
 from bide.core.clock import Clock
 from bide.core.crash import crash_point
 from bide.core.errors import BideError
-from bide.core.paths import Paths, make_private
 from bide.core.tasks import Tasks, log
 from bide.core.version import VERSION
 from bide.daemon.app import App
@@ -21,6 +20,7 @@ from bide.daemon.dispatch import dispatch
 from bide.daemon.server import Connection
 from bide.system import detaching, files, signals, streams
 from bide.system.locks import try_lock, write_pid
+from bide.system.paths import Paths, make_private
 
 _CHORES_EVERY = 2.0
 _LOG_BYTES = 4 << 20

@@ -16,9 +16,9 @@ from tomlkit.exceptions import TOMLKitError
 
 from bide.core import jsonc
 from bide.core.errors import Refusal
-from bide.core.files import replace_file
-from bide.core.paths import Paths
 from bide.hosts.base import Host
+from bide.system.paths import Paths
+from bide.system.replacing import replace_file
 
 Edit = Callable[[str], str | None]  # from a file's text to its new text, or to None to delete it
 Edits = dict[Path, Edit]

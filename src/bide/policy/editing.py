@@ -6,10 +6,10 @@ from typing import Any
 
 from bide.core.approvals import Rule
 from bide.core.errors import Refusal, shown
-from bide.core.files import replace_file
-from bide.core.paths import make_private
 from bide.core.settings.policy import PolicySettings
 from bide.core.settings_file import SettingsFile, decoded
+from bide.system.paths import make_private
+from bide.system.replacing import replace_file
 
 
 def rules_of(policy: PolicySettings) -> list[Rule]:

@@ -5,9 +5,9 @@ import re
 from functools import lru_cache
 
 from bide.core.errors import shown
-from bide.core.paths import Paths
-from bide.core.sandbox import within
 from bide.policy.rules import Rules, Verdict
+from bide.system.paths import Paths
+from bide.system.sandbox import within
 
 PROJECT_FILE = ".bide.toml"
 

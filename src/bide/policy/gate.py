@@ -12,7 +12,6 @@ from bide.core.approvals import Approval, Subject
 from bide.core.caller import Caller
 from bide.core.clock import Clock
 from bide.core.errors import BideError, Refusal, only_match, shown
-from bide.core.sandbox import within
 from bide.core.settings import Settings
 from bide.core.settings.policy import PolicySettings
 from bide.core.states import ApprovalState
@@ -29,6 +28,7 @@ from bide.secrets.masking import Masker
 from bide.secrets.sealing import Sealer, SealError
 from bide.store.store import Store
 from bide.system import caller_paths
+from bide.system.sandbox import within
 
 # `policy.askFor` names callers as the manual does.
 _ASK_FOR = {"person": "cli", "program": "sdk", "mcp": "mcp", "agent": "agent"}

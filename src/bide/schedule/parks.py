@@ -20,6 +20,7 @@ from bide.schedule.jobs import Jobs
 from bide.schedule.verdicts import wake_text
 from bide.sessions.launch import Launch
 from bide.store.database import StoreError
+from bide.system import caller_paths
 
 _WAKE_CHARS = 30_000  # at four bytes each, within what Linux allows one variable
 
@@ -178,6 +179,8 @@ class Parks:
         try:
             launch = self._launch(job, "")
             place = launch.place
+            if not await caller_paths.run(place.cwd, os.path.isdir, place.cwd):
+                raise Refusal(f"its directory {place.cwd} is gone")
             subject = Subject(kind="command", text=launch.command, cwd=place.cwd, site=launch.site_name)
             await refuse_if_denied(subject, launch.settings, place.env)
         except StoreError:
@@ -213,8 +216,6 @@ class Parks:
     def _launch(self, job: Job, text: str) -> Launch:
         assert job.sealed and job.park.then
         place = self._jobs.sealer.unseal(job.sealed, Secrets).place
-        if not os.path.isdir(place.cwd):
-            raise Refusal(f"its directory {place.cwd} is gone")
         text = text.replace("\0", "").encode(errors="replace").decode()
         return Launch(
             key=f"then:{job.id}",

@@ -17,6 +17,7 @@ from bide.schedule.jobs import Jobs
 from bide.sessions import report
 from bide.sessions.launch import Launch
 from bide.store.database import StoreError
+from bide.system import caller_paths
 
 KEPT_RUNS = 10
 KEPT_WAKES = 20
@@ -119,6 +120,8 @@ class Schedules:
             settings = self._jobs.settings.last_good(place.env)
             subject = Subject(kind="command", text=job.schedule.text, cwd=place.cwd, site=settings.tools.local_site)
             await refuse_if_denied(subject, settings, place.env)
+        if not await caller_paths.run(place.cwd, os.path.isdir, place.cwd):
+            raise Refusal(f"its directory {place.cwd} is gone. Make it again, or cancel the job.")
         return place
 
     def _take_turn(self, job_id: str) -> tuple[Job, float] | None:
@@ -173,8 +176,6 @@ class Schedules:
         plan = job.schedule
         if plan.action == "agent":
             return self._agents.start_task(plan.text, place, plan.model or "", plan.yes)
-        if not os.path.isdir(place.cwd):
-            raise Refusal(f"its directory {place.cwd} is gone. Make it again, or cancel the job.")
         launch = Launch(
             key=f"run:{job.id}:{plan.runs}",
             owner=job.owner,

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from bide.core import codec
 from bide.core.errors import BideError
-from bide.core.paths import make_private
 from bide.system import files
+from bide.system.paths import make_private
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM

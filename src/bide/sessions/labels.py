@@ -12,14 +12,14 @@ import msgspec
 from msgspec.structs import replace
 
 from bide.core import codec, limits
-from bide.core.files import replace_file
-from bide.core.paths import Paths
 from bide.core.sessions import SessionRow
 from bide.core.settings import Settings
 from bide.holder import record as records
 from bide.store.database import StoreError
 from bide.store.store import Store
 from bide.system.locks import is_locked
+from bide.system.paths import Paths
+from bide.system.replacing import replace_file
 
 LABEL = "label"
 

@@ -10,7 +10,6 @@ from bide.core import limits, wake_ids
 from bide.core.clock import Clock
 from bide.core.crash import crash_point
 from bide.core.errors import Refusal, only_match
-from bide.core.paths import Paths
 from bide.core.tasks import Tasks, Topics
 from bide.holder import record as records
 from bide.holder.record import Record
@@ -28,6 +27,7 @@ from bide.sessions.sites.base import LastWord
 from bide.store.database import StoreError
 from bide.store.store import Store
 from bide.system import caller_paths
+from bide.system.paths import Paths
 from bide.wakes.inbox import Inbox
 
 _KILL_PATIENCE = 12.0

@@ -8,10 +8,10 @@ from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
 from bide.core.errors import BideError
-from bide.core.files import replace_file
 from bide.holder.record import Record
 from bide.sessions.rawlog import RawLog
 from bide.sessions.session import Session
+from bide.system.replacing import replace_file
 from bide.wakes.leases import Reader
 
 if TYPE_CHECKING:

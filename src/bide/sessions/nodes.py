@@ -11,10 +11,10 @@ import msgspec
 from msgspec.structs import replace
 
 from bide.core.errors import Refusal, shown, suggestion
-from bide.core.files import replace_file
-from bide.core.paths import Paths
 from bide.core.tasks import Tasks, Topics
 from bide.sessions.ssh import IDLE, Node, NodeUnreachable, SshConnection
+from bide.system.paths import Paths
+from bide.system.replacing import replace_file
 
 _SSH_ENV = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "SSH_AUTH_SOCK", "KRB5CCNAME", "XDG_RUNTIME_DIR")
 _FIRST_PAUSE, _LONGEST_PAUSE, _HURRIED_PAUSE = 0.25, 30.0, 2.0

@@ -4,11 +4,11 @@ import asyncio
 import os
 from contextlib import suppress
 
-from bide.core.paths import Paths
 from bide.sessions import labels
 from bide.sessions.manager import Sessions
 from bide.sessions.rawlog import trim
 from bide.store.store import Store
+from bide.system.paths import Paths
 
 ABANDONED_AFTER = 4.0  # long enough for a caller whose connection broke to come back
 

@@ -11,13 +11,13 @@ from bide.core.arguments import check_text
 from bide.core.caller import Caller
 from bide.core.clock import Clock
 from bide.core.errors import Refusal, shown
-from bide.core.paths import Paths
 from bide.core.settings import Settings
 from bide.policy.gate import Gate
 from bide.schedule.scheduler import Scheduler
 from bide.sessions.manager import Sessions
 from bide.store.store import Store
 from bide.system import caller_paths
+from bide.system.paths import Paths
 from bide.wakes.leases import Reader
 
 _T = TypeVar("_T")

@@ -9,7 +9,6 @@ from bide.core.approvals import Subject
 from bide.core.arguments import as_object, check_text, parse, properties
 from bide.core.errors import Refusal, shown
 from bide.core.file_tools import FILE_TOOLS, Patch, Read, Write
-from bide.core.sandbox import SandboxView
 from bide.core.settings import Settings
 from bide.policy.files import is_bides, judge_file, project_of
 from bide.policy.gate import policy_for
@@ -17,6 +16,7 @@ from bide.policy.judging import rules_for
 from bide.policy.rules import Rules, Verdict
 from bide.protocol.file_ops import FileTarget
 from bide.protocol.views import ToolDefinition
+from bide.system.sandbox import SandboxView
 from bide.tools.call import ToolCall
 
 

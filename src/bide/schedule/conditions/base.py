@@ -13,11 +13,11 @@ from bide.core.caller import Caller
 from bide.core.conditions import Condition, ProbeSecrets
 from bide.core.errors import Refusal, shown
 from bide.core.jobs import Job, Watch
-from bide.core.paths import Paths
 from bide.core.settings import Settings
 from bide.core.times import caller_zone, local_text, parse_when, span
 from bide.schedule.jobs import Jobs
 from bide.sessions.sites.base import Destination
+from bide.system.paths import Paths
 
 
 class ConditionArgs(Struct, kw_only=True):

@@ -15,11 +15,11 @@ from bide.core.conditions import (
 )
 from bide.core.errors import Refusal, shown
 from bide.core.matchers import Observation
-from bide.core.sandbox import SandboxView
 from bide.schedule.conditions.base import Check, Draft
 from bide.schedule.conditions.matching import plan_matchers
 from bide.schedule.conditions.polled import Pace, PolledArgs, PolledKind, ProbeResult
 from bide.system import caller_paths, files
+from bide.system.sandbox import SandboxView
 
 
 class ForFileArgs(PolledArgs, kw_only=True):

@@ -14,9 +14,9 @@ from bide.core.conditions import (
 )
 from bide.core.errors import Refusal, shown
 from bide.core.matchers import Observation
-from bide.core.sandbox import require_network
 from bide.schedule.conditions.base import Check, Draft
 from bide.schedule.conditions.polled import Pace, PolledArgs, PolledKind, ProbeResult
+from bide.system.sandbox import require_network
 
 
 class ForPortArgs(PolledArgs, kw_only=True):

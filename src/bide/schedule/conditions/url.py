@@ -20,7 +20,6 @@ from bide.core.conditions import (
 )
 from bide.core.errors import Refusal, shown
 from bide.core.matchers import Observation
-from bide.core.sandbox import require_network
 from bide.core.settings import Settings
 from bide.core.times import span
 from bide.policy.gate import refuse_if_denied
@@ -31,6 +30,7 @@ from bide.schedule.http import TOKEN, VARIABLE, HttpFailure, HttpTimeout, Respon
 from bide.secrets.detector import secrets_among
 from bide.secrets.masking import Masker
 from bide.secrets.url_masking import public_url, url_secrets
+from bide.system.sandbox import require_network
 
 
 class ForUrlArgs(PolledArgs, kw_only=True):

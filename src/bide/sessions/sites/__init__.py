@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import assert_never, cast
 
-from bide.core.paths import Paths
 from bide.core.sites import SiteKind
 from bide.core.tasks import Tasks
 from bide.sessions.folders import SessionFolders
@@ -13,6 +12,7 @@ from bide.sessions.sites.base import Site
 from bide.sessions.sites.local import LocalSite
 from bide.sessions.sites.node import NodeSite
 from bide.sessions.sites.sandbox import SandboxSite
+from bide.system.paths import Paths
 
 
 class Sites:

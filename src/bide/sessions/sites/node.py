@@ -8,7 +8,6 @@ from contextlib import suppress
 
 from bide.core.arguments import check_text
 from bide.core.errors import Refusal, shown
-from bide.core.sandbox import within
 from bide.holder import record as records
 from bide.secrets.masking import Masker
 from bide.sessions import secrets
@@ -20,6 +19,7 @@ from bide.sessions.replica import Replica
 from bide.sessions.session import Session
 from bide.sessions.sites.base import Call, Folders, LastWord, Site
 from bide.sessions.ssh import NodeUnreachable
+from bide.system.sandbox import within
 
 
 class NodeSite(Site):

@@ -1,4 +1,4 @@
-"""Runs commands on this machine under bubblewrap, which shows them what `core/sandbox.py` says."""
+"""Runs commands on this machine under bubblewrap, which shows them what `system/sandbox.py` says."""
 
 import os
 import re
@@ -9,8 +9,6 @@ from contextlib import suppress
 from functools import cache
 
 from bide.core.errors import Refusal
-from bide.core.paths import Paths
-from bide.core.sandbox import SandboxView, interpreter, within
 from bide.core.settings import Settings
 from bide.core.version import installation
 from bide.holder.enclosure import Sandbox
@@ -23,6 +21,8 @@ from bide.sessions.session import Session
 from bide.sessions.sites.base import Call, Folders
 from bide.sessions.sites.local import LocalSite
 from bide.system import LINUX
+from bide.system.paths import Paths
+from bide.system.sandbox import SandboxView, interpreter, within
 
 # They point at things that are not there, or belong to a numbered set that may hold credentials.
 _DROPPED = re.compile(

@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 from bide.core.errors import Refusal, shown
-from bide.core.files import replace_file
-from bide.core.paths import Paths, make_private
+from bide.system.paths import Paths, make_private
+from bide.system.replacing import replace_file
 from bide.system.services.base import Definition, Manager, ServiceError, answer
 from bide.system.services.launchd import Launchd
 from bide.system.services.systemd import Systemd

@@ -1,7 +1,6 @@
 """What a sandboxed command sees of this machine's files."""
 
 import os
-import pwd
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
@@ -9,9 +8,10 @@ from contextlib import suppress
 from typing import Literal
 
 from bide.core.errors import Refusal, shown
-from bide.core.paths import Paths
 from bide.core.settings import Settings
 from bide.core.version import installation
+from bide.system import identity
+from bide.system.paths import Paths
 
 # Scratch is an empty folder that goes with the command. Hidden is empty too, and cannot be written.
 Access = Literal["read", "write", "scratch", "hidden"]
@@ -71,7 +71,7 @@ class SandboxView:
         for path in writable:
             self._share(path, "write")
         self._hide_own(paths)
-        for path in _ROOTS_SECRETS if os.geteuid() == 0 else ():
+        for path in _ROOTS_SECRETS if identity.is_root() else ():
             if path not in self.mounts:
                 self.hide(path)
         for path in (*readable, *writable, paths.config, paths.key, paths.state):
@@ -144,9 +144,7 @@ class SandboxView:
 
 def _homes(env: Mapping[str, str]) -> list[str]:
     """The caller's first."""
-    homes = [env.get("HOME", ""), os.environ.get("HOME", "")]
-    with suppress(KeyError):
-        homes.append(pwd.getpwuid(os.getuid()).pw_dir)
+    homes = [env.get("HOME", ""), os.environ.get("HOME", ""), identity.account_home()]
     homes = [os.path.normpath(home) for home in homes if os.path.isabs(home)]
     # Service accounts have homes such as / and /usr/sbin.
     return [home for home in homes if home not in ("/", "/usr/bin", "/usr/sbin", *_SYSTEM) and not within(home, "/dev")]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-import sys
+
+from bide.system import LINUX
 
 
 class Paths:
@@ -34,7 +35,7 @@ class Paths:
 
 def _platform_folders() -> list[str]:
     """For settings, data and state."""
-    if sys.platform == "linux":  # importing platformdirs would double the time that every command takes
+    if LINUX:  # importing platformdirs would double the time that every command takes
         usual = {"XDG_CONFIG_HOME": "~/.config", "XDG_DATA_HOME": "~/.local/share", "XDG_STATE_HOME": "~/.local/state"}
         return [
             os.path.join(
