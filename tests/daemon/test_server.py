@@ -22,7 +22,7 @@ def nested(depth):
 
 @contextmanager
 def connected(home):
-    with connect(home.paths) as connection, connection.makefile("rb") as replies:
+    with socket.socket(fileno=connect(home.paths).detach()) as connection, connection.makefile("rb") as replies:
         yield connection, replies
 
 

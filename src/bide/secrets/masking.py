@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar, cast
 from urllib.parse import quote
 
@@ -18,6 +18,12 @@ _PIECE = 10  # on a screen, this much of a value counts as the value
 _HANDLES = frozenset({"id", "job", "kind", "mode", "outcome", "owner", "sessionId", "state", "status", "token"})
 
 
+@lru_cache(maxsize=16)
+def _secrets_among(pairs: tuple[tuple[str, str], ...]) -> tuple[str, ...]:
+    """A caller's environment is searched several times in each call, and seldom changes between calls."""
+    return tuple(secrets_among(pairs))
+
+
 class Masker:
     """Masks a set of values. One of several lines is masked line by line, so that line numbers never shift."""
 
@@ -28,7 +34,7 @@ class Masker:
     @classmethod
     def of(cls, *named: Mapping[str, str], command: str = "") -> "Masker":
         """For the secrets in environments or headers, and those that a command spells out."""
-        found = [value for pairs in named for value in secrets_among(pairs.items())]
+        found = [value for pairs in named for value in _secrets_among(tuple(pairs.items()))]
         return cls([*found, *secrets_written(command)] if command else found)
 
     def __bool__(self) -> bool:

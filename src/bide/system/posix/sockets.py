@@ -2,20 +2,32 @@
 
 from __future__ import annotations
 
+import _socket
 import os
-import socket
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from socket import socket as Connection
+else:
 
-Connection = socket.socket
+    class Connection(_socket.socket):
+        """Importing `socket` for its subclass would add a tenth to the time of a command."""
+
+        def __enter__(self):
+            return self
+
+        def __exit__(self, *_):
+            self.close()
+
+
+__all__ = ["Connection", "bind", "connect"]
 
 _PATH_LIMIT = 100
 
 
 def connect(path: str, timeout: float | None = None) -> Connection:
-    connection = socket.socket(socket.AF_UNIX)
+    connection = Connection(_socket.AF_UNIX)
     try:
         connection.settimeout(timeout)
         _by_short_name(path, connection.connect)
@@ -29,7 +41,7 @@ def bind(path: str) -> Connection:
     """In the place of any socket that is there."""
     if os.path.lexists(path):
         os.unlink(path)
-    listener = socket.socket(socket.AF_UNIX)
+    listener = Connection(_socket.AF_UNIX)
     _by_short_name(path, listener.bind)
     os.chmod(path, 0o600)
     return listener

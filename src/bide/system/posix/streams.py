@@ -1,13 +1,15 @@
 """Connections on the event loop."""
 
 import asyncio
+import socket
 from collections.abc import Callable
 
 from bide.system.posix.sockets import Connection, bind
 
 
 async def serve(path: str, protocol: Callable[[], asyncio.Protocol]) -> asyncio.AbstractServer:
-    return await asyncio.get_running_loop().create_unix_server(protocol, sock=bind(path), backlog=1024)
+    listener = socket.socket(fileno=bind(path).detach())
+    return await asyncio.get_running_loop().create_unix_server(protocol, sock=listener, backlog=1024)
 
 
 async def attach(connection: Connection, protocol: asyncio.BaseProtocol) -> asyncio.Transport:
