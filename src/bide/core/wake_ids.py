@@ -32,6 +32,16 @@ def agent_stopped(conversation_id: str, length: int, attempts: int) -> str:
     return f"agent-{conversation_id}-{length}-{attempts}"
 
 
+def agent(conversation_id: str, cause: str) -> str:
+    """For the owner that started the conversation."""
+    return f"agent-{conversation_id}-{cause}"
+
+
+def notification(cause: str, owner: str) -> str:
+    """`owner` stands for the address."""
+    return f"{owner.replace(':', '-')}-{cause}"
+
+
 def store_damaged() -> str:
     return f"store-{os.urandom(6).hex()}"
 

@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from bide.core.states import WAKE_MOVES, WakeState, check_move
 
+ADDRESS_PREFIX = "notify:"  # of the owner that stands for one of the person's addresses
+
 _TAG = re.compile(r"<(/?\s*bide-event)", re.IGNORECASE)
 _OPEN = "<bide-event>\nThis is an automatic event, not a message from the user.\n"
 _CLOSE = "\n</bide-event>"
@@ -15,7 +17,7 @@ _CLOSE = "\n</bide-event>"
 class Wake(Struct, kw_only=True, omit_defaults=True):
     id: str  # from wake_ids
     owner: str
-    kind: Literal["park", "exec", "job"]
+    kind: Literal["park", "exec", "job", "agent"]
     outcome: str
     text: str
     at: float
@@ -23,6 +25,8 @@ class Wake(Struct, kw_only=True, omit_defaults=True):
     session_id: str | None = None
     job: str | None = None
     exit_code: int | None = None
+    conversation: str | None = None
+    approval: str | None = None
     state: WakeState = "queued"  # changed only by `move`
     due_at: float = 0.0  # held back until then, because the owner may be about to learn it some other way
     attempts: int = 0

@@ -8,7 +8,7 @@ from bide.core.states import ApprovalState, WakeState
 class WakeView(TypedDict):
     id: str
     owner: str
-    kind: Literal["park", "exec", "job"]
+    kind: Literal["park", "exec", "job", "agent"]
     outcome: str
     text: str
     at: str
@@ -16,6 +16,8 @@ class WakeView(TypedDict):
     sessionId: NotRequired[str]
     job: NotRequired[str]
     exitCode: NotRequired[int]
+    conversation: NotRequired[str]
+    approval: NotRequired[str]
 
 
 class DeliveryView(TypedDict):

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from typing import Any, TypeVar, cast
 from urllib.parse import quote
 
-from bide.secrets.detector import secrets_among, secrets_written
+from bide.secrets.detector import secret_spans, secrets_among, secrets_written
 
 T = TypeVar("T")
 
@@ -91,6 +91,19 @@ class Masker:
         return cast(T, masked)
 
 
+def secrets_in(text: str) -> list[str]:
+    """All that a text of any kind gives away, by name or by shape."""
+    return [*(text[start:end] for start, end in secret_spans(text)), *secrets_written(text)]
+
+
+def scrubbed(text: str) -> str:
+    """For text that leaves this machine, where masking too much is the lesser harm."""
+    for start, end in reversed(_merged(secret_spans(text))):  # even a value too short to be masked everywhere
+        if end - start < SHORTEST:
+            text = text[:start] + MASK + text[end:]
+    return Masker(secrets_in(text)).text(text)
+
+
 def spans(text: Any, needles: Iterable[Any]) -> list[tuple[int, int]]:
     """Where any of the needles lies in a text or in bytes, in order, with overlaps merged."""
     found = []
@@ -99,6 +112,10 @@ def spans(text: Any, needles: Iterable[Any]) -> list[tuple[int, int]]:
         while at >= 0:
             found.append((at, at + len(needle)))
             at = text.find(needle, at + len(needle))
+    return _merged(found)
+
+
+def _merged(found: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
     merged: list[tuple[int, int]] = []
     for start, end in sorted(found):
         if merged and start < merged[-1][1]:

@@ -70,6 +70,9 @@ class WakeTable:
     def host_owners(self) -> list[str]:
         return self._db.column("""SELECT owner FROM routes WHERE doc LIKE '{"kind":"host"%'""")
 
+    def route_owners(self, prefix: str) -> list[str]:
+        return self._db.column("SELECT owner FROM routes WHERE owner BETWEEN ? AND ?", *prefix_range(prefix))
+
     def set_route(self, owner: str, route: Route | None) -> None:
         if route:
             sql = "INSERT INTO routes (owner, doc) VALUES (?, ?) ON CONFLICT (owner) DO UPDATE SET doc = excluded.doc"

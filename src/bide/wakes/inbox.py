@@ -9,6 +9,7 @@ from bide.core.tasks import Topics
 from bide.core.wakes import Wake
 from bide.store.store import Store
 from bide.wakes.leases import Leases, Reader
+from bide.wakes.notifier import Notifier
 
 LEASE_SECONDS = 60.0
 
@@ -19,6 +20,7 @@ class Inbox:
         self._clock = clock
         self.changes = Topics()
         self.leases = Leases(store.peers, clock)
+        self.notifier = Notifier(store, clock, self.post)
         self._on_change = on_change
 
     def post(self, wake: Wake) -> None:

@@ -17,6 +17,10 @@ def wake_view(wake: Wake) -> WakeView:
         view["job"] = wake.job
     if wake.exit_code is not None:
         view["exitCode"] = wake.exit_code
+    if wake.conversation is not None:
+        view["conversation"] = wake.conversation
+    if wake.approval is not None:
+        view["approval"] = wake.approval
     return view
 
 
