@@ -36,6 +36,7 @@ class ClusterStore(Store):
         super().__init__(path, take_over=take_over)
         self.config = config
         self.shared = db = Postgres(config.address, config.machine)
+        self.changes.append(db.changes)
         self.shared_meta = MetaTable(db)
         self.peers = Machines(db, config, self.meta.settle("machine", os.urandom(8).hex()))
         self.jobs = SharedJobs(db)

@@ -22,6 +22,7 @@ class PolledCondition(MatcherCondition, frozen=True, kw_only=True):
     interval: float
     probe_timeout: float
     eager: bool = False  # cheap enough to try more often at first
+    brisk: bool = False  # a person is waiting at a terminal, so it is tried every second at first
 
 
 class UrlCondition(PolledCondition, frozen=True, kw_only=True, tag="url"):

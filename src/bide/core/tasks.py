@@ -37,11 +37,13 @@ class Topics:
     """Tells those who wait on a name that something about it has changed."""
 
     def __init__(self) -> None:
-        self._events: dict[str, set[asyncio.Event]] = {}
+        self._events: dict[str | None, set[asyncio.Event]] = {}
+        self.count = 0  # of notifications so far
 
     @contextmanager
-    def listen(self, name: str) -> Iterator[asyncio.Event]:
-        event = asyncio.Event()
+    def listen(self, name: str | None, event: asyncio.Event | None = None) -> Iterator[asyncio.Event]:
+        """None is every name. One `event` can listen to several `Topics`."""
+        event = event or asyncio.Event()
         self._events.setdefault(name, set()).add(event)
         try:
             yield event
@@ -50,9 +52,10 @@ class Topics:
             if not self._events[name]:
                 del self._events[name]
 
-    def notify(self, name: str) -> bool:
-        """Returns whether anybody was listening."""
-        for event in self._events.get(name, ()):
+    def notify(self, name: str | None) -> bool:
+        """Returns whether anybody was listening for that name."""
+        self.count += 1
+        for event in (*self._events.get(name, ()), *self._events.get(None, ())):
             event.set()
         return name in self._events
 

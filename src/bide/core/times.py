@@ -37,7 +37,9 @@ _BARE = rf"{_NUMBER}(?:e[+-]?[0-9]+)?"
 _PART = rf"({_NUMBER}) ?([^\W\d]+)(?![^\W\d])"  # a unit is a whole word, or backtracking is exponential
 _ISO_DURATION = rf"p((?:{_NUMBER}[wd])*)(?:t((?:{_NUMBER}[hms])+))?"
 _OFFSET = r"([+-])([0-9]{1,2})(?::?([0-5][0-9]))?"
-_DATE = r"today|tomorrow|[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}"
+_WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?"
+_DATE = rf"today|tomorrow|{_WEEKDAY}|[0-9]{{4}}[-/][0-9]{{1,2}}[-/][0-9]{{1,2}}"
 _CLOCK = (
     r"(?P<hour>[0-9]{1,2})(?=:| ?[ap]\.?m)"
     r"(?::(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2})(?P<fraction>[.,][0-9]{1,9})?)?)?"
@@ -137,13 +139,16 @@ def _instant(text: str, now: float, zone: str, value: str | float, field: str) -
         return now + seconds
 
     text = re.sub(r"\bnoon\b", "12:00", re.sub(r"^(at )?midnight\b", "00:00", text))
-    text = re.sub(r"^(.+) (today|tomorrow)$", r"\2 \1", text)
+    if later := re.search(rf"\bnext ({_WEEKDAY})\b", text):
+        raise Refusal(f'{subject} could be the coming one or the one after. Write "{later[1]}", or the date.')
+    text = re.sub(rf"\b(?:on|this) (?={_WEEKDAY}\b)", "", text)
+    text = re.sub(rf"^(.+) (today|tomorrow|{_WEEKDAY})$", r"\2 \1", text)
     # local_text and Go both name the zone after the offset, which already settles the instant.
     text = re.sub(r"([+-][0-9]{2}:?[0-9]{2})(?: ?\(\S+\)|\[\S+\]| [a-z]{3,5})$", r"\1", text)
     found = re.fullmatch(_MOMENT, text)
     if not text or not found:
         raise Refusal(
-            f'{subject} is not a time. Write it like "15:04", "tomorrow 9am", "2027-01-31 15:04", '
+            f'{subject} is not a time. Write it like "15:04", "tomorrow 9am", "friday 17:00", "2027-01-31 15:04", '
             '"2027-01-31T15:04:05Z" or "in 5m".'
         )
     return _on_calendar(found, now, found["zone"] or zone, subject)
@@ -164,6 +169,9 @@ def _on_calendar(found: re.Match[str], now: float, zone: str, subject: str) -> f
         day += timedelta(days=1)
     elif not found["date"]:
         fold = here.fold  # in the second pass of a repeated hour, the first is no longer to come
+    elif found["date"][:3] in _WEEKDAYS:
+        ahead = (_WEEKDAYS.index(found["date"][:3]) - day.weekday()) % 7
+        day += timedelta(days=ahead if ahead or clock > here.time() else 7)
     elif found["date"] != "today":
         day = date(*map(int, re.split("[-/]", found["date"])))
     wall = datetime.combine(day, clock, tz).replace(fold=fold)

@@ -15,6 +15,14 @@ class TrailView(TypedDict):
     count: int
 
 
+class ConditionView(TypedDict):
+    summary: str
+    state: str  # waiting, its outcome, or "dropped" once it can no longer matter
+    probes: int
+    lastProbe: str | None
+    lastProbeAt: str | None
+
+
 class JobView(TypedDict, total=False):
     job: Required[str]
     kind: Required[Literal["park", "schedule"]]
@@ -32,6 +40,7 @@ class JobView(TypedDict, total=False):
     mode: str
     note: str
     notes: list[str]
+    conditions: list[ConditionView]
     resumeAt: str
     probes: int
     lastProbe: str | None
@@ -44,6 +53,7 @@ class JobView(TypedDict, total=False):
     name: str
     run: str
     agent: str
+    zone: str
     nextAt: str | None
     runs: int
     running: bool

@@ -4,7 +4,8 @@ from bide.core import wake_ids
 from bide.core.conditions import PolledCondition
 from bide.core.jobs import Job, TrailEntry
 from bide.core.times import rfc3339
-from bide.protocol.job_ops import JobView, TrailView
+from bide.protocol.job_ops import ConditionView, JobView, TrailView
+from bide.schedule import conditions
 from bide.schedule.schedules import describe
 from bide.secrets.masking import Masker
 from bide.store.store import Store
@@ -36,6 +37,7 @@ def job_view(job: Job, store: Store) -> JobView:
         return view | {
             "name": plan.name,
             "summary": describe(plan),
+            "zone": plan.zone,
             "nextAt": _time(plan.next_at if job.pending else None),
             "runs": plan.runs,
             "running": bool(plan.current) and job.pending,
@@ -53,6 +55,7 @@ def job_view(job: Job, store: Store) -> JobView:
         "summary": park.summary,
         "note": park.note,
         "notes": park.notes,
+        "conditions": _conditions(job),
         "resumeAt": rfc3339(park.resume_at),
         "probes": sum(watch.probes for watch in park.watches),
         "lastProbe": park.cause or latest.last or None,
@@ -62,6 +65,20 @@ def job_view(job: Job, store: Store) -> JobView:
         "thenSessionId": park.then_session,
         "delivery": delivery_view(wake) if wake else None,
     }
+
+
+def _conditions(job: Job) -> list[ConditionView]:
+    still_open = job.park.open_watches() if job.pending else {}
+    return [
+        ConditionView(
+            summary=conditions.describe(watch.condition),
+            state=watch.verdict or ("waiting" if index in still_open else "dropped"),
+            probes=watch.probes,
+            lastProbe=watch.last or None,
+            lastProbeAt=_time(watch.last_at),
+        )
+        for index, watch in enumerate(job.park.watches)
+    ]
 
 
 def trail_view(line: TrailEntry) -> TrailView:

@@ -13,14 +13,14 @@ class ConversationTable:
     def put(self, c: Conversation) -> None:
         with self._db.transaction():
             self._db.revise("conversations", c)
-            self._db.write(
+            self._db.write_visibly(
                 """INSERT INTO conversations VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
                    state = excluded.state, updated_at = excluded.updated_at, doc = excluded.doc""",
                 *(c.id, c.state, c.updated_at, codec.encode(c)),
             )
 
     def delete(self, conversation_id: str) -> None:
-        self._db.write("DELETE FROM conversations WHERE id = ?", conversation_id, durable=False)
+        self._db.write_visibly("DELETE FROM conversations WHERE id = ?", conversation_id, durable=False)
 
     def get(self, conversation_id: str) -> Conversation | None:
         return self._db.doc(Conversation, "SELECT doc FROM conversations WHERE id = ?", conversation_id)
@@ -31,6 +31,9 @@ class ConversationTable:
 
     def recent(self, limit: int) -> list[Conversation]:
         return self._db.docs(Conversation, "SELECT doc FROM conversations ORDER BY updated_at DESC LIMIT ?", limit)
+
+    def count(self) -> int:
+        return int(self._db.value("SELECT count(*) FROM conversations"))
 
     def unfinished(self) -> list[str]:
         return self._db.column("SELECT id FROM conversations WHERE state IN ('running', 'parked', 'approval')")

@@ -7,7 +7,7 @@ from bide.core.conditions import TimerCondition
 from bide.core.jobs import Group, Job, Park, TrailEntry, Watch
 from bide.core.states import JOB_MOVES, sources
 from bide.store.database import prefix_range
-from bide.store.sql import Sql
+from bide.store.sql import Sql, having_field
 
 TRAIL_HEAD, TRAIL_TAIL = 10, 90
 
@@ -19,7 +19,7 @@ class JobTable:
     def add(self, job: Job) -> None:
         token, name = (job.plan.token, None) if isinstance(job.plan, Park) else (None, job.plan.name)
         with self._db.transaction():
-            self._db.write(
+            self._db.write_visibly(
                 """INSERT INTO jobs (id, key, token, name, owner, status, created_at, ended_at, doc)
                    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
                 *(job.id, job.key, token, name, job.owner, job.status, job.created_at, job.ended_at, codec.encode(job)),
@@ -32,7 +32,7 @@ class JobTable:
         with self._db.transaction(durable=durable):
             self._db.revise("jobs", job)
             sql = "UPDATE jobs SET doc = ? WHERE id = ? AND status = ?"
-            if self._db.write(sql, codec.encode(job), job.id, job.status):
+            if self._db.write_visibly(sql, codec.encode(job), job.id, job.status):
                 self._put_topics(job)
 
     def move(self, job: Job) -> bool:
@@ -40,7 +40,7 @@ class JobTable:
         allowed = sources(JOB_MOVES, job.status)
         with self._db.transaction():
             self._db.revise("jobs", job)
-            moved = self._db.write(
+            moved = self._db.write_visibly(
                 "UPDATE jobs SET status = ?, ended_at = ?, doc = ?, due_at = NULL "
                 f"WHERE id = ? AND status IN ({','.join('?' * len(allowed))})",
                 *(job.status, job.ended_at, codec.encode(job), job.id, *allowed),
@@ -51,7 +51,7 @@ class JobTable:
         return bool(moved)
 
     def delete(self, job_id: str) -> None:
-        self._db.write("DELETE FROM jobs WHERE id = ? AND ended_at IS NOT NULL", job_id, durable=False)
+        self._db.write_visibly("DELETE FROM jobs WHERE id = ? AND ended_at IS NOT NULL", job_id, durable=False)
 
     def get(self, job_id: str) -> Job | None:
         return next(iter(self._jobs("SELECT id, doc FROM jobs WHERE id = ?", job_id)), None)
@@ -124,6 +124,36 @@ class JobTable:
 
     def newest_pending(self, limit: int) -> list[Job]:
         return self._jobs("SELECT id, doc FROM jobs WHERE ended_at IS NULL ORDER BY rowid DESC LIMIT ?", limit)
+
+    def pending_of(self, owner: str | None, limit: int) -> list[Job]:
+        """Newest first."""
+        sql = """SELECT id, doc FROM jobs WHERE +ended_at IS NULL AND owner = coalesce(?, +owner)
+                 ORDER BY rowid DESC LIMIT ?"""
+        return self._jobs(sql, owner, limit)
+
+    def last_ended(self, owner: str | None, limit: int) -> list[Job]:
+        sql = """SELECT id, doc FROM jobs WHERE ended_at IS NOT NULL AND owner = coalesce(?, +owner)
+                 ORDER BY ended_at DESC LIMIT ?"""
+        return self._jobs(sql, owner, limit)
+
+    def counts(self, owner: str | None) -> tuple[int, int]:
+        """How many are pending, and how many are over."""
+        if owner is None:
+            return self.pending_count(), self._db.value("SELECT count(*) FROM jobs WHERE ended_at IS NOT NULL")
+        total, over = self._db.rows("SELECT count(*), count(ended_at) FROM jobs WHERE owner = ?", owner)[0]
+        return total - over, over
+
+    def running_schedules(self, owner: str | None, limit: int) -> list[Job]:
+        sql = """SELECT id, doc FROM jobs WHERE +name IS NOT NULL AND owner = coalesce(?, +owner)
+                 AND id IN (SELECT job FROM job_topics WHERE topic BETWEEN ? AND ?) LIMIT ?"""
+        return self._jobs(sql, owner, *prefix_range("exit:"), limit)
+
+    def by_note(self, note: str, owner: str | None, limit: int) -> list[Job]:
+        """Parks, newest first."""
+        sql = """SELECT id, doc FROM jobs WHERE doc LIKE ? ESCAPE '!' AND owner = coalesce(?, +owner)
+                 ORDER BY rowid DESC LIMIT ?"""
+        found = self._jobs(sql, having_field("note", note), owner, limit)
+        return [job for job in found if job.is_park and job.park.note == note]
 
     # Events
 

@@ -1,13 +1,22 @@
 """What a table needs of a database. A table that takes this may be on PostgreSQL, so its SQL must suit both."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 from bide.core import codec
+from bide.core.tasks import Topics
 
 T = TypeVar("T")
+
+
+def having_field(name: str, text: str) -> str:
+    """The pattern, for `LIKE ? ESCAPE '!'`, of a document that has this text under this name."""
+    pair = codec.encode({name: text})[1:-1]
+    return "%" + re.sub("[!%_]", r"!\g<0>", pair) + "%"
 
 
 class Revised(Protocol):
@@ -37,6 +46,16 @@ class Sql(ABC):
 
     @abstractmethod
     def rows(self, sql: str, *values: object) -> list[Any]: ...
+
+    @cached_property
+    def changes(self) -> Topics:
+        return Topics()
+
+    def write_visibly(self, sql: str, *values: object, durable: bool = True) -> int:
+        """A write that may change what `bide top` shows, which `changes` is told of."""
+        if count := self.write(sql, *values, durable=durable):
+            self.after_commit(lambda: self.changes.notify(None))
+        return count
 
     def locking(self, sql: str) -> str:
         """The query, made to lock its rows if a transaction is open and there are other writers."""

@@ -22,6 +22,7 @@ T = TypeVar("T")
 class Store:
     def __init__(self, path: str, *, take_over: bool = False) -> None:
         self._db = db = open_database(path, take_over=take_over)
+        self.changes = [db.changes]
         self.meta = MetaTable(db)
         self.answers = AnswerTable(db)
         self.job_answers = self.answers  # for requests that change jobs, and so must commit with them

@@ -18,7 +18,7 @@ class WakeTable:
 
     def update(self, wake: Wake, now: float) -> None:
         sql = "UPDATE wakes SET doc = ?, delivered_at = ? WHERE id = ? AND delivered_at IS NULL"
-        self._db.write(sql, codec.encode(wake), now if wake.state == "delivered" else None, wake.id)
+        self._db.write_visibly(sql, codec.encode(wake), now if wake.state == "delivered" else None, wake.id)
 
     def get(self, wake_id: str) -> Wake | None:
         return self._db.doc(Wake, "SELECT doc FROM wakes WHERE id = ?", wake_id)

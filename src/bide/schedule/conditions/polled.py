@@ -19,18 +19,21 @@ from bide.secrets.masking import Masker
 
 _DEFAULT_INTERVAL, _DEFAULT_POLL_SECONDS = 30.0, 3600.0
 _OVERRUN_SECONDS = 10.0
+_BRISK_PROBES = 120
 
 
 class PolledArgs(MatcherArgs, kw_only=True):
     interval: Annotated[str | None, about("Between probes. Default 30s, at least 5s.")] = None
     probe_now: Annotated[bool | None, about("Probe at once, not after one interval.")] = None
     probe_timeout: Annotated[str | None, about()] = None
+    brisk: Annotated[bool, about()] = False
 
 
 class Pace(TypedDict):
     interval: float
     probe_timeout: float
     eager: bool
+    brisk: bool
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ class PolledKind(ConditionKind[Args, Stored]):
         timeout = parse_duration(args.probe_timeout, "probe_timeout") if args.probe_timeout else cls.default_timeout
         if not timeout:
             raise Refusal(f"probe_timeout {shown(args.probe_timeout)} leaves no time. Give one such as 30s.")
-        pace = Pace(interval=interval, probe_timeout=timeout, eager=cls.cheap and not args.interval)
+        pace = Pace(interval=interval, probe_timeout=timeout, eager=cls.cheap and not args.interval, brisk=args.brisk)
         at_once = cls.cheap if args.probe_now is None else args.probe_now
         due = draft.now if at_once else min(draft.now + interval, deadline)
         return Watch(condition=cls.plan_probe(args, draft, pace), deadline=deadline, due_at=due)
@@ -99,6 +102,8 @@ class PolledKind(ConditionKind[Args, Stored]):
         if not seen.hung:
             watch.longest = max(watch.longest, min(now - seen.started_at, polled.probe_timeout))
         interval = min(polled.interval, 2.0 ** min(watch.probes - 1, 20) if polled.eager else 1e9)
+        if polled.brisk and watch.probes < _BRISK_PROBES:
+            interval = 1.0
         watch.due_at = min(max(seen.started_at + interval, now + 1, watch.not_before), watch.deadline)
         # A probe that began before the deadline may have missed a change, unless it was still hanging then.
         hung_through = seen.hung and now >= watch.deadline and now - seen.started_at < polled.probe_timeout + 15
