@@ -97,8 +97,7 @@ def test_a_crash_around_the_outcome_leaves_one_wake(home, point):
     assert home.client.inbox() == []
 
 
-def test_a_then_command_whose_start_is_uncertain_is_reported_not_repeated(home):
+def test_a_then_command_that_never_started_is_started(home):
     home.crash_at("before-spawn")
-    done = home.run("park", "delay", "0.1", "--then", "touch ran", "--wait")
-    assert done.returncode != 0 and "will not be run again" in done.stderr
-    assert not (home.work / "ran").exists()
+    done = home.run("park", "delay", "0.1", "--then", "echo >> ran", "--wait")
+    assert done.returncode == 0 and (home.work / "ran").read_text() == "\n"

@@ -78,20 +78,14 @@ def test_a_foreground_call_rides_out_the_daemons_death(home):
 
 @pytest.mark.parametrize("background", [False, True])
 @pytest.mark.parametrize("point", ["before-spawn", "after-spawn", "exit"])
-def test_no_crash_runs_a_command_twice(home, point, background):
+def test_a_command_runs_once_whatever_the_crash(home, point, background):
     armed = home.crash_at(point)
     result = finish(home, "echo run >> runs; exit 3", background=background)
     if result["status"] == "running":
         result = home.ended(result["sessionId"])
         assert home.wake()["sessionId"] == result["sessionId"]
     assert not armed.exists() and not queued(home)
-    allowed = {
-        "before-spawn": [("lost", 0)],
-        "after-spawn": [("lost", 0), ("completed", 1)],
-        "exit": [("completed", 1)],
-    }
-    assert (result["status"], runs(home)) in allowed[point]
-    assert result["exitCode"] == 3 or "not be run again" in home.process("poll", result["sessionId"])["text"]
+    assert (result["status"], result["exitCode"], runs(home)) == ("completed", 3, 1)
 
 
 def test_a_write_that_is_repeated_arrives_once(home):

@@ -182,12 +182,10 @@ def test_output_past_the_cap_while_away_keeps_its_head_tail_and_line_numbers(hom
 def test_a_start_in_doubt_is_never_repeated(home, far):
     runs = far.home / "runs"
     call = {"command": "echo ran >> runs", "node": "far", "yieldMs": 120_000}
-    home.crash_at("before-spawn")
-    result = home.tool("exec", call)
-    assert (result["status"], "will not be run again" in result["text"], runs.exists()) == ("lost", True, False)
-    home.crash_at("after-spawn")
-    status = home.tool("exec", call)["status"]
-    assert (status, runs.exists() and runs.read_text()) in (("completed", "ran\n"), ("lost", False))
+    for point in ("before-spawn", "after-spawn"):
+        home.crash_at(point)
+        assert (home.tool("exec", call)["status"], runs.read_text()) == ("completed", "ran\n")
+        runs.write_text("")
 
     # The order arrives, but no word of it comes back.
     assert said(home, "rm -f runs; echo connected") == "connected"

@@ -19,7 +19,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from bide.core.errors import Refusal
 from bide.store.database import Conflict, StoreError, StoreUnreachable
-from bide.store.sql import Revised, Sql
+from bide.store.sql import Revised, Sql, run_callbacks
 
 T = TypeVar("T")
 
@@ -125,6 +125,7 @@ class Postgres(Sql):
     def transaction(self, *, durable: bool = True) -> Iterator[None]:
         """It begins with its first query, so one that turns out to need only the local tables needs no server."""
         if self.open:
+            self._must_sync |= durable
             yield
             return
         self.open, self._must_sync = True, durable
@@ -141,8 +142,7 @@ class Postgres(Sql):
         finally:
             self.open = self.begun = False
         callbacks, self._on_commit = self._on_commit, []
-        for callback in callbacks:
-            callback()
+        run_callbacks(callbacks)
 
     def insist(self) -> None:
         """Make the open transaction durable, however it was begun."""
@@ -154,8 +154,8 @@ class Postgres(Sql):
         else:
             callback()
 
-    def write(self, sql: str, *values: object, durable: bool = True) -> int:
-        with self.transaction(durable=durable):
+    def write(self, sql: str, *values: object, durable: bool | None = None) -> int:
+        with self.transaction(durable=not self.open if durable is None else durable):
             return self._query(sql, values).rowcount
 
     def rows(self, sql: str, *values: object) -> list[Any]:

@@ -44,6 +44,10 @@ class SessionRow(Struct, kw_only=True, omit_defaults=True):
     ending_size: int = 0  # the output up to the exit; processes left behind may add more
     expires_at: float | None = None
     log_bytes: int = 0  # what trimming could still free
+    boot: str = ""  # names the boot of this machine in which it was to start
+    synced: bool = False  # its holder syncs its record before it starts
+    started: bool = False  # it is known to have, though a quick command's row may never say so
+    launch: str = ""  # sealed: how to start it, until it has started
     # These three are how `state` is stored. Only the methods below change them.
     _held: bool = field(default=True, name="held")
     _removed: bool = field(default=False, name="removed")
@@ -75,7 +79,7 @@ class SessionRow(Struct, kw_only=True, omit_defaults=True):
         if self.state != "removing":
             self._move("lingering")
             self.expires_at = expires_at
-        self._ending, self.ending_size = ending, size
+        self._ending, self.ending_size, self.launch = ending, size, ""
 
     def release(self) -> None:
         """Its holder is gone."""

@@ -12,9 +12,10 @@ import socket
 import struct
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from . import program
+from .limits import Limits
 
 _START_SECONDS = 30.0
 _BOOT = "import marshal; order = marshal.load(open(0, 'rb', closefd=False)); exec(order['init']); main(order)"
@@ -87,15 +88,20 @@ class Enclosure:
 
 def _start(sandbox: Sandbox, spec: Mapping[str, object], streams: Sequence[int], terminal: int, reports: int) -> int:
     passed = [fcntl.fcntl(fd, fcntl.F_DUPFD, 3) for fd in streams]  # unlike the originals, these are inherited
+    # The command's environment travels by this, so that nothing in it can act on bubblewrap or on Python.
+    source, sink = os.pipe()
     try:
-        # The command's environment travels here, so that nothing in it can act on bubblewrap or on Python.
-        with open(os.memfd_create("order"), "w+b") as order:
-            command = {name: spec[name] for name in ("argv", "env", "umask")}
-            order.write(marshal.dumps({**sandbox, **command, "streams": passed, "terminal": terminal >= 0}))
-            order.seek(0)
-            # bubblewrap gives a terminal on its standard output a name in the sandbox's /dev.
-            moves = [(max(terminal, 0), 1), (order.fileno(), 0), (reports, 2)]
-            return program.run([*sandbox["argv"], "-I", "-S", "-X", "utf8", "-c", _BOOT], {}, moves)
+        # bubblewrap gives a terminal on its standard output a name in the sandbox's /dev.
+        moves = [(max(terminal, 0), 1), (source, 0), (reports, 2)]
+        argv = [*sandbox["argv"], "-I", "-S", "-X", "utf8", "-c", _BOOT]
+        pid = program.run(argv, {}, moves, cast("Limits | None", spec.get("limits")))
+    except BaseException:
+        os.close(sink)
+        raise
     finally:
-        for fd in passed:
+        for fd in (source, *passed):
             os.close(fd)
+    command = {name: spec[name] for name in ("argv", "env", "umask")}
+    with suppress(BrokenPipeError), open(sink, "wb") as order:  # bubblewrap says why it ended
+        order.write(marshal.dumps({**sandbox, **command, "streams": passed, "terminal": terminal >= 0}))
+    return pid

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-from . import program, spawn, tree_posix
+from . import confinement, program, spawn, tree_posix
 from . import record as records
 from .enclosure import Enclosure
 from .feeder import Feeder, Unsendable
@@ -32,6 +32,7 @@ _SETTLE = 0.05  # helpers such as `tee >(…)` get this long to follow the shell
 _FIRST_CHECK, _CHATTY_CHECK, _SLOWEST_CHECK = 0.04, 0.2, 5.0
 _SMALL_PIPE, _BIG_PIPE = 1 << 16, 1 << 20
 _BRIEF = 0.005
+_SYNC_AFTER = 2.0
 _BIG_READ = 1 << 18
 
 
@@ -44,7 +45,10 @@ class Hold:
         self._status = status
         self._signals = signals
         self._peers = [home]
-        self._tree = ProcessTree(child.pid)
+        self._home = home
+        self._guest = child.guest
+        self._tree = child.guest or ProcessTree(child.pid)
+        self._synced = 0 if spec.get("synced") else None  # how much output is safe from a power cut
         self._enclosure = child.enclosure
         self._log = LogWriter(spec["folder"], spec["cap"], record, self._save)
         self._feeder = Feeder(child.input, child.terminal)
@@ -84,6 +88,8 @@ class Hold:
             readers += self._peers
             if self._enclosure and self._enclosure.open:
                 readers.append(self._enclosure)
+            if self._guest and self._guest.open:
+                readers.append(self._guest.fileno())
             writers: list[int | Peer] = [peer for peer in self._peers if peer.unsent]
             if self._feeder.pending:
                 writers.append(self._feeder.fd)
@@ -97,7 +103,7 @@ class Hold:
                     source.receive()
                 elif isinstance(source, socket.socket):
                     self._peers.append(Peer(source.accept()[0]))
-                elif isinstance(source, Enclosure):
+                elif isinstance(source, Enclosure) or (self._guest and source == self._guest.fileno()):
                     self._reap()
                 elif source in self._streams:
                     self._read(source)
@@ -116,8 +122,8 @@ class Hold:
     def close(self) -> list[Peer]:
         self._log.close()
         self._feeder.close()
-        if self._enclosure:
-            self._enclosure.close()
+        if reporter := self._enclosure or self._guest:
+            reporter.close()
         for fd in {self._child.output, self._child.errors, self._child.terminal} - {-1}:
             os.close(fd)
         return self._peers
@@ -139,6 +145,15 @@ class Hold:
             for peer in self._peers:
                 peer.send({"state": self.record})
 
+    def _sync(self) -> None:
+        """Not a flood, whose sync would hold the command up. The kernel is writing that out anyway."""
+        with suppress(OSError):
+            if self.record["size"] - (self._synced or 0) <= _BIG_PIPE:
+                self._log.sync()
+                self._save()
+                os.fsync(self._status)
+        self._synced = self.record["size"]
+
     # Output
 
     def _read(self, fd: int) -> int:
@@ -156,6 +171,8 @@ class Hold:
             self._errors = (self._errors + data)[-300:]
         else:
             self._log.append(data)
+            if self._synced is not None and self._sync not in self._timers:
+                self._after(_SYNC_AFTER, self._sync)
             self._touch()
             if not self._buffer and (len(data) == _SMALL_PIPE or self.record["size"] > _BIG_PIPE):
                 # Only for a flood: this takes memory, and big pipes count against a quota for all the user's programs.
@@ -236,17 +253,11 @@ class Hold:
     # Ending
 
     def _signal_tree(self, number: int) -> None:
+        if self._guest:
+            self._guest.signal(b"tree", number)
+            return
         pids = self._tree.pids() if number == signal.SIGKILL else self._pids()
-        groups = {}
-        for pid in pids:
-            with suppress(OSError):
-                groups[pid] = os.getpgid(pid)
-        # A signal to the group also reaches a child that is being forked, which the list would miss.
-        targets = {-group if group == self._child.pid else pid for pid, group in groups.items()}
-        for target in targets:
-            with suppress(OSError):
-                os.kill(target, number)
-                os.kill(target, signal.SIGCONT)
+        program.signal_all(pids, self._child.pid, number)
 
     def _kill(self, number: int, cause: Cause) -> None:
         self._reap()
@@ -278,17 +289,17 @@ class Hold:
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
                 if reaped[0] == self._child.pid and not self._ended:
                     self._ended = (reaped[1], time.time())
-        if self._enclosure:
-            self._enclosure.listen()
-            if self._enclosure.status is not None and not self._ended:
-                self._ended = (self._enclosure.status, time.time())
+        if reporter := self._enclosure or self._guest:
+            reporter.listen()
+            if reporter.status is not None and not self._ended:
+                self._ended = (reporter.status, time.time())
         if not self._ended:
             return
         alive = self._tree.alive()
         if alive and self._may_linger():
             self._after(_SETTLE, self._reap)
             return
-        leftovers = len(self._pids()) if alive else 0
+        leftovers = self._guest.leftovers if self._guest else len(self._pids()) if alive else 0
         if alive and self._enclosure and not leftovers:
             self._after(_SETTLE, self._reap)  # the empty sandbox is being taken down
             return
@@ -320,7 +331,9 @@ class Hold:
         reply: Message = {"id": request.get("id"), "state": self.record}
         op = request.get("op")
         try:
-            if op == "status":
+            if op in ("write", "reply", "launch") and peer is not self._home and confinement.would_escape(peer.socket):
+                reply["error"] = "a confined process cannot act through a command that runs outside its confinement"
+            elif op == "status":
                 if self.record["stdin"] and not self._suspect:
                     self._check_input()
             elif op == "watch":
@@ -339,13 +352,15 @@ class Hold:
                 self.record["sizes"] = [*self.record["sizes"][-15:], size]
                 self._save()
             elif op == "signal":
-                if not self._ended:
+                if self._guest:
+                    self._guest.signal(b"group", request["signal"])
+                elif not self._ended:
                     os.killpg(self._child.pid, request["signal"])
             elif op == "kill":
                 self._kill(request["signal"], "kill")
                 self._reap()
             elif op == "launch":
-                with self._tree.letting_go():
+                with ProcessTree.letting_go():
                     os.waitpid(program.run(request["argv"], request["env"]), 0)
             else:
                 reply["error"] = f"its holder is from an older bide, which has no {op}"

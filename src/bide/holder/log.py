@@ -34,7 +34,7 @@ def last_word(folder: str) -> Record | None:
     """What a holder that is gone left behind, or None if one is still there.
 
     A holder writes its record under the lock before it starts anything. So with no record the command has
-    not started, and one is written now, after which it never will.
+    not started, and one that says so is written now. No order that was sent before can then start it.
     """
     fd = records.open_status(folder)
     try:
@@ -42,7 +42,8 @@ def last_word(folder: str) -> Record | None:
         record = records.read(fd) or records.blank(time.time())
         for offset in segment_offsets(folder)[-1:]:  # a holder that was killed had not saved its count
             record["size"] = max(record["size"], offset + os.stat(segment_path(folder, offset)).st_size)
-        if not os.fstat(fd).st_size:
+        if not os.fstat(fd).st_size and not record["size"]:
+            record["unstarted"] = os.urandom(8).hex()
             with suppress(OSError):
                 records.write(fd, record)
         return record
@@ -100,6 +101,10 @@ class LogWriter:
             self._record["size"] += written
             self._room -= written
             view = view[written:]
+
+    def sync(self) -> None:
+        if self._fd >= 0:
+            os.fsync(self._fd)
 
     def close(self) -> None:
         if self._fd >= 0:

@@ -4,6 +4,7 @@ The file is one block, allocated before the command starts and rewritten in plac
 exit can be recorded on a full disk, and `kill -9` cannot leave half a record.
 """
 
+import errno
 import json
 import os
 import zlib
@@ -13,6 +14,7 @@ from typing import Literal, NotRequired, TypedDict
 FORMAT = 1
 STATUS = "status"
 SOCKET = "sock"
+SHORTAGES = (errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.ENOMEM)  # a start that meets one is tried again
 _BLOCK = 4096
 
 encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -57,6 +59,8 @@ class Record(TypedDict):
     sizes: list[list[int]]  # the latest terminal sizes, as [offset, cols, rows]
     gap: Gap | None
     exit: Exit | None
+    unstarted: NotRequired[str]  # it has not started, and only an order that names this token will start it
+    trouble: NotRequired[str]  # why it has not started yet, or why its holder broke
 
 
 def blank(now: float) -> Record:
@@ -90,6 +94,17 @@ def open_status(folder: str) -> int:
 def write(fd: int, record: Record) -> None:
     body = encode(record).encode()
     os.pwrite(fd, (b"%08x %s" % (zlib.crc32(body), body)).ljust(_BLOCK - 1) + b"\n", 0)
+
+
+def sync(fd: int, folder: str) -> None:
+    """Make the record, and the names that lead to it, survive a power cut."""
+    os.fsync(fd)
+    for path in (folder, os.path.dirname(folder)):
+        opened = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(opened)
+        finally:
+            os.close(opened)
 
 
 def read(fd: int) -> Record | None:

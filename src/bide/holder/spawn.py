@@ -4,11 +4,15 @@ import fcntl
 import os
 import signal
 import struct
+import sys
 import termios
 from typing import NamedTuple, NotRequired, TypedDict
 
-from . import program
+from . import limits, program
 from .enclosure import Enclosure, Sandbox
+
+if sys.platform == "linux":
+    from .guest import Guest
 
 _SIGNALS = [int(s) for s in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}]
 
@@ -27,6 +31,11 @@ class Spec(TypedDict):
     splitStderr: NotRequired[bool]
     awaited: NotRequired[bool]  # its caller waits for the end, and is in no hurry for the pid
     sandbox: NotRequired[Sandbox]
+    limits: NotRequired[limits.Limits]  # its caller's, where they differ from the holder's
+    spawner: NotRequired[str]  # the socket of the spawner that must start it
+    synced: NotRequired[bool]  # its record must survive a power cut, and so does most of its output
+    repeated: NotRequired[bool]  # if the daemon dies, its caller asks for it again
+    replaces: NotRequired[str]  # the token in the record of an attempt that did not start it
 
 
 class Child(NamedTuple):
@@ -38,6 +47,7 @@ class Child(NamedTuple):
     input: int
     terminal: int
     enclosure: "Enclosure | None" = None
+    guest: "Guest | None" = None
 
 
 def reset_signals() -> None:
@@ -53,7 +63,8 @@ def set_size(terminal: int, cols: int, rows: int) -> None:
 
 
 def start(spec: Spec) -> Child:
-    os.chdir(spec["cwd"])
+    if "spawner" not in spec:  # or the directory may be one that only its caller sees
+        os.chdir(spec["cwd"])
     os.umask(spec["umask"])
     try:
         child = _in_terminal(spec) if "pty" in spec else _on_pipes(spec)
@@ -72,10 +83,13 @@ def _on_pipes(spec: Spec) -> Child:
     stdin, input_ = os.pipe() if spec["stdin"] else (0, -1)  # the holder's own input is the null device
     moves = [(fd, n) for n, fd in enumerate((stdin, stdout, stderr)) if fd]
     try:
+        if "spawner" in spec:
+            guest = Guest(spec["spawner"], spec, (stdin, stdout, stderr))
+            return Child(guest.pid, output, errors, input_, -1, guest=guest)
         if "sandbox" in spec:
             enclosure = Enclosure(spec["sandbox"], spec, (stdin, stdout, stderr), -1)
             return Child(enclosure.pid, output, errors, input_, -1, enclosure)
-        pid = program.run(spec["argv"], spec["env"], moves)
+        pid = program.run(spec["argv"], spec["env"], moves, spec.get("limits"))
     except (OSError, ValueError):
         for fd in {output, errors, input_} - {-1}:
             os.close(fd)
@@ -92,16 +106,23 @@ def _in_terminal(spec: Spec) -> Child:
     attributes = termios.tcgetattr(terminal)
     attributes[0] |= 0x4000  # IUTF8 on Linux and macOS: backspace erases a whole character
     termios.tcsetattr(terminal, termios.TCSANOW, attributes)
-    if "sandbox" in spec:
-        try:
-            enclosure = Enclosure(
-                spec["sandbox"], spec, (terminal if spec["stdin"] else 0, terminal, terminal), terminal
-            )
-        except OSError:
-            os.close(master)
-            os.close(terminal)
-            raise
-        return Child(enclosure.pid, master, -1, os.dup(master), terminal, enclosure)
+    streams = (terminal if spec["stdin"] else 0, terminal, terminal)
+    input_ = os.dup(master)  # now, since nothing may fail once the command has started
+    try:
+        if "spawner" in spec:
+            guest = Guest(spec["spawner"], spec, streams)
+            return Child(guest.pid, master, -1, input_, terminal, guest=guest)
+        if "sandbox" in spec:
+            enclosure = Enclosure(spec["sandbox"], spec, streams, terminal)
+            return Child(enclosure.pid, master, -1, input_, terminal, enclosure)
+        return Child(_fork_in_terminal(spec, terminal), master, -1, input_, terminal)
+    except OSError:
+        for fd in (master, terminal, input_):
+            os.close(fd)
+        raise
+
+
+def _fork_in_terminal(spec: Spec, terminal: int) -> int:
     started, starting = os.pipe()
     pid = os.fork()
     if not pid:
@@ -112,6 +133,8 @@ def _in_terminal(spec: Spec) -> Child:
                 os.dup2(terminal, fd)
             if not spec["stdin"]:
                 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            if "limits" in spec:
+                limits.apply(spec["limits"])
             os.execve(spec["argv"][0], spec["argv"], spec["env"])
         except (OSError, ValueError) as error:
             os.write(2, f"{error}\n".encode(errors="replace"))
@@ -121,4 +144,4 @@ def _in_terminal(spec: Spec) -> Child:
     os.close(starting)
     os.read(started, 1)
     os.close(started)
-    return Child(pid, master, -1, os.dup(master), terminal)
+    return pid

@@ -10,19 +10,20 @@ from .stat_linux import stat
 
 _PR_SET_CHILD_SUBREAPER = 36
 _prctl = ctypes.CDLL(None).prctl
-with open("/proc/sys/kernel/random/boot_id", "rb") as _file:
-    _BOOT = _file.read(8).decode()
+BOOT = ""  # gVisor does not say
+with suppress(OSError), open("/proc/sys/kernel/random/boot_id", "rb") as _file:
+    BOOT = _file.read(8).decode()
 _LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")  # a kernel option, which most distributions set
 
 
 def birth(pid: int) -> str:
     fields = stat(pid)
-    return f"{_BOOT}:{int(fields[19])}" if fields else ""
+    return f"{BOOT}:{int(fields[19])}" if fields else ""
 
 
-def _descendants() -> list[int]:
+def descendants(root: int) -> list[int]:
     """This costs by the size of the tree, where a scan of /proc costs by the size of the machine."""
-    found = [os.getpid()]
+    found = [root]
     for pid in found:
         with suppress(OSError):  # it has just ended
             for thread in os.listdir(f"/proc/{pid}/task"):
@@ -67,7 +68,7 @@ class ProcessTree:
     def pids(self, *, thorough: bool = True) -> list[int]:
         """The live processes. A quick look can miss one that is being forked or adopted, or whose pid was reused."""
         if not thorough and _LISTS_CHILDREN:
-            return _descendants()
+            return descendants(os.getpid())
         present = {int(name) for name in os.listdir("/proc") if name.isdigit()}
         self._strangers = set() if thorough else self._strangers & present
         children: dict[int, list[int]] = {}

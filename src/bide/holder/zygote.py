@@ -4,7 +4,6 @@ The daemon sends the zygote one end of a socket pair, and a new holder then list
 that ended cleanly, a holder whose daemon is still there takes another, which saves a fork.
 """
 
-import _signal  # type: ignore[import-not-found]
 import fcntl
 import gc
 import os
@@ -16,8 +15,8 @@ import sys
 import time
 from contextlib import suppress
 
+from . import program, spawn
 from . import record as records
-from . import spawn
 from .hold import Hold, ProcessTree
 from .peer import Peer
 
@@ -40,7 +39,11 @@ def serve(daemon: socket.socket) -> None:
     # A collection would write to every object's header, and so copy pages that holders could share.
     gc.freeze()
     while fds := socket.recv_fds(daemon, 1, 1)[1]:
-        if not os.fork():
+        try:
+            forked = not os.fork()
+        except OSError:
+            forked = False  # the daemon sees its connection close, and tries again
+        if forked:
             daemon.close()
             try:
                 _serve(fds[0])
@@ -56,7 +59,7 @@ def _rehearse(folder: str) -> None:
     spec = spawn.Spec(
         folder=folder, argv=["/bin/sh", "-c", ":"], env={}, cwd="/", umask=0o077, timeout=5, cap=4096, stdin=True
     )
-    signals, (ours, theirs) = _signal_pipe(), socket.socketpair()
+    signals, (ours, theirs) = program.signal_pipe(), socket.socketpair()
     try:
         for _ in range(_REHEARSALS):
             theirs.send(b'{"op":"status"}\n')
@@ -69,25 +72,11 @@ def _rehearse(folder: str) -> None:
             os.close(fd)
 
 
-def _signal_pipe() -> int:
-    """A descriptor from which the number of each SIGCHLD and SIGTERM can be read."""
-    signals, wakeup = os.pipe()
-    os.set_blocking(wakeup, False)
-    signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
-    for number in (signal.SIGCHLD, signal.SIGTERM):
-        _signal.signal(number, _note)  # signal.signal goes through an enum, which costs each holder 100 KB
-    return signals
-
-
-def _note(*_: object) -> None:
-    """Python writes to the signal pipe only for a signal that has a handler."""
-
-
 def _serve(fd: int) -> None:
     os.setsid()
     os.set_inheritable(fd, False)
     ProcessTree.prepare()
-    signals = _signal_pipe()
+    signals = program.signal_pipe()
     home = Peer(socket.socket(fileno=fd))
     while not home.closed:
         if home.messages:
@@ -111,24 +100,34 @@ def _hold(spec: spawn.Spec, home: Peer, signals: int) -> None:
     with socket.socket(socket.AF_UNIX) as listener:
         try:
             status = records.open_status(spec["folder"])
-            fcntl.flock(status, fcntl.LOCK_EX)
-            if os.fstat(status).st_size:
-                # A restarted daemon came first, and has written this command off as never started.
-                os._exit(0)
+            _claim(status, spec, home)
             os.chdir(spec["folder"])  # a socket's path must be short
+            if "replaces" in spec:
+                with suppress(FileNotFoundError):
+                    os.unlink(records.SOCKET)
             listener.bind(records.SOCKET)
             os.chmod(records.SOCKET, 0o600)
             listener.listen()
             records.write(status, record)
+            if spec.get("synced"):
+                records.sync(status, spec["folder"])
             child = spawn.start(spec)
-        except (OSError, ValueError) as error:
-            reason = str(error)[:300]
-            record["exit"] = records.Exit(cause="spawn", at=time.time(), code=None, signal=None, error=reason)
+        except Exception as error:
+            reason = (str(error) if isinstance(error, (OSError, ValueError)) else repr(error))[:300]
+            if getattr(error, "errno", None) in records.SHORTAGES:
+                record.update({"unstarted": spec.get("replaces") or os.urandom(8).hex(), "trouble": reason})
+            else:
+                record["exit"] = records.Exit(cause="spawn", at=time.time(), code=None, signal=None, error=reason)
             with suppress(OSError):
                 records.write(status, record)
         else:
-            hold = Hold(spec, child, status, record, home, signals)
-            hold.run(listener)
+            try:
+                hold = Hold(spec, child, status, record, home, signals)
+                hold.run(listener)
+            except Exception as error:
+                record["trouble"] = repr(error)[:300]
+                records.write(status, record)
+                raise
             peers = hold.close()
     os.chdir("/")
     if status >= 0:
@@ -137,3 +136,24 @@ def _hold(spec: spawn.Spec, home: Peer, signals: int) -> None:
         peer.send({"state": record, "done": True})
         if peer is not home:
             peer.close()
+
+
+def _claim(status: int, spec: spawn.Spec, home: Peer) -> None:
+    """Take the session's lock, or exit if this order to start it is no longer the one that counts."""
+    while True:
+        try:
+            fcntl.flock(status, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            locked = True
+        except BlockingIOError:
+            locked = False
+        if os.fstat(status).st_size:
+            found = records.read(status)
+            if not found or found.get("unstarted", "") != spec.get("replaces"):
+                os._exit(0)
+        if locked:
+            break
+        time.sleep(0.001)
+    if spec.get("repeated"):
+        home.receive()
+        if home.closed:
+            os._exit(0)  # the next daemon forgets this session, and its caller asks again

@@ -184,6 +184,7 @@ class Schedules:
             place=place,
             settings=self._jobs.settings.last_good(place.env),
             timeout=plan.timeout,
+            synced=True,
             env={"BIDE_JOB": job.id},
         )
         return self._jobs.sessions.start(launch).id

@@ -52,11 +52,3 @@ async def connect(folder: str) -> Link | None:
     except OSError:
         return None
     return await Link.over(connection)
-
-
-def untouched(folder: str) -> bool:
-    """Whether no holder got as far as writing a record, let alone starting the command."""
-    try:
-        return not os.stat(os.path.join(folder, records.STATUS)).st_size
-    except FileNotFoundError:
-        return True

@@ -46,7 +46,7 @@ def reconcile(paths: Paths, store: Store) -> None:
         folder = paths.session(name)
         if row := _read(folder) or _unlabelled(folder):
             # As if it had just started: its holder, or the record that it left, says the rest.
-            row = replace(row, id=name, _held=True, _ending=None)
+            row = replace(row, id=name, _held=True, _ending=None, started=True, launch="")
             if store.sessions.id_for_key(row.key):
                 row.key = f"found:{name}"
             with suppress(StoreError):  # the next start tries again

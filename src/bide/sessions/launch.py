@@ -35,6 +35,7 @@ class Launch:
     cap: int | None = None
     site: str = ""  # by default this machine, in the sandbox if that is enabled
     project: str = ""  # what the sandbox lets it write, if not its own directory
+    synced: bool = False  # it must run exactly once even through a power cut, which costs a sync
     prepared: Spec | None = None  # from `Site.prepare`, with no folder yet
 
     @property

@@ -9,13 +9,13 @@ from weakref import WeakValueDictionary
 from bide.core import limits, wake_ids
 from bide.core.clock import Clock
 from bide.core.crash import crash_point
-from bide.core.errors import Refusal, only_match
+from bide.core.errors import BideError, Refusal, only_match
 from bide.core.tasks import Tasks, Topics
 from bide.holder import record as records
-from bide.holder.record import Record
+from bide.holder.record import Cause, Record
 from bide.secrets.masking import Masker
-from bide.secrets.sealing import Sealer
-from bide.sessions import labels, secrets
+from bide.secrets.sealing import Sealer, SealError
+from bide.sessions import labels, secrets, starts
 from bide.sessions.announcer import Announcer
 from bide.sessions.launch import Launch
 from bide.sessions.link import Gone, Link
@@ -24,9 +24,10 @@ from bide.sessions.rawlog import TRIMMED_BYTES
 from bide.sessions.session import Session, ending_of
 from bide.sessions.sites import Sites
 from bide.sessions.sites.base import LastWord
+from bide.sessions.starts import Attempts
 from bide.store.database import StoreError
 from bide.store.store import Store
-from bide.system import caller_paths
+from bide.system import caller_paths, processes
 from bide.system.paths import Paths
 from bide.wakes.inbox import Inbox
 
@@ -119,43 +120,74 @@ class Sessions:
         row = launch.row(self._clock.now())
         site = self.sites.named(row.site)
         secrets.keep(row, Masker.of(launch.place.env, launch.env, command=launch.command), self._sealer)
+        starts.keep(row, launch, self._sealer)
         self._store.sessions.put(row)
         session = Session(row, self.paths.session(row.id), site, records.blank(row.started_at), self._sealer)
 
         def hand_over() -> None:
             self._known[row.id] = self.active[row.id] = session
-            self.tasks.spawn(self._hand_over(session, launch))
+            session.attempts = Attempts(launch)
+            self._attempt(session)
 
         self._store.after_commit(hand_over)
         return session
 
-    async def _hand_over(self, session: Session, launch: Launch, tries: int = 5) -> None:
+    def _attempt(self, session: Session, pause: float = 0) -> None:
+        session.link = None
+        session.starting = self.tasks.spawn(self._hand_over(session, pause))
+
+    async def _hand_over(self, session: Session, pause: float) -> None:
+        assert session.attempts
+        if pause:
+            await asyncio.sleep(pause)
         crash_point("before-spawn")
         try:
-            link = await session.site.start(session, launch)
-        except (Refusal, OSError) as error:
-            self._not_started(session, str(error).rstrip("."))
+            link = await session.site.start(session, session.attempts.launch)
+        except (BideError, OSError) as error:
+            session.starting = None
+            again = getattr(error, "errno", None) in records.SHORTAGES
+            self._failed_to_start(session, str(error).rstrip("."), again=again)
             return
-
-        def lost() -> None:
-            session.link = None
-            if not session.site.untouched(session):
-                self.tasks.spawn(self.find_holder(session))
-            elif tries:  # a spare holder had died unnoticed
-                self.tasks.spawn(self._hand_over(session, launch, tries - 1))
-            else:
-                self._not_started(session, f"no holder would start; see {self.paths.log}")
-
-        self._follow(session, link, lost, started_here=True)
+        session.starting = None
+        self._follow(session, link, started_here=True)
         if session.remote:
             self.save(session)  # the other machine has added to its row
         crash_point("after-spawn")
         if not link.open:
-            lost()
+            self.tasks.spawn(self.find_holder(session))
 
-    def _not_started(self, session: Session, reason: str) -> None:
-        exit_ = records.Exit(cause="spawn", at=self._clock.now(), code=None, signal=None, error=reason)
+    def _failed_to_start(self, session: Session, reason: str, *, again: bool) -> None:
+        if again and session.attempts and (pause := session.attempts.pause()) is not None:
+            self._attempt(session, pause)
+        else:
+            self._end_unstarted(session, "spawn", reason)
+
+    def _end_unstarted(self, session: Session, cause: Cause, reason: str = "") -> None:
+        exit_ = records.Exit(cause=cause, at=self._clock.now(), code=None, signal=None, error=reason)
         self._heard(session, {**session.record, "exit": exit_}, done=True)
+
+    def _start_again(self, session: Session) -> None:
+        """For a session whose record proves that it has not started."""
+        row = session.row
+        if row.removed or session.killed:
+            self._end_unstarted(session, "kill")
+        elif session.attempts:
+            reason = session.record.get("trouble") or f"no holder would start; see {self.paths.log}"
+            self._failed_to_start(session, reason, again=True)
+        elif not row.launch:
+            # Nothing has been promised of it. Its caller repeats the request, which must then find its key free.
+            self._end_unstarted(session, "spawn", "bide was interrupted before it started. It is safe to run again")
+            if row.role == "foreground":
+                self.discard(session)
+        else:
+            try:
+                session.attempts = Attempts(self._sealer.unseal(row.launch, Launch))
+            except SealError as error:
+                self._end_unstarted(session, "spawn", str(error).rstrip("."))
+                return
+            row.started_at, row.boot = self._clock.now(), processes.boot()
+            self.save(session)
+            self._attempt(session)
 
     # Following
 
@@ -175,21 +207,21 @@ class Sessions:
         if isinstance(found, LastWord):
             self._heard(session, found.record, done=True, lost=found.lost)
             return
-
-        def lost() -> None:
-            self.tasks.spawn(self.find_holder(session))
-
-        self._follow(session, found, lost, started_here=False)
+        self._follow(session, found, started_here=False)
         if not session.remote:  # a node's relay reports unasked
             await session.refresh()
 
-    def _follow(self, session: Session, link: Link, lost: Callable[[], None], *, started_here: bool) -> None:
+    def _follow(self, session: Session, link: Link, *, started_here: bool) -> None:
         def heard(record: Record, done: bool) -> None:
             if done and started_here:
                 session.site.retire(link, record)
             elif done:
                 link.close()
             self._heard(session, record, done=done)
+
+        def lost() -> None:
+            session.link = None
+            self.tasks.spawn(self.find_holder(session))
 
         link.on_state, link.on_lost = heard, lost
         session.attach(link)
@@ -200,10 +232,27 @@ class Sessions:
     def _heard(self, session: Session, record: Record, *, done: bool, lost: str = "") -> None:
         row, now = session.row, self._clock.now()
         session.record = record
+        if (
+            done
+            and "unstarted" in record
+            and not (record["exit"] or row.ending or lost)
+            and starts.no_record_is_proof(row)
+        ):
+            self._start_again(session)
+            return
+        if record["pid"] and not row.started:
+            row.started, session.attempts = True, None
+            if row.launch and not done:
+                row.launch = ""
+                self.save(session)
         ended = not row.ending and bool(record["exit"] or done)
         if ended:
             crash_point("exit")
-            row.end(ending_of(record, now, lost), record["size"], now + limits.KEEP_UNREAD_SECONDS)
+            at = now
+            if not record["exit"] and starts.machine_stopped(row):
+                lost = "It was running when the machine stopped: check what it did. Its last output may be missing."
+                at = record["activeAt"] if record["pid"] else row.started_at  # the time off is not run time
+            row.end(ending_of(record, at, lost), record["size"], now + limits.KEEP_UNREAD_SECONDS)
         if done and row.held:
             row.release()
             session.link, session.unreachable = None, ""
@@ -295,6 +344,11 @@ class Sessions:
         """Return once the tree is gone, or has resisted even SIGKILL. Counts what a lost holder had left."""
         if session.status == "lost":
             return await session.site.kill_strays(session)
+        session.killed = True
+        if starting := session.starting:
+            starting.cancel()
+            session.starting = None
+            self._end_unstarted(session, "kill")
         with suppress(Gone):
             await session.ask("kill", signal=number)
         await session.until(lambda: not session.row.held or session.unreachable, _KILL_PATIENCE)

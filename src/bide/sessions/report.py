@@ -95,13 +95,16 @@ def tail(session: Session, lines: int = TAIL_LINES) -> str:
 
 def last_lines(session: Session) -> str:
     text = tail(session)
-    return f"Last lines:\n{text}" if text else "It printed nothing."
+    if text:
+        return f"Last lines:\n{text}"
+    return "No output of it was saved." if session.status == "lost" else "It printed nothing."
 
 
 def exit_wake(session: Session, now: float) -> Wake:
     ending = session.row.ending
     assert ending
-    head = f"{_subject(session)} {verdict(session)}. It ran for {span(runtime(session, now))}."
+    least = "at least " if ending.status == "lost" else ""
+    head = f"{_subject(session)} {verdict(session)}. It ran for {least}{span(runtime(session, now))}."
     text = "\n".join(filter(None, [head, leftover_advice(session), last_lines(session)]))
     return _wake(session, wake_ids.session_exit(session.id), ending.status, text, now)
 

@@ -13,12 +13,14 @@ from bide.core.sites import is_remote
 from bide.core.states import SessionStatus
 from bide.core.tasks import Topics
 from bide.holder.record import Record
+from bide.holder.spawn import Spec
 from bide.secrets.masking import Masker
 from bide.secrets.sealing import Sealer
 from bide.sessions import secrets
 from bide.sessions.link import Gone, Link, Unanswered
 from bide.sessions.output import Output
 from bide.sessions.rawlog import LineIndex, RawLog
+from bide.sessions.starts import Attempts
 from bide.system import signals
 from bide.wakes.leases import Reader
 
@@ -39,8 +41,11 @@ class Session:
         self.folder = folder
         self.record = record
         self.link: Link | None = None
+        self.attempts: Attempts | None = None  # to start it, until it has started
+        self.starting: asyncio.Task[None] | None = None  # an attempt that has yet to tell any holder
         self.unreachable = ""  # why its node is away, while it is
         self.draining = False  # it has ended on its node, and the last of its output is on the way
+        self.killed = False  # a kill has been asked for, so it must not be started again
         self.waiters = 0
         self.labelled = False
         self.attendant: Reader | None = None  # the connection of a foreground session's caller
@@ -120,6 +125,13 @@ class Session:
             return False
 
         return await self.until(arrived, seconds)
+
+    def order(self, spec: Spec, folder: str) -> Spec:
+        """The spec as a holder is given it, for this attempt."""
+        spec = spec | {"folder": folder, "synced": self.row.synced, "repeated": not self.row.launch}
+        if token := self.record.get("unstarted"):
+            spec["replaces"] = token
+        return spec
 
     def attach(self, link: Link) -> None:
         self.link = link
@@ -205,9 +217,7 @@ def ending_of(record: Record, now: float, lost: str = "") -> Ending:
     """How a command ended, by its holder's record."""
     exit_ = record["exit"]
     if not exit_:
-        started = "Its holder died or the machine restarted, so its exit status is unknown."
-        unsure = "bide was interrupted while starting it. It may not have run, and it will not be run again."
-        return Ending("lost", now, detail=lost or (started if record["pid"] else unsure))
+        return Ending("lost", now, detail=lost or _why_lost(record))
     at, code, number, detail = exit_["at"], exit_["code"], exit_["signal"] or exit_.get("sent"), exit_.get("error", "")
     name = signal_name(number) if number else None
     match exit_["cause"]:
@@ -222,6 +232,13 @@ def ending_of(record: Record, now: float, lost: str = "") -> Ending:
     if code in (126, 127):
         return Ending("failed", at, code, None, "not-found" if code == 127 else "not-executable", detail)
     return Ending("completed", at, code, detail=detail)
+
+
+def _why_lost(record: Record) -> str:
+    cause = f"Its holder broke ({record['trouble']})" if "trouble" in record else ""
+    if record["pid"]:
+        return f"{cause or 'Its holder died or the machine restarted'}, so its exit status is unknown."
+    return f"{cause or 'Its holder died, or its record is gone'}. It may have run, so check what it did."
 
 
 def signal_name(number: int) -> str:

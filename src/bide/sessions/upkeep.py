@@ -21,6 +21,7 @@ def adopt_abandoned(sessions: Sessions, now: float) -> None:
         if not session.labelled and session.record["pid"]:
             session.labelled = True
             labels.ensure(session.folder, session.row)
+            sessions.save(session)  # that it has started, in case its folder is deleted
         if session.row.role != "foreground" or session.row.removed:
             continue
         if (session.attendant and session.attendant.open) or not session.attended_at:

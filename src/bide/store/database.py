@@ -1,5 +1,7 @@
 """The SQLite connection and its transactions."""
 
+import logging
+import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,7 +9,7 @@ from typing import Any
 
 from bide.core.crash import crash_point
 from bide.core.errors import BideError
-from bide.store.sql import Sql
+from bide.store.sql import Sql, run_callbacks
 
 
 class StoreError(BideError):
@@ -31,16 +33,19 @@ class Database(Sql):
         self._connection = connection
         self._path = path
         self._durable: bool | None = None
+        self._must_sync = False
         self._on_commit: list[Callable[[], object]] = []
 
     @contextmanager
     def transaction(self, *, durable: bool = True) -> Iterator[None]:
         if self._connection.in_transaction:
+            self._must_sync |= durable
             yield
             return
         if durable != self._durable:
             self._execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._durable = durable
+        self._must_sync = durable
         self._execute("BEGIN IMMEDIATE")
         try:
             yield
@@ -49,10 +54,11 @@ class Database(Sql):
             self._connection.rollback()
             self._on_commit.clear()
             raise
+        if self._must_sync and not durable:
+            self._sync_log()
         crash_point("commit")
         callbacks, self._on_commit = self._on_commit, []
-        for callback in callbacks:
-            callback()
+        run_callbacks(callbacks)
 
     def after_commit(self, callback: Callable[[], object]) -> None:
         if self._connection.in_transaction:
@@ -60,8 +66,8 @@ class Database(Sql):
         else:
             callback()
 
-    def write(self, sql: str, *values: object, durable: bool = True) -> int:
-        with self.transaction(durable=durable):
+    def write(self, sql: str, *values: object, durable: bool | None = None) -> int:
+        with self.transaction(durable=not self._connection.in_transaction if durable is None else durable):
             return self._execute(sql, values).rowcount
 
     def rows(self, sql: str, *values: object) -> list[Any]:
@@ -70,6 +76,14 @@ class Database(Sql):
 
     def close(self) -> None:
         self._connection.close()
+
+    def _sync_log(self) -> None:
+        """SQLite cannot be told to sync once a transaction has begun. This is what it would have done."""
+        try:
+            with open(f"{self._path}-wal", "r+b") as log:
+                os.fsync(log.fileno())
+        except OSError as error:
+            logging.getLogger("bide").warning("a commit could not be synced: %s", error)
 
     def _execute(self, sql: str, values: tuple[object, ...] = ()) -> sqlite3.Cursor:
         with self._explained():

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 from bide.core import codec
-from bide.core.tasks import Topics
+from bide.core.tasks import Topics, log
 
 T = TypeVar("T")
 
@@ -24,6 +24,15 @@ class Revised(Protocol):
     revision: int
 
 
+def run_callbacks(callbacks: list[Callable[[], object]]) -> None:
+    """After a commit, which stands whatever they do. One that breaks must not cost the others their turn."""
+    for callback in callbacks:
+        try:
+            callback()
+        except Exception:
+            log.exception("a step after a commit broke")
+
+
 class Sql(ABC):
     """Values are marked `?`. A `+` before a column keeps SQLite off that column's index, and is otherwise dropped."""
 
@@ -31,7 +40,7 @@ class Sql(ABC):
 
     @abstractmethod
     def transaction(self, *, durable: bool = True) -> AbstractContextManager[None]:
-        """All or nothing. One inside another joins it. Never await inside.
+        """All or nothing. One inside another joins it, and makes it durable if it is. Never await inside.
 
         Every commit survives `kill -9`. A durable one also survives a power cut, at the price of a sync.
         Nobody else can change a document that was read inside it, until it ends.
@@ -41,8 +50,8 @@ class Sql(ABC):
     def after_commit(self, callback: Callable[[], object]) -> None: ...
 
     @abstractmethod
-    def write(self, sql: str, *values: object, durable: bool = True) -> int:
-        """Returns the number of rows changed."""
+    def write(self, sql: str, *values: object, durable: bool | None = None) -> int:
+        """Returns the number of rows changed. By default it is durable alone, and as its transaction is in one."""
 
     @abstractmethod
     def rows(self, sql: str, *values: object) -> list[Any]: ...
@@ -51,7 +60,7 @@ class Sql(ABC):
     def changes(self) -> Topics:
         return Topics()
 
-    def write_visibly(self, sql: str, *values: object, durable: bool = True) -> int:
+    def write_visibly(self, sql: str, *values: object, durable: bool | None = None) -> int:
         """A write that may change what `bide top` shows, which `changes` is told of."""
         if count := self.write(sql, *values, durable=durable):
             self.after_commit(lambda: self.changes.notify(None))

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 from bide.holder.stat_linux import stat
@@ -29,6 +30,16 @@ def birth(pid: int) -> str | None:
         if pid and (process := psutil.Process(pid)).status() != psutil.STATUS_ZOMBIE:
             return str(hash(process))  # of the pid and a start time that setting the clock leaves alone
     return None
+
+
+@cache
+def boot() -> str:
+    """Differs after each start of the machine. Where there is no boot id, also after the clock has been set."""
+    with suppress(OSError), open("/proc/sys/kernel/random/boot_id", encoding="utf-8") as file:
+        return file.read(8)
+    import psutil
+
+    return str(round(psutil.boot_time()))
 
 
 def is_alive(pid: int, born: str = "") -> bool:

@@ -63,10 +63,6 @@ class Site(ABC):
         """Do all that touches the caller's paths, in the pool for those. Refuses a launch that cannot work."""
         return launch
 
-    def untouched(self, session: "Session") -> bool:
-        """Whether the holder that was told to start it has provably done nothing."""
-        return False
-
     def retire(self, link: Link, record: Record) -> None:
         """Let go of a holder whose command is over."""
         link.close()

@@ -39,7 +39,7 @@ class LocalSite(Site):
         spec = launch.prepared or await caller_paths.run(launch.place.cwd, self.spec, launch)
         link = await self._pool.take()
         self._folders.prepare(session.folder)
-        link.tell("start", spec=spec | {"folder": session.folder})
+        link.tell("start", spec=session.order(spec, session.folder))
         return link
 
     async def find(self, session: Session) -> Link | LastWord:
@@ -55,11 +55,8 @@ class LocalSite(Site):
     async def kill_strays(self, session: Session) -> int:
         return await asyncio.to_thread(kill_strays, session.record)
 
-    def untouched(self, session: Session) -> bool:
-        return holders.untouched(session.folder)
-
     def retire(self, link: Link, record: Record) -> None:
-        if record["size"] < _REUSE_BELOW:
+        if record["size"] < _REUSE_BELOW and "unstarted" not in record:
             self._pool.give_back(link)
         else:
             link.close()

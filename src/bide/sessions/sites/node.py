@@ -32,7 +32,7 @@ class NodeSite(Site):
         return Folders(node_directory(self._nodes.get(self._node).workdir, workdir or "."))
 
     async def start(self, session: Session, launch: Launch) -> Link:
-        """Once the node has been told, it is only ever asked what happened."""
+        """Once the node has been told, only its own record can show that the command did not start."""
         row = session.row
         os.close(records.open_status(session.folder))
         connection = await self._nodes.reach(self._node)
@@ -43,7 +43,7 @@ class NodeSite(Site):
         # Of the caller's environment, only what the call names goes to a node.
         env = hello.env | {"SHLVL": "1"}  # or bash would take itself for sshd's own shell, and read .bashrc again
         spec = launch.spec(row.cwd, env, hello.shell)
-        spec.update({"folder": f"{hello.root}/{row.id}", "umask": hello.umask})
+        spec = session.order(spec | {"umask": hello.umask}, f"{hello.root}/{row.id}")
         link = Replica(connection, session)
         connection.tell("start", session=row.id, spec=spec)
         return link

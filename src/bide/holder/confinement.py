@@ -1,0 +1,56 @@
+"""The ways in which a process is confined, by what Linux's /proc shows of it. Other systems show none."""
+
+import os
+import socket
+import struct
+import sys
+from contextlib import suppress
+
+# The kernel gives its first namespaces these fixed numbers.
+_FIRST = {"processes": ("pid", "pid:[4026531836]"), "users": ("user", "user:[4026531837]")}
+
+
+def read(pid: int, name: str) -> str:
+    """A file in the process's folder in /proc, or nothing if that cannot be read."""
+    try:
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.read(4096).decode(errors="replace")
+    except OSError:
+        return ""
+
+
+def namespace(pid: int, kind: str) -> str:
+    try:
+        return os.readlink(f"/proc/{pid}/ns/{kind}")
+    except OSError:
+        return ""
+
+
+def status(pid: int) -> dict[str, str]:
+    return {name: value for name, _, value in (line.partition(":\t") for line in read(pid, "status").splitlines())}
+
+
+def restrictions(pid: int) -> set[str]:
+    """Words that mean the same after a reboot, or in a container that was started again."""
+    fields = status(pid)
+    found = {word for word, (kind, first) in _FIRST.items() if namespace(pid, kind) not in ("", first)}
+    if fields.get("NoNewPrivs", "0") != "0":
+        found.add("privileges")
+    if fields.get("Seccomp", "0") != "0":
+        found.add("system calls")
+    # Only root may ask for the namespaces of process 1, but anybody may read these two, which differ in each.
+    mounts, first_mounts = (read(one, "mountinfo").partition(" ")[0] for one in (pid, 1))
+    if first_mounts and fields and mounts != first_mounts:
+        found.add("files")
+    with suppress(OSError):
+        if os.stat(f"/proc/{pid}/net/dev").st_ino != os.stat("/proc/1/net/dev").st_ino:
+            found.add("network")
+    return found
+
+
+def would_escape(peer: socket.socket) -> bool:
+    """Whether the other end is confined in some way that this process is not."""
+    if sys.platform != "linux":
+        return False
+    pid = struct.unpack("iII", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+    return bool(pid) and not restrictions(pid) <= restrictions(os.getpid())
