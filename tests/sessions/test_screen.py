@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from pyghostty import Terminal
 
-from bide.sessions.screen import Screen
+from bide.sessions.screen import Screen, emulator
 
 EDITOR = (
     "$ \x1b[32medit\x1b[m\r\n\x1b]0;title\a"
@@ -21,8 +21,15 @@ EDITOR = (
 ).encode()
 
 
+@pytest.fixture(autouse=True, params=["ghostty", "avt"])
+def which(request, monkeypatch):
+    monkeypatch.setenv("BIDE_TEST_SCREEN", request.param)
+    assert emulator().__name__.lower() == f"{request.param}screen"
+    return request.param
+
+
 def fed(data: bytes, cols: int = 20, rows: int = 5) -> Screen:
-    screen = Screen(cols, rows)
+    screen = emulator()(cols, rows)
     screen.feed(data)
     return screen
 
@@ -60,14 +67,14 @@ def test_modes_follow_the_program() -> None:
     ],
 )
 def test_queries_are_answered_once_also_after_a_restore(query: bytes, answer: bytes) -> None:
-    for screen in Screen(20, 5), Screen.restore(Screen(20, 5).save()):
+    for screen in emulator()(20, 5), emulator().restore(emulator()(20, 5).save()):
         assert screen.feed(query[:-1]) == b""
         assert screen.feed(query[-1:]) == answer
         assert screen.feed(b"") == b""
 
 
 def test_the_cursor_is_reported_on_every_row() -> None:
-    screen = Screen(80, 60)
+    screen = emulator()(80, 60)
     for row in range(1, 61):
         assert screen.feed(b"\x1b[%dH\x1b[6n" % row) == b"\x1b[%d;1R" % row
 
@@ -84,7 +91,7 @@ def test_the_cursor_is_reported_on_every_row() -> None:
     ],
 )
 def test_what_is_not_provided_is_not_advertised(query: bytes) -> None:
-    assert Screen(20, 5).feed(query) == b""
+    assert emulator()(20, 5).feed(query) == b""
 
 
 def test_resizing_reflows_and_is_reported() -> None:
@@ -99,11 +106,12 @@ def test_resizing_reflows_and_is_reported() -> None:
     [("\x1b[?1049h", "", "a日"), ("\x1b[?1049h", "\x1b[?1049l", ""), ("\x1b[?7l", "", "a日\n本")],
 )
 def test_narrowing_through_a_wide_character_leaves_a_screen_that_can_be_saved(
-    setup: str, leave: str, seen: str
+    setup: str, leave: str, seen: str, which: str
 ) -> None:
     screen = fed(f"{setup}a日本{leave}".encode())
     screen.resize(4, 5)
-    assert Screen.restore(screen.save()).text() == seen
+    # avt reflows where Ghostty crops.
+    assert emulator().restore(screen.save()).text() == (seen if which == "ghostty" else screen.text())
 
 
 def test_narrowing_at_any_byte_does_not_disturb_the_output() -> None:
@@ -117,15 +125,15 @@ def test_narrowing_at_any_byte_does_not_disturb_the_output() -> None:
 @pytest.mark.parametrize("size", [(0, 5), (5, -1), (70000, 5)])
 def test_an_impossible_size_is_refused(size: tuple[int, int]) -> None:
     with pytest.raises(ValueError, match="outside"):
-        Screen(*size)
+        emulator()(*size)
     with pytest.raises(ValueError, match="outside"):
-        Screen(5, 5).resize(*size)
+        emulator()(5, 5).resize(*size)
 
 
 @pytest.mark.parametrize(
     "carry",
     [
-        lambda screen: Screen.restore(Screen.restore(screen.save()).save()),
+        lambda screen: emulator().restore(emulator().restore(screen.save()).save()),
         lambda screen: fed(screen.repaint()),
     ],
     ids=["restored", "repainted"],
@@ -142,7 +150,7 @@ def test_a_screen_carried_over_at_any_byte_ends_the_same(carry: Callable[[Screen
 
 def test_saving_inside_a_huge_sequence_spills_none_of_it() -> None:
     screen = fed(b"a\x1b]52;c;" + b"A" * 200_000)
-    for each in Screen.restore(screen.save()), screen:
+    for each in emulator().restore(screen.save()), screen:
         each.feed(b"AAAA\ab")
         assert each.text() == "ab"
 
@@ -154,7 +162,7 @@ def test_damaged_or_foreign_data_is_refused() -> None:
     inner = [b"", b"other", zlib.decompress(body)[:-9]]
     for bad in b"", b"junk", saved[:-1], flipped, *(header + newline + zlib.compress(each) for each in inner):
         with pytest.raises(ValueError, match="saved screen"):
-            Screen.restore(bad)
+            emulator().restore(bad)
 
 
 def test_a_repaint_keeps_colours_and_leaves_the_palette_alone() -> None:
@@ -173,7 +181,7 @@ def test_output_continues_rightly_after_a_repaint(setup: bytes) -> None:
 
 
 def test_a_closed_screen_raises_instead_of_crashing() -> None:
-    screen = Screen(20, 5)
+    screen = emulator()(20, 5)
     screen.close()
     screen.close()
     with pytest.raises(ValueError, match="closed"):
@@ -196,12 +204,12 @@ def test_random_bytes_and_resizes_are_survived(seed: int) -> None:
             ]
         )
 
-    screen = Screen(20, 5)
+    screen = emulator()(20, 5)
     for _ in range(200):
         screen.feed(b"".join(piece() for _ in range(30)))
         screen.resize(chance.randint(1, 40), chance.randint(1, 12))
         screen.repaint()
-        restored = Screen.restore(screen.save())
+        restored = emulator().restore(screen.save())
         assert state(restored) == state(screen)
         screen = chance.choice([screen, restored])
 
@@ -211,7 +219,7 @@ def running(home: Path, *argv: str) -> Iterator[Callable[[bytes, str], Screen]]:
     """Yield a function that types keys, and then answers queries until the screen shows some text."""
     if not shutil.which(argv[0]):
         pytest.skip(f"{argv[0]} is not installed")
-    screen = Screen(60, 10)
+    screen = emulator()(60, 10)
     ours, theirs = os.openpty()
     termios.tcsetwinsize(theirs, (10, 60))
 

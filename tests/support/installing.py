@@ -36,7 +36,7 @@ def working_tree(home):
     git, folder = need("git"), home.root / "repository"
     for name in ("src", "scripts"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "constraints.txt", "README.md", ".gitignore"):
+    for name in ("pyproject.toml", "hatch_build.py", "constraints.txt", "README.md", ".gitignore"):
         shutil.copy(ROOT / name, folder)
     for words in (["init"], ["add", "."], ["commit", "-m", "All"]):
         run(git, *words, cwd=folder, env=home.env)

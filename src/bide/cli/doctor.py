@@ -10,6 +10,7 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Callable, Iterator
 from importlib import import_module, metadata
+from importlib.util import find_spec
 from typing import Literal, NamedTuple
 
 from bide.cli.daemon import service_state, status, stored_fault
@@ -28,7 +29,7 @@ from bide.system import identity
 
 _REINSTALL = "Install bide again, with its dependencies."
 # These hold compiled code, which can be installed and still fail to load.
-_COMPILED = ("msgspec", "re2", "pyghostty", "tree_sitter", "tree_sitter_bash", "cryptography.hazmat.primitives.ciphers")
+_COMPILED = ("msgspec", "re2", "tree_sitter", "tree_sitter_bash", "cryptography.hazmat.primitives.ciphers")
 _KEYS = {"anthropic": "ANTHROPIC", "openai": "OPENAI", "openai-chat": "OPENAI", "openai-responses": "OPENAI"}
 _DISK_FULL, _DISK_LOW = 50 * MIB, 1024 * MIB
 _STYLES: dict[str, Style] = {"ok": "green", "warning": "yellow", "problem": "red", "skipped": "dim"}
@@ -92,6 +93,7 @@ def _libraries(client: Client) -> Findings:
         return
     for name in _COMPILED:
         import_module(name)
+    import_module("pyghostty" if find_spec("pyghostty") else "avt")
     yield Finding("ok", "All are installed, and the compiled ones load.")
 
 

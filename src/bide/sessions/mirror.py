@@ -5,17 +5,14 @@ import base64
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING
 
 from bide.core.errors import BideError
 from bide.holder.record import Record
 from bide.sessions.rawlog import RawLog
+from bide.sessions.screen import Screen, emulator
 from bide.sessions.session import Session
 from bide.system.replacing import replace_file
 from bide.wakes.leases import Reader
-
-if TYPE_CHECKING:
-    from bide.sessions.screen import Screen
 
 _STEP = 1 << 22
 _MOST_REPLY_BYTES = 2048  # more than this is binary junk that happens to look like queries
@@ -42,7 +39,7 @@ class Mirror:
                 await session.until(lambda: not session.row.held, 1.0)  # its files are gone
 
     @asynccontextmanager
-    async def screen(self) -> AsyncIterator["Screen"]:
+    async def screen(self) -> AsyncIterator[Screen]:
         """The screen with all known output on it, which stays still within the block."""
         # Shielded, because a thread cannot be cancelled and must not be left feeding the screen unlocked.
         await asyncio.shield(self._catch_up())
@@ -92,22 +89,20 @@ class Mirror:
             self._save(screen)
         return replies
 
-    def _restore(self, record: Record) -> "Screen":
-        from bide.sessions.screen import Screen  # slow to import, and only terminals need it
-
+    def _restore(self, record: Record) -> Screen:
         with suppress(OSError, ValueError), open(self._checkpoint, "rb") as file:
-            offset, screen = int(file.readline()), Screen.restore(file.read())
+            offset, screen = int(file.readline()), emulator().restore(file.read())
             self.offset = self._saved_at = offset
             return screen
-        return Screen(*(record["sizes"][0][1:] if record["sizes"] else (self._session.row.cols, 30)))
+        return emulator()(*(record["sizes"][0][1:] if record["sizes"] else (self._session.row.cols, 30)))
 
-    def _save(self, screen: "Screen") -> None:
+    def _save(self, screen: Screen) -> None:
         self._saved_at = self.offset
         with suppress(OSError, ValueError):
             replace_file(self._checkpoint, b"%d\n%s" % (self.offset, screen.save()), sync=False)
 
 
-def _mode_changes(screen: "Screen", modes: dict[str, bool]) -> bytes:
+def _mode_changes(screen: Screen, modes: dict[str, bool]) -> bytes:
     """Stands in for dropped output. CAN first abandons any sequence that the gap cut short."""
     changes = [
         f"\x1b[?{number}{'h' if on else 'l'}"

@@ -1,0 +1,19 @@
+"""The screen of a terminal session: Ghostty's emulator, or asciinema's where that one has no wheel."""
+
+import os
+from importlib.util import find_spec
+
+from bide.sessions.screen.base import Screen
+
+__all__ = ["Screen", "emulator"]
+
+
+def emulator() -> type[Screen]:
+    """Importing either takes a noticeable moment."""
+    if find_spec("pyghostty") and os.environ.get("BIDE_TEST_SCREEN") != "avt":
+        from bide.sessions.screen.ghostty import GhosttyScreen
+
+        return GhosttyScreen
+    from bide.sessions.screen.avt import AvtScreen
+
+    return AvtScreen
