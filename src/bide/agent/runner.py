@@ -105,11 +105,12 @@ class Runner:
         async with self._calling(open_call) as result:
             text, details = result["content"][0]["text"], result["details"]
             crash_point("result")
-            if details["status"] == "parked":
+            suspends = details["status"] == "parked" and not details.get("repeat")
+            if suspends:
                 await conversation.write([Parked(details["token"], text)], "parked", awaiting=details["token"])
             elif details["status"] != "approval-pending":
                 # What follows a park is for after the wait, so it must not run at once when there is to be no wait.
-                failed = history.tool_name(call) == "park" and details["status"] not in ("completed", "cancelled")
+                failed = history.tool_name(call) == "park" and details["status"] == "failed"
                 held_back = [Answered(wording.NOT_PARKED)] * (open_call.later if failed else 0)
                 await conversation.write([Answered(text, _status(details)), *held_back], answers=self._key(open_call))
                 self._display.answered(text, details)
@@ -120,7 +121,8 @@ class Runner:
         elif details["status"] == "parked":
             for approval in details.get("approvals", ()):
                 await self._get_answer(approval)
-            self._display.parked(text, details["token"])
+            if suspends:
+                self._display.parked(text, details["token"])
 
     @asynccontextmanager
     async def _calling(self, open_call: OpenCall) -> AsyncIterator[ToolResult]:

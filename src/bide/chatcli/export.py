@@ -94,8 +94,10 @@ def _wait(job: Job, request: ProbeSecrets) -> Wait:
 
     if park.mode not in _MODES:
         raise refusal(f'mode "{park.mode}", only {", ".join(_MODES)}')
-    if park.then:
-        raise refusal("place for the command given with --then")
+    if park.then or park.otherwise:
+        raise refusal(f"place for the command given with {'--then' if park.then else '--else'}")
+    if park.repeats:
+        raise refusal("parks that repeat")
     if isinstance(condition, TimerCondition):
         delay = round((condition.at - job.created_at) * 1000) * (NANOSECONDS // 1000)
         if park.mode == "delay" and delay > 0:

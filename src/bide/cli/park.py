@@ -4,7 +4,8 @@ import json
 import os
 import shlex
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
+from functools import partial
 
 from bide.cli.commands import parser_for
 from bide.cli.exec import exit_code, follow
@@ -17,22 +18,16 @@ from bide.core.states import SUCCESSES
 from bide.core.times import span
 from bide.protocol import job_ops, tool_ops, wake_ops
 from bide.protocol.job_ops import AwaitedPark
-from bide.protocol.views import ToolResult
+from bide.protocol.views import ToolResult, WakeView
 
+# The first field of each mode needs no flag, but may have one.
+_MAIN_FLAGS = ("duration", "when", "url", "command", "session_id", "port", "path", "name", "ref", "token", "text")
+# The flags that are fields of the same name.
 _OPTIONS = (
-    "note",
-    "deadline",
-    "interval",
-    "success_when",
-    "fail_when",
-    "probe_now",
-    "probe_timeout",
-    "tz",
-    "method",
-    "body",
-    "workdir",
-    "host",
-    "node",
+    *_MAIN_FLAGS,
+    *("note", "tz", "deadline", "key", "success_when", "fail_when", "since", "changed", "repeat", "cooldown"),
+    *("interval", "probe_now", "probe_timeout", "fail_fast", "method", "body", "insecure", "ca_file"),
+    *("workdir", "host", "node", "stream", "quiet", "whole_tree", "pid", "gone", "steady", "cron", "repo", "checks"),
 )
 _EXAMPLES = """\
 examples:
@@ -40,6 +35,8 @@ examples:
   bide park until 02:00 --then ./deploy.sh
   bide park for_url https://ci.example.com/42 --success-when 'body contains:green' --fail-when 'body contains:red'
   bide park for_cmd 'test -f done' --deadline 1m --then 'echo ready' --wait
+  bide park for_ci --then ./deploy.sh --else 'notify-send red'
+  bide park for_file build.log --success-when ERROR --since now --repeat --wait
   bide park any 'for_port 8080' 'for_file crash.log' --deadline 5m --wait"""
 
 
@@ -50,6 +47,9 @@ def define_park(parser: ArgumentParser) -> None:
         "values", metavar="VALUE", nargs="*", help="the duration, time, URL, command, session, port, path or name"
     )
     parser.add_argument("--then", metavar="CMD", help="run this on success, even if every terminal is closed")
+    parser.add_argument(
+        "--else", dest="otherwise", metavar="CMD", help="run this after a failure, a timeout or an error"
+    )
     parser.add_argument(
         "--wait", action="store_true", help="block, and exit 0, 1 (failed), 124 (timeout) or as CMD did"
     )
@@ -81,11 +81,40 @@ def define_park(parser: ArgumentParser) -> None:
     parser.add_argument("-e", "--env", action="append", metavar="NAME=VALUE", help="for_cmd: add a variable")
     parser.add_argument("--host", help="for_port: default localhost; for_cmd: gateway, sandbox or node")
     parser.add_argument("--node", help="for_cmd: the node to run it on")
+    flag = partial(parser.add_argument, action="store_true", default=None)
+    parser.add_argument("--stream", help="for_cmd: what matchers read: stdout (default), stderr or both")
+    parser.add_argument("--since", help="for_process, for_file: where matchers begin: start (default), now or last")
+    flag("--repeat", help="wake at each new line, signal or change, and go on")
+    parser.add_argument(
+        "--cooldown", metavar="DURATION", help="with --repeat: the least time between wakes (default 5s)"
+    )
+    parser.add_argument(
+        "--changed",
+        nargs="?",
+        const="true",
+        metavar="JMESPATH",
+        help="wait for the result, or this part of it, to change",
+    )
+    flag("--gone", help="for_file, for_port: wait for it to go")
+    parser.add_argument("--steady", metavar="DURATION", help="for_file: wait until it has not changed for this long")
+    parser.add_argument("--quiet", metavar="DURATION", help="for_process: wait until it prints nothing for this long")
+    flag("--whole-tree", help="for_process: also wait for what it left running")
+    parser.add_argument("--pid", help="for_process: a process that bide did not start")
+    parser.add_argument("--fail-fast", action=BooleanOptionalAction, help="end after three probes that cannot work")
+    flag("--insecure", help="for_url: do not check the certificate")
+    parser.add_argument("--ca-file", metavar="FILE", help="for_url: trust this CA")
+    parser.add_argument("--cron", metavar="EXPR", help="every: in place of an interval")
+    parser.add_argument("--repo", metavar="OWNER/NAME", help="for_ci: default from the git remote")
+    parser.add_argument("--checks", "--check", action="append", metavar="PATTERN", help="for_ci: only these")
+    parser.add_argument("--key", help="park only once: the same key finds the first park")
+    aliases = {"command": ["--cmd"], "text": ["--message"], "session_id": ["--sessionId"]}
+    for name in _MAIN_FLAGS:
+        parser.add_argument(f"--{name.replace('_', '-')}", *aliases.get(name, []), help=SUPPRESS)
 
 
 def run_park(args: Namespace) -> int:
     client = client_for(args)
-    message = tool_ops.park(args=_fields(args), then=args.then, attended=args.wait)
+    message = tool_ops.park(args=_fields(args), then=args.then, otherwise=args.otherwise, attended=args.wait)
 
     def announce(result: ToolResult) -> str:
         remark(result["content"][0]["text"])
@@ -93,10 +122,10 @@ def run_park(args: Namespace) -> int:
 
     render = text_of if not args.wait else None if args.json else announce
     details = tool_result(client, args, message, render)
-    if not args.wait or details["status"] != "parked":
+    if not args.wait or "resumeAt" not in details:
         return 0
     try:
-        view = _wait(client, details["job"], progress=sys.stderr.isatty() and not args.json)
+        view = _wait(client, args, details["job"], progress=sys.stderr.isatty() and not args.json)
     except KeyboardInterrupt:
         remark(f"\nThe park goes on. `bide cancel-park {details['token'][:8]}` ends it.")
         raise
@@ -113,9 +142,18 @@ def _fields(args: Namespace) -> Json:
     if mode in ("any", "all"):
         fields["of"] = [member for value in values for member in _members(value)]
     elif mode == "note":
-        fields |= {"token": next(iter(values), None), "text": " ".join(values[1:])}
+        token, *words = [args.token, *values] if args.token or not values else values
+        fields |= {"token": token, "text": args.text or " ".join(words)}
+    elif (
+        mode == "every"
+        and values
+        and (values[0].startswith("@") or "*" in "".join(values) or len(" ".join(values).split()) == 5)
+    ):
+        fields["cron"] = " ".join(values)
     elif values and not MAIN_FIELDS[mode]:
         raise Refusal(f"park {mode} takes no value.")
+    elif values and fields.get(MAIN_FIELDS[mode]) is not None:
+        raise Refusal(f"{MAIN_FIELDS[mode]} is given twice, with its flag and without. Keep one.")
     elif values:
         fields[MAIN_FIELDS[mode]] = shlex.join(values) if mode == "for_cmd" and values[1:] else " ".join(values)
     return fields
@@ -130,15 +168,20 @@ def _members(value: str) -> list[object]:
         member = parser_for("park").parse_intermixed_args(shlex.split(value))
     except (ValueError, RecursionError) as error:
         raise Refusal(f"the condition {shown(value)} cannot be read: {error}.") from None
-    if member.then or member.wait:
-        raise Refusal("--then and --wait belong to the whole park. Put them outside the quotes.")
+    if member.then or member.otherwise or member.wait:
+        raise Refusal("--then, --else and --wait belong to the whole park. Put them outside the quotes.")
     return [_fields(member)]
 
 
-def _wait(client: Client, job: str, *, progress: bool) -> AwaitedPark | None:
+def _wait(client: Client, args: Namespace, job: str, *, progress: bool) -> AwaitedPark | None:
+    """A repeating park's wakes are printed as they come."""
+    shown_wakes = 0
     try:
         while True:
-            view = client.send(job_ops.wait_for_park(job=job, seconds=1 if progress else None))
+            view = client.send(job_ops.wait_for_park(job=job, seconds=1 if progress else None, after=shown_wakes))
+            if view and view["events"]:
+                shown_wakes = view["wakes"]
+                _show_events(client, args, view["events"], progress=progress)
             if not view or view["endedAt"]:
                 return view
             if progress:
@@ -152,12 +195,22 @@ def _wait(client: Client, job: str, *, progress: bool) -> AwaitedPark | None:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
+def _show_events(client: Client, args: Namespace, wakes: list[WakeView], *, progress: bool) -> None:
+    if progress:
+        print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+    for wake in wakes:
+        print(json.dumps(wake) if args.json else visible(wake["text"]), flush=True)
+    if not client.send(wake_ops.show_route())["target"]:
+        client.ack(*(wake["id"] for wake in wakes))
+
+
 def _report(client: Client, args: Namespace, view: AwaitedPark) -> int:
     wake, session = view.get("wake"), view.get("thenSessionId")
     code = 0 if view.get("outcome") in SUCCESSES else 124 if view.get("outcome") == "timeout" else 1
     if view.get("then") and not session:
         code = code or 1  # it could not be started, and the wake says why
     text = wake["text"] if wake else f"Park {view['token']} was cancelled."
+    failed = 0 if view.get("outcome") in SUCCESSES else code  # which an --else that succeeds must not hide
     if session and args.json:
         result = tool_result(client, args, tool_ops.exec_result(session=session), None)
         emit(args, {**view, "thenResult": result}, "")
@@ -168,4 +221,6 @@ def _report(client: Client, args: Namespace, view: AwaitedPark) -> int:
         emit(args, view, visible(text))
     if wake and not client.send(wake_ops.show_route())["target"]:
         client.ack(wake["id"])
-    return follow(client, args, session, None) if session and not args.json else code
+    if session and not args.json:
+        code = follow(client, args, session, None)
+    return failed or code

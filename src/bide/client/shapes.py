@@ -17,6 +17,8 @@ ParkMode = Literal[
     "for_port",
     "for_file",
     "for_event",
+    "for_ci",
+    "every",
     "any",
     "all",
     "list",
@@ -43,6 +45,8 @@ class ExecOptions(TypedDict, total=False):
     node: str
     elevated: bool
     ask: Literal["off", "on-miss", "always"]
+    key: str
+    await_results: bool
 
 
 class ProcessOptions(TypedDict, total=False):
@@ -87,6 +91,24 @@ class ParkOptions(TypedDict, total=False):
     probe_timeout: Duration
     success_when: str | list[str]
     fail_when: str | list[str]
+    since: Literal["start", "now", "last"]
+    repeat: bool
+    cooldown: Duration
+    changed: bool | str
+    gone: bool
+    steady: Duration
+    quiet: Duration
+    whole_tree: bool
+    pid: int
+    stream: Literal["stdout", "stderr", "both"]
+    fail_fast: bool
+    insecure: bool
+    ca_file: str
+    cron: str
+    ref: str
+    repo: str
+    checks: str | list[str]
+    key: str
     token: str
     text: str
 
@@ -115,6 +137,7 @@ class SessionResult(Outcome, total=False):
     leftovers: int
     stdinWritable: bool
     idleMs: int
+    lastOutputAt: int
     waitingForInput: bool
     needsHuman: bool
     host: str
@@ -134,6 +157,7 @@ class ParkResult(Outcome, total=False):
     token: str
     job: str
     resumeAt: str
+    repeat: bool
     mode: str
     note: str
     outcome: str

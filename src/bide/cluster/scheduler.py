@@ -49,9 +49,9 @@ class ClusterParks(Parks):
             return None
         return _await_machine(self._jobs, job, job.park.resume_at)
 
-    async def _obstacle(self, job: Job) -> str:
+    async def _obstacle(self, job: Job, outcome: Outcome | None) -> str:
         if self._store.peers.here(job.machine):
-            return await super()._obstacle(job)
+            return await super()._obstacle(job, outcome)
         return self._store.peers.absence(job.machine) or ""
 
     def start_command(self, job_id: str, obstacle: str = "") -> Job | None:
@@ -68,7 +68,7 @@ class ClusterParks(Parks):
                     job.needs_cleanup = False
                     self._store.jobs.update(job)
             if job.owes_command:
-                self.start_command(job.id, await self._obstacle(job))  # it may have ended where that is not known
+                self.start_command(job.id, await self._obstacle(job, job.outcome))  # it may have ended elsewhere
         elif job.needs and not job.pending:
             if not (absence := self._store.peers.absence(job.machine)):
                 return _await_machine(self._jobs, job, 0)

@@ -180,6 +180,11 @@ class Conversations:
                     self._jobs.poke(job.id)  # its tick clears away any probe
                 # One that had just ended must not set the agent going on the old task when the user next writes.
                 self._jobs.inbox.acknowledge([wake_ids.park(job.id)], "to nobody: the agent was stopped")
+            for job in filter(
+                None, map(self._store.jobs.get, self._store.jobs.waiting_for(f"repeats:{conversation.owner}"))
+            ):
+                if self._jobs.end(job, "cancelled"):
+                    self._jobs.poke(job.id)
             self.write(conversation, [], "stopped", reason=reason)
         return conversation
 

@@ -13,6 +13,13 @@ class TimerCondition(_Condition, frozen=True, kw_only=True, tag="timer"):
     at: float
 
 
+class EveryCondition(_Condition, frozen=True, kw_only=True, tag="every"):
+    zone: str
+    start: float  # an interval counts from here
+    interval: float | None = None
+    cron: str | None = None
+
+
 class MatcherCondition(_Condition, frozen=True, kw_only=True):
     success_when: tuple[str, ...] = ()
     fail_when: tuple[str, ...] = ()
@@ -62,7 +69,14 @@ class EventCondition(MatcherCondition, frozen=True, kw_only=True, tag="event"):
 
 
 Condition = (
-    TimerCondition | UrlCondition | CommandCondition | PortCondition | FileCondition | ProcessCondition | EventCondition
+    TimerCondition
+    | EveryCondition
+    | UrlCondition
+    | CommandCondition
+    | PortCondition
+    | FileCondition
+    | ProcessCondition
+    | EventCondition
 )
 
 

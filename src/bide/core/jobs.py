@@ -1,12 +1,37 @@
 """Jobs: parks, which wait for conditions, and schedules, which run something."""
 
+import hashlib
 from typing import Literal
 
 from msgspec import Struct, field
 
 from bide.core.caller import Place
 from bide.core.conditions import Condition, ProbeSecrets
+from bide.core.events import Events
 from bide.core.states import SUCCESSES, JobStatus, Outcome
+
+NEEDS_YOU = "needs-you"  # the topic of the parks that cannot go on without a person
+
+
+class Mark(Struct, frozen=True, omit_defaults=True):
+    """A place in a session's output or in a file."""
+
+    offset: int = 0
+    fingerprint: str = ""  # of the file up to there, which shows whether it has been replaced
+    terms: tuple[str, ...] = ()  # the matchers whose match ends there
+
+
+class Hit(Struct, frozen=True):
+    """Where a text matcher held."""
+
+    line: str  # masked and cut short
+    start: int = 0  # the offsets of the lines that it spans
+    end: int = 0
+
+
+def mark_topic(owner: str, target: str) -> str:
+    """Of the parks that have reported a match in this session or file."""
+    return "reported:" + hashlib.sha256(ascii((owner, target)).encode()).hexdigest()[:32]
 
 
 class Watch(Struct, kw_only=True, omit_defaults=True):
@@ -26,8 +51,21 @@ class Watch(Struct, kw_only=True, omit_defaults=True):
     scanned: int = 0  # how much of a process's output the matchers have seen
     skipped: bool = False  # some was dropped from the log before they could
     hits: list[str] = []  # the matchers that it has satisfied
-    hit_line: str = ""  # the line of output that satisfied the last of them
+    found: dict[str, Hit] = {}  # and where
+    hit_line: str = ""  # the line or the value that decided it
     signals: list[str] = []  # the texts of signals not yet judged
+    # By session id or path: where matchers begin, where the match ends, and where the owner's last report of one did.
+    starts: dict[str, Mark] = {}
+    matched: dict[str, Mark] = {}
+    earlier: dict[str, Mark] = {}
+    stale: bool = False  # its match is no later than that last report
+    holding: bool = False  # the last probe matched, so a repeating park waits for it to turn true again
+    digest: str = ""  # of the value that `changed` compares with
+    baseline: bytes = b""  # that value, masked and compressed, to show a difference from
+    still: tuple[str, float] | None = None  # what `steady` or `quiet` watches, and since when it has been so
+    hopeless: int = 0  # probes in a row that could not work
+    problem: str = ""  # why, once there have been enough of them
+    turn_at: float | None = None  # the next turn of `every`
 
 
 class Group(Struct, frozen=True):
@@ -40,6 +78,17 @@ class Group(Struct, frozen=True):
 class Secrets(Struct, frozen=True):
     place: Place
     requests: dict[int, ProbeSecrets] = {}  # by index of watch
+
+
+class Repeats(Struct, kw_only=True, omit_defaults=True):
+    """What a repeating park has reported, and has yet to."""
+
+    cooldown: float
+    pending: Events = field(default_factory=Events)
+    wakes: int = 0
+    events: int = 0  # in those wakes
+    notes: int = 0  # how many of the park's notes they carried
+    woke_at: float = 0.0
 
 
 class Park(Struct, kw_only=True, omit_defaults=True, tag="park", tag_field="kind"):
@@ -55,8 +104,27 @@ class Park(Struct, kw_only=True, omit_defaults=True, tag="park", tag_field="kind
     note_key: str = ""  # of the request that added the last note, so that asking again adds nothing
     cause: str = ""  # of an `error` that was no one condition's
     then: str | None = None
-    then_owed: bool = False  # it has ended well, and its command has yet to be started
+    otherwise: str | None = None  # the command given with --else
+    then_owed: bool = False  # it has ended, and one of those two has yet to be started
     then_session: str | None = None
+    zone: str = "UTC"
+    args_digest: str = ""  # if it was made with a `key`
+    repeats: Repeats | None = None
+    reported: dict[str, Mark] = {}  # where its latest match ended, by session id or path
+    reported_at: float = 0.0
+
+    def command_after(self, outcome: Outcome | None) -> str | None:
+        return self.then if outcome in SUCCESSES else self.otherwise if outcome else None
+
+    def note_reported(self, now: float) -> None:
+        """A wake is reporting what its conditions have matched."""
+        for watch in self.watches:
+            if watch.matched and not watch.stale:
+                self.reported, self.reported_at = self.reported | watch.matched, now
+
+    def problem(self) -> str:
+        """Why it needs a person, if it does."""
+        return next((watch.problem for watch in self.open_watches().values() if watch.problem), "")
 
     def verdict(self, part: int | Group | None = None) -> Outcome | None:
         """What the verdicts of its conditions add up to, so far."""
@@ -147,13 +215,22 @@ class Job(Struct, kw_only=True, omit_defaults=True):
         """The machine that its next step may need. None if any will do."""
         if not self.pending:
             return self.machine if self.owes_command or self.needs_cleanup else None
-        if isinstance(self.plan, Park) and not self.plan.then and not any(w.local for w in self.plan.watches):
+        if isinstance(park := self.plan, Park) and not (
+            park.then or park.otherwise or any(w.local for w in park.watches)
+        ):
             return None
         return self.machine
 
     def topics(self) -> set[str]:
-        """The events that it still waits for. One is its machine's return."""
-        return self._events() | ({f"machine:{self.machine}"} if self.needs else set())
+        """The events that it still waits for, and whatever else it must be found by."""
+        topics = self._events() | ({f"machine:{self.machine}"} if self.needs else set())
+        if isinstance(park := self.plan, Park):
+            topics |= {mark_topic(self.owner, target) for target in park.reported}
+            if self.pending and park.repeats:
+                topics.add(f"repeats:{self.owner}")
+            if self.pending and park.problem():
+                topics.add(NEEDS_YOU)
+        return topics
 
     def _events(self) -> set[str]:
         if not self.pending:

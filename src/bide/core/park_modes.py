@@ -12,11 +12,12 @@ CONDITIONS = {
     "for_port": ("port:PortKind", "port", "port"),
     "for_file": ("file:FileKind", "path", "file"),
     "for_event": ("event:EventKind", "name", "event"),
+    "every": ("every:EveryKind", "interval", "cron"),
 }
 _OTHER_MODES = {"any": "of", "all": "of", "list": "", "note": "token", "cancel": "token"}
 
 MAIN_FIELDS = {mode: main for mode, (_, main, _) in CONDITIONS.items()} | _OTHER_MODES
-_ALIASES = {mode: aliases.split() for mode, (_, _, aliases) in CONDITIONS.items()}
+_ALIASES = {mode: aliases.split() for mode, (_, _, aliases) in CONDITIONS.items()} | {"list": ["parked", "status"]}
 _SPELLINGS = {spelling: mode for mode in MAIN_FIELDS for spelling in (mode, *_ALIASES.get(mode, ()))}
 
 

@@ -1,6 +1,7 @@
 """When a recurring job is next due."""
 
 import math
+import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
@@ -25,6 +26,27 @@ def check_cron(expr: str) -> None:
     """Refuse an expression that is malformed or names a day that never comes."""
     if next(_runs(expr, datetime(2000, 1, 1)), None) is None:
         raise _never(expr)
+
+
+def step_warning(expr: str, interval_name: str) -> str:
+    """A step starts afresh each hour or day, so one that does not divide it is not the interval that it looks like."""
+    minute, hour, day, month, _ = _fields(expr)
+    for field, unit, first, size, whole in (
+        (minute, "minute", 0, 60, "hour"),
+        (hour, "hour", 0, 24, "day"),
+        (day, "day", 1, 31, "month"),
+        (month, "month", 1, 12, "year"),
+    ):
+        found = re.fullmatch(r"(?:\*|0|0-59|0-23)/([0-9]{1,6})", field)
+        if found and (step := int(found[1])) and size % step:
+            values = [str(value) for value in range(first, first + size, step)]
+            listed = ", ".join(values) if len(values) < 6 else f"{values[0]}, {values[1]} … {values[-1]}"
+            advice = f" For that, use {interval_name} {step}{unit[0]}." if unit != "month" else ""
+            return (
+                f"Warning: cron {shown(expr)} fires at {unit} {listed} of every {whole}, "
+                f"which is not every {step} {unit}s.{advice}"
+            )
+    return ""
 
 
 def next_cron(expr: str, zone: str, after: float) -> float:

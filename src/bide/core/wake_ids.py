@@ -3,11 +3,15 @@
 import os
 import re
 
-_WITHDRAWABLE = re.compile(r"exec-\w+-(exit|input\d+)|job-[0-9a-f]{16}-\d+")
+_WITHDRAWABLE = re.compile(r"exec-\w+-(exit|input\d+)|(job|park)-[0-9a-f]{16}-\d+")
 
 
 def park(job_id: str) -> str:
     return f"park-{job_id}"
+
+
+def repeat(job_id: str, number: int) -> str:
+    return f"park-{job_id}-{number}"
 
 
 def notes(job_id: str) -> str:

@@ -25,6 +25,7 @@ class Wake(Struct, kw_only=True, omit_defaults=True):
     session_id: str | None = None
     job: str | None = None
     exit_code: int | None = None
+    count: int = 0  # how many events it reports, if it is one of a repeating park's
     conversation: str | None = None
     approval: str | None = None
     state: WakeState = "queued"  # changed only by `move`

@@ -19,6 +19,11 @@ Progress = Callable[[float, float, str], Awaitable[None]]
 
 _PROGRESS_SECONDS = 10.0
 _END_TURN = "End your turn now, and do not poll. The result will come as a <bide-event> message"
+_GO_ON = "Go on with other work, or end your turn. Do not poll: each event will come as a <bide-event> message."
+_ASK_FOR_EVENTS = (
+    "Nothing can wake you here if you end your turn. Any call to bide brings the events so far. "
+    'To wait for the next, call park with {{"mode": "wait", "token": "{token}"}}.'
+)
 
 
 class HostCall:
@@ -93,21 +98,31 @@ class HostCall:
             details |= {"mode": view["mode"], "note": view["note"]}
             text = f"Park {view['token']} is waiting on {view['summary']}."
             promise = None if view["endedAt"] else promise
+            if view["repeat"] and not promise:
+                unread = bool(view["delivery"] and view["delivery"]["state"] != "delivered")
+                return await self._block(text, details, view["wakes"] - unread)
         else:
             result = await self._client.send(tool_ops.park(args=args, attended=True))
             text, details = result["content"][0]["text"], result["details"]
             if details["status"] != "parked":
                 return result
+            if details.get("repeat"):
+                return _result(
+                    f"{text}\n{_GO_ON if promise else _ASK_FOR_EVENTS.format(token=details['token'])}", details
+                )
         return _result(f"{text}\n{promise}", details) if promise else await self._block(text, details)
 
-    async def _block(self, announcement: str, details: Details) -> ToolResult:
+    async def _block(self, announcement: str, details: Details, after: int | None = None) -> ToolResult:
+        """With `after`, a repeating park's next wake ends the wait too."""
         token, patience, began = details["token"], self._options.patience, time.monotonic()
         while True:
             left = patience - (time.monotonic() - began)
             seconds = max(min(left, _PROGRESS_SECONDS), 0)
-            view = await self._client.send(job_ops.wait_for_park(job=details["job"], seconds=seconds))
+            view = await self._client.send(job_ops.wait_for_park(job=details["job"], seconds=seconds, after=after))
             if not view or view["status"] == "cancelled":
                 return _result(f"Park {token} was cancelled.", details | {"status": "cancelled"})
+            if after is not None and view["wakes"] > after:  # its wakes follow this text, the last one too
+                return _result(f"Park {token} has news.", details | {"status": "completed"})
             if view["endedAt"]:
                 self._awaited = details["job"]
                 ended = Details(status="completed", outcome=view["outcome"])

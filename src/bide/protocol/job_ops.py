@@ -47,7 +47,11 @@ class JobView(TypedDict, total=False):
     lastProbeAt: str | None
     nextProbeAt: str | None
     then: str | None
-    thenSessionId: str | None
+    otherwise: str | None  # the command given with --else
+    thenSessionId: str | None  # of either command
+    repeat: bool
+    wakes: int  # how many it has sent while it goes on
+    needsYou: str | None  # why its probes cannot work
 
     # A schedule
     name: str
@@ -67,6 +71,7 @@ class EndedJob(JobView):
 
 class AwaitedPark(JobView):
     wake: WakeView | None
+    events: list[WakeView]
 
 
 class NewSchedule(JobView):
@@ -94,8 +99,11 @@ class Collected(TypedDict):
 
 
 @op("park.wait", masked=True, needs_user=False)
-def wait_for_park(*, job: str, seconds: float | None = ...) -> AwaitedPark | None:
-    """Wait for the park with this whole job id to end. Returns None if it has been removed."""
+def wait_for_park(*, job: str, seconds: float | None = ..., after: int | None = ...) -> AwaitedPark | None:
+    """Wait for the park with this whole job id to end. Returns None if it has been removed.
+
+    With `after`, also return once a repeating park has sent more wakes than that. They are in `events`.
+    """
 
 
 @op("park.resume", masked=True, needs_user=False)

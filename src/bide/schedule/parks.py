@@ -10,10 +10,12 @@ from bide.core.approvals import Subject
 from bide.core.conditions import EventCondition, PolledCondition
 from bide.core.crash import crash_point
 from bide.core.errors import BideError, Refusal, only_match
+from bide.core.events import Events
 from bide.core.jobs import Job, Secrets, Watch
 from bide.core.states import SUCCESSES, Outcome
 from bide.core.wakes import Wake
 from bide.policy.gate import refuse_if_denied
+from bide.schedule import repeats
 from bide.schedule.conditions import KINDS
 from bide.schedule.conditions.base import AnyKind, Check
 from bide.schedule.jobs import Jobs
@@ -65,6 +67,7 @@ class Parks:
                             return later
                         job = await self.finish(job, outcome)
                         break
+                    cooled = repeats.post_if_due(self._jobs, job)
                     watches, held = job.park.open_watches(), self._held(job)
                     for index in checking.keys() - watches.keys():
                         checking[index].cancel()
@@ -76,7 +79,8 @@ class Parks:
                         if news or watch.due_at <= self._clock.now():
                             checked.add(index)
                             checking[index] = asyncio.create_task(self._check(job, index, idle.pop(index)))
-                    due = min([*(watch.due_at for watch in idle.values()), *held.values()], default=None)
+                    times = [*(watch.due_at for watch in idle.values()), *held.values()]
+                    due = min(times if cooled is None else [*times, cooled], default=None)
                     if not checking:
                         return due
                     if await self._poked_before(checking.values(), poked, due):
@@ -131,11 +135,11 @@ class Parks:
                     self._store.jobs.update(job)
 
     async def _check(self, job: Job, index: int, before: Watch) -> None:
-        watch = copy.deepcopy(before)
+        watch, events = copy.deepcopy(before), Events()
         # A polled condition decides for itself which probe is its last.
         expired = self._clock.now() >= watch.deadline and not isinstance(watch.condition, PolledCondition)
         try:
-            await self.kind(watch).check(watch.condition, Check(job, index, watch))
+            await self.kind(watch).check(watch.condition, Check(job, index, watch, events))
             if expired and not watch.verdict:
                 watch.verdict = "timeout"
         except StoreError:
@@ -148,14 +152,19 @@ class Parks:
             if current and current.pending and index in current.park.open_watches():
                 watch.signals += current.park.watches[index].signals[len(before.signals) :]
                 current.park.watches[index] = watch
+                if current.park.repeats:
+                    current.park.repeats.pending.merge(events)
                 self._store.jobs.update(current)
                 if watch.probes > before.probes:
                     self._jobs.record(job, "probe", watch.last.partition("\n")[0])
 
     async def finish(self, job: Job, outcome: Outcome, cause: str = "") -> Job:
         """Write the outcome and its wake together, unless it has ended already, and then start its command."""
-        if job.pending and job.park.then and outcome in SUCCESSES and (obstacle := await self._obstacle(job)):
+        if job.pending and job.park.then and outcome in SUCCESSES and (obstacle := await self._obstacle(job, outcome)):
             outcome, cause = "error", f"it was {outcome}, but its command cannot run: {obstacle}"
+        runs = job.pending and bool(job.park.command_after(outcome))
+        if runs and outcome not in SUCCESSES and (obstacle := await self._obstacle(job, outcome)):
+            runs, cause = False, f"{cause}; its --else command cannot run: {obstacle}".removeprefix("; ")
         crash_point("before-outcome")
         with self._store.transaction():
             current = self._store.jobs.get(job.id)
@@ -163,7 +172,9 @@ class Parks:
                 return current or job
             job, park = current, current.park
             job.outcome, job.ended_at, park.cause = outcome, self._clock.now(), cause
-            park.then_owed = bool(park.then) and outcome in SUCCESSES
+            park.then_owed = runs
+            repeats.post(self._jobs, job)
+            park.note_reported(job.ended_at)
             for watch in park.watches:
                 self.kind(watch).restate(watch.condition, watch)
             if self._jobs.end(job, "done"):
@@ -174,10 +185,10 @@ class Parks:
         self._stop_probes(job)
         return (self.start_command(job.id) if job.owes_command else None) or job
 
-    async def _obstacle(self, job: Job) -> str:
+    async def _obstacle(self, job: Job, outcome: Outcome | None) -> str:
         """Why its command cannot run now, if it cannot."""
         try:
-            launch = self._launch(job, "")
+            launch = self._launch(job, outcome, "")
             place = launch.place
             if not await caller_paths.run(place.cwd, os.path.isdir, place.cwd):
                 raise Refusal(f"its directory {place.cwd} is gone")
@@ -202,7 +213,7 @@ class Parks:
             try:
                 if obstacle:
                     raise Refusal(obstacle)
-                park.then_session = self._jobs.sessions.start(self._launch(job, wake_text(job))).id
+                park.then_session = self._jobs.sessions.start(self._launch(job, job.outcome, wake_text(job))).id
             except StoreError:
                 raise
             except BideError as error:
@@ -213,15 +224,16 @@ class Parks:
         self._jobs.changes.notify(job.id)
         return job
 
-    def _launch(self, job: Job, text: str) -> Launch:
-        assert job.sealed and job.park.then
+    def _launch(self, job: Job, outcome: Outcome | None, text: str) -> Launch:
+        command = job.park.command_after(outcome)
+        assert job.sealed and command
         place = self._jobs.sealer.unseal(job.sealed, Secrets).place
         text = text.replace("\0", "").encode(errors="replace").decode()
         return Launch(
             key=f"then:{job.id}",
             owner=job.owner,
             role="background",
-            command=job.park.then,
+            command=command,
             place=place,
             settings=self._jobs.settings.last_good(place.env),
             timeout=0,

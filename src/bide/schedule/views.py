@@ -5,7 +5,7 @@ from bide.core.conditions import PolledCondition
 from bide.core.jobs import Job, TrailEntry
 from bide.core.times import rfc3339
 from bide.protocol.job_ops import ConditionView, JobView, TrailView
-from bide.schedule import conditions
+from bide.schedule import conditions, repeats
 from bide.schedule.schedules import describe
 from bide.secrets.masking import Masker
 from bide.store.store import Store
@@ -46,7 +46,7 @@ def job_view(job: Job, store: Store) -> JobView:
             "delivery": delivery_view(wake) if wake else None,
         }
     park = job.park
-    wake = None if job.pending else store.wakes.get(wake_ids.park(job.id))
+    wake = repeats.latest_wake(store, job) if job.pending else store.wakes.get(wake_ids.park(job.id))
     latest = max(park.watches, key=lambda watch: watch.last_at or 0)
     probes_due = [w.due_at for w in park.watches if isinstance(w.condition, PolledCondition) and not w.verdict]
     return view | {
@@ -62,6 +62,10 @@ def job_view(job: Job, store: Store) -> JobView:
         "lastProbeAt": _time(latest.last_at),
         "nextProbeAt": _time(min(probes_due, default=None) if job.status == "waiting" else None),
         "then": park.then and _masked(park.then),
+        "otherwise": park.otherwise and _masked(park.otherwise),
+        "repeat": bool(park.repeats),
+        "wakes": park.repeats.wakes if park.repeats else 0,
+        "needsYou": (job.pending and park.problem()) or None,
         "thenSessionId": park.then_session,
         "delivery": delivery_view(wake) if wake else None,
     }

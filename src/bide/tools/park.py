@@ -2,10 +2,10 @@
 
 import os
 import shlex
-from collections import deque
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from bide.core import limits
+from bide.core import idempotency, limits, wake_ids
 from bide.core.arguments import check_command, parse
 from bide.core.caller import AGENT_PREFIX
 from bide.core.conditions import ProcessCondition
@@ -15,29 +15,46 @@ from bide.core.times import local_text, rfc3339, span
 from bide.policy.gate import refuse_if_denied
 from bide.schedule.conditions import describe
 from bide.schedule.jobs import new_job_id
-from bide.schedule.views import job_view
+from bide.schedule.verdicts import wake_text
 from bide.tools import park_args as modes
-from bide.tools import sites
+from bide.tools import park_manage, sites
 from bide.tools.call import Result, ToolCall, paragraphs
 from bide.tools.park_plan import Planner
 
 DESCRIPTION = """\
-Wait for free. You stop, and are woken once with the result: after a delay, at a time, when a background \
-command ends (for_process), or when a URL, command, port, file or signal meets a condition. Up to 14 days. \
-Use it instead of sleep or polling. When you wait for a build or deploy to succeed, also set fail_when, or a \
-failure will leave you waiting until the deadline."""
+Wait for free. You stop, and are woken with the result: after a delay, at a time, when a background command \
+ends or prints something (for_process), when GitHub CI passes or fails (for_ci), or when a URL, command, port, \
+file or signal meets a condition. Up to 14 days. Use it instead of sleep or polling. When you wait for a build or \
+deploy to succeed, also set fail_when, or a failure will leave you waiting until the deadline. To wait again on \
+the same output, set since to "last", or the old line matches. To hear of every error or change, set repeat; for \
+recurring work, use mode every. Those two go on until cancelled."""
 
 _LONG_SECONDS = 3600.0
-_LISTED, _DETAILED = 100, 1000
 
 
-async def run(call: ToolCall, raw: dict[str, Any], *, then: str | None = None, attended: bool = False) -> Result:
-    """`then` is a command to run on success. `attended` says that the caller will wait for the outcome."""
+class Commands(NamedTuple):
+    """What a person has it run when it ends."""
+
+    then: str | None = None
+    otherwise: str | None = None
+
+    def given(self) -> dict[str, str]:
+        return {flag: command for flag, command in zip(("--then", "--else"), self, strict=True) if command is not None}
+
+
+_NO_COMMANDS = Commands()
+
+
+async def run(
+    call: ToolCall, raw: dict[str, Any], *, commands: Commands = _NO_COMMANDS, attended: bool = False
+) -> Result:
+    """`attended` says that the caller will wait for the outcome."""
     mode, fields = modes.split(raw)
+    key = parse({"key": modes.take(fields, "key") or modes.take(fields, "idempotency_key")}, modes.KeyArgs).key
     if mode not in modes.CONDITIONS:
-        if then is not None:
-            raise Refusal(f"--then goes with a time or a condition, not with {mode}. Leave it out.")
-        return await _manage(call, mode, parse(fields, modes.ManageArgs))
+        for flag in commands.given():
+            raise Refusal(f"{flag} goes with a time or a condition, not with {mode}. Leave it out.")
+        return await park_manage.run(call, mode, parse(fields, modes.ManageArgs))
     ahead = parse({"approve_ahead": modes.take(fields, "approve_ahead")}, modes.AheadArgs).approve_ahead
     if len(ahead) > limits.CONDITIONS:
         raise Refusal(f"approve_ahead lists {len(ahead)} commands, over the limit of {limits.CONDITIONS}.")
@@ -51,26 +68,51 @@ async def run(call: ToolCall, raw: dict[str, Any], *, then: str | None = None, a
     )
     for step in steps:
         await refuse_if_denied(step, call.settings)
-    job = services.store.jobs.for_key(call.key) or await _arm(call, mode, fields, then)
+    digest = idempotency.digest(mode, modes.parse_condition(mode, fields), commands) if key else ""
+    if key:
+        call = replace(call, key=idempotency.request_key("park", caller.owner, key))
+    job = services.store.jobs.for_key(call.key) or await _arm(call, mode, fields, commands, digest)
+    idempotency.require_same(key, job.park.args_digest, digest, f"park {job.park.token}")
     approvals = await services.gate.ask_ahead(steps, caller, call.settings)
     park = job.park
     details = {"status": "parked", "token": park.token, "job": job.id, "resumeAt": rfc3339(park.resume_at)}
     result: dict[str, Any] = details | {"mode": park.mode, "note": park.note}
+    if key and (over := _already_over(call, job)):
+        return Result(over.text, result | over.details)
+    if park.repeats:
+        result["repeat"] = True
     if approvals:
         result["approvals"] = [services.gate.view(approval) for approval in approvals]
     return Result(paragraphs(park.announcement, not attended and _delivery(call, job), _reboot(call, job)), result)
 
 
-async def _arm(call: ToolCall, mode: str, fields: dict[str, Any], then: str | None) -> Job:
+def _already_over(call: ToolCall, job: Job) -> Result | None:
+    """For a park that its key has found, and from which no wake is left to come."""
+    wake = call.services.store.wakes.get(wake_ids.park(job.id))
+    if job.pending or (wake and wake.state != "delivered"):
+        return None
+    if not job.outcome:
+        return Result(f"This key made park {job.park.token}, which was cancelled.", {"status": "cancelled"})
+    text = f"This key made a park that is over, so no wake will come.\n{wake_text(job)}"
+    return Result(text, {"status": "completed", "outcome": job.outcome})
+
+
+async def _arm(call: ToolCall, mode: str, fields: dict[str, Any], commands: Commands, digest: str) -> Job:
     planner = Planner(call)
     services, caller, now = call.services, call.caller, planner.now
     root = await planner.plan(mode, fields)
-    if then is not None:
-        check_command(then, "--then")
+    if planner.repeats and commands.then:
+        raise Refusal(
+            "--then runs once, and this park repeats. To run a command at each wake, set one with `bide route --cmd`; "
+            "on the clock, use `bide schedule`."
+        )
+    for flag, command in commands.given().items():
+        check_command(command, flag)
         where = await call.touch(None, lambda: sites.local(call))
-        planner.subjects.append(where.subject(then, {}))
+        planner.subjects.append(where.subject(command, {}))
         planner.runs_commands = True
-    purpose = "check again and again" if then is None else "run"  # a probe's approval still says that it repeats
+    purpose = "run" if commands.given() else "check again and again"  # a probe's approval still says that it repeats
+    purpose = "be woken again and again" if mode == "every" else purpose
     await services.gate.authorize(planner.subjects, purpose, caller, call.settings, call.key, "off")
     conditions = [watch.condition for watch in planner.watches]
     resume_at, token = planner.ends_at(root), os.urandom(16).hex()
@@ -80,8 +122,12 @@ async def _arm(call: ToolCall, mode: str, fields: dict[str, Any], then: str | No
     if mode in ("delay", "until"):
         summary = f"a delay of {span(resume_at - now)}" if mode == "delay" else local_text(resume_at, planner.zone)
         lead = f"Parked until {when}."
-    if then:
-        planner.remarks.append(f"On success it runs {shown(then, 200)}.")
+    elif planner.repeats:
+        lead = f"Following {summary}. Each event brings a wake, until {when}, or until it is cancelled."
+    if commands.then:
+        planner.remarks.append(f"On success it runs {shown(commands.then, 200)}.")
+    if commands.otherwise:
+        planner.remarks.append(f"If it fails or times out, it runs {shown(commands.otherwise, 200)}.")
     park = Park(
         token=token,
         mode=mode,
@@ -91,7 +137,11 @@ async def _arm(call: ToolCall, mode: str, fields: dict[str, Any], then: str | No
         watches=planner.watches,
         resume_at=resume_at,
         note=planner.note,
-        then=then,
+        then=commands.then,
+        otherwise=commands.otherwise,
+        zone=planner.zone,
+        args_digest=digest,
+        repeats=planner.repeats,
     )
     job = Job(id=new_job_id(), key=call.key, owner=caller.owner, plan=park, created_at=now, sealed=planner.sealed())
     if twin := services.store.jobs.for_key(call.key):
@@ -124,37 +174,3 @@ def reboot_advice(call: ToolCall) -> str:
     if os.path.exists(call.services.paths.service):
         return ""
     return "No service is installed, so after a reboot this waits for the next bide command. See `bide daemon install`."
-
-
-async def _manage(call: ToolCall, mode: str, args: modes.ManageArgs) -> Result:
-    scheduler, store = call.services.scheduler, call.services.store
-    if mode == "list":
-        waiting: list[Job] = []
-        over: deque[Job] = deque(maxlen=_DETAILED)
-        async for job in scheduler.each(call.caller.scope):
-            if job.is_park:
-                (waiting if job.pending else over).append(job)
-            if len(waiting) == _DETAILED:  # there may be a million
-                break
-        views = [job_view(job, store) for job in (*waiting, *over)]
-        cut = _DETAILED in (len(waiting), len(over))
-        lines = [
-            f"{v['token']} {v['outcome'] or v['status']}: {v['summary']}, until {v['resumeAt']}. {v['note']}".strip()
-            for v in views[:_LISTED]
-        ]
-        more = len(views) > _LISTED and f"[… {'at least ' * cut}{len(views) - _LISTED} more left out …]"
-        listing = {"status": "completed", "parks": views, "truncated": cut}
-        return Result(paragraphs(*lines, more) or "No parks.", listing)
-    if not args.token:
-        raise Refusal(f'token is required for {mode}. Mode "list" shows the parks.')
-    job = scheduler.parks.find(args.token, call.caller.scope)
-    details = {"status": "completed", "token": job.park.token, "job": job.id}
-    if mode == "note":
-        if not args.text:
-            raise Refusal("text is required for note.")
-        scheduler.parks.add_note(job, args.text, call.key)
-        return Result(f"The note will arrive with the wake of park {job.park.token}.", details)
-    scheduler.parks.cancel(job)
-    if job.status == "done":
-        return Result(f"Park {job.park.token} had ended already: {job.outcome}.", details | {"outcome": job.outcome})
-    return Result(f"Park {job.park.token} is cancelled, and will wake nobody.", details | {"status": "cancelled"})

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from bide.core.arguments import about, as_object, knows, parse
 from bide.core.errors import Refusal, fold, shown
+from bide.core.idempotency import Key
 from bide.core.park_modes import MAIN_FIELDS, is_mode, mode_named
 from bide.schedule.conditions import KINDS
 from bide.schedule.conditions.base import ConditionArgs, DeadlineArgs
@@ -19,7 +20,11 @@ class GroupArgs(DeadlineArgs, kw_only=True):
 
 class ManageArgs(Struct, kw_only=True):
     token: Annotated[str | None, about("note, cancel: the park.")] = None
-    text: Annotated[str | None, about("note: what to add.", "note")] = None
+    text: Annotated[str | None, about("note: what to add.", "note", "message")] = None
+
+
+class KeyArgs(Struct, kw_only=True):
+    key: Key = None
 
 
 class AheadArgs(Struct, kw_only=True):
@@ -50,12 +55,24 @@ def split(raw: dict[str, Any]) -> tuple[str, dict[str, Any]]:
 
 
 def parse_condition(mode: str, fields: dict[str, Any]) -> ConditionArgs:
-    """A field that another mode is built around more likely shows a wrong mode than a misspelling."""
-    for other, main in MAIN_FIELDS.items():
-        given = next((name for name in fields if fold(name) == fold(main) and fields[name] is not None), None)
-        if given and other in CONDITIONS and not knows(CONDITIONS[mode], given):
-            raise Refusal(f'{mode} has no field {shown(given)}. Did you mean "{MAIN_FIELDS[mode]}", or mode "{other}"?')
-    return parse(fields, CONDITIONS[mode])
+    """A field of another mode more likely shows a wrong mode than a misspelling."""
+    kept = {}
+    for name, value in fields.items():
+        takers = [other for other, kind in CONDITIONS.items() if knows(kind, name)]
+        if mode in takers or not takers:
+            kept[name] = value
+        elif value is not False and value not in (None, "", [], {}):  # some models fill in every field
+            raise Refusal(_misplaced(mode, name, takers))
+    return parse(kept, CONDITIONS[mode])
+
+
+def _misplaced(mode: str, name: str, takers: list[str]) -> str:
+    problem = f"{mode} has no field {shown(name)}."
+    built_on = [other for other in takers if fold(MAIN_FIELDS[other]) == fold(name)]
+    if built_on and len(takers) <= 2:
+        return f'{problem} Did you mean "{MAIN_FIELDS[mode]}", or mode "{built_on[0]}"?'
+    hint = ' To wake on the clock again and again, use mode "every".' if fold(name) == "repeat" else ""
+    return f"{problem} The modes that take it are {', '.join(takers)}.{hint}"
 
 
 def take(fields: dict[str, Any], name: str) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from bide.core import limits
-from bide.core.conditions import PolledCondition, TimerCondition
+from bide.core.conditions import EveryCondition, PolledCondition, TimerCondition
 from bide.core.errors import Refusal
 from bide.core.jobs import Group, Secrets
 from bide.core.times import load_zone, span
@@ -33,8 +33,8 @@ class Planner(Draft):
         return sites.choose(self._call, host, node, workdir)
 
     async def plan(self, mode: str, fields: dict[str, Any]) -> int | Group:
-        """All but a timer is planned in a thread, since matchers can be slow to parse and paths slow to answer."""
-        if mode in KINDS and KINDS[mode].stored is TimerCondition:
+        """All but the clock is planned in a thread, since matchers can be slow to parse and paths slow to answer."""
+        if mode in KINDS and KINDS[mode].stored in (TimerCondition, EveryCondition):
             return self._plan(mode, fields, None)
         root = await caller_paths.run(self.caller.place.cwd, self._plan, mode, fields, None)
         for watch in self.watches:
@@ -66,7 +66,9 @@ class Planner(Draft):
             return self._group(mode, args, outer)
         if len(self.watches) == limits.CONDITIONS:
             raise Refusal(f"of holds more than {limits.CONDITIONS} conditions, which is the limit. Use fewer.")
-        self.watches.append(KINDS[mode].plan(args, self, self._deadline(args, outer)))
+        self.watches.append(KINDS[mode].plan(args, self, self._deadline(args, outer, KINDS[mode].longest)))
+        if outer and self.repeats:
+            raise Refusal("a repeating condition cannot be in a group. Give it a park of its own.")
         if request := self.requests.get(len(self.watches) - 1):
             self.note = Masker.of(request.env, request.headers, command=request.command).text(self.note)
         return len(self.watches) - 1
@@ -83,7 +85,7 @@ class Planner(Draft):
     def _group(self, mode: str, args: GroupArgs, outer: GroupArgs | None) -> Group:
         if not args.of:
             raise Refusal('of is empty. List conditions such as {"mode": "delay", "duration": "5m"}.')
-        deadline = self._deadline(args, outer)
+        deadline = self._deadline(args, outer, limits.PARK_SECONDS)
         args.deadline = None if deadline is None else f"{deadline - self.now:.6f}s"
         members = []
         for position, member in enumerate(args.of):
@@ -108,6 +110,6 @@ class Planner(Draft):
                     "before the park ends. To probe for longer, give a deadline."
                 )
 
-    def _deadline(self, args: ConditionArgs, outer: GroupArgs | None) -> float | None:
+    def _deadline(self, args: ConditionArgs, outer: GroupArgs | None, longest: float) -> float | None:
         given = [(a.deadline, a.tz) for a in (args, outer) if isinstance(a, DeadlineArgs) and a.deadline]
-        return min((max(self.instant(text, zone, "deadline"), self.now) for text, zone in given), default=None)
+        return min((max(self.instant(text, zone, "deadline", longest), self.now) for text, zone in given), default=None)

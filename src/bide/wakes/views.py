@@ -21,6 +21,8 @@ def wake_view(wake: Wake) -> WakeView:
         view["conversation"] = wake.conversation
     if wake.approval is not None:
         view["approval"] = wake.approval
+    if wake.count:
+        view["repeat"], view["count"] = True, wake.count  # type: ignore[typeddict-unknown-key]
     return view
 
 

@@ -3,6 +3,7 @@
 from bide.core import wake_ids
 from bide.core.errors import Refusal
 from bide.core.jobs import Job
+from bide.core.recurrence import step_warning
 from bide.core.times import parse_duration
 from bide.daemon.operations import Request, handles
 from bide.protocol import job_ops
@@ -16,10 +17,13 @@ from bide.protocol.job_ops import (
     LatestRun,
     NewSchedule,
 )
+from bide.protocol.views import WakeView
+from bide.schedule import repeats
 from bide.schedule.views import job_view, trail_view
 from bide.secrets.masking import Masker
 from bide.tools import park as park_tool
 from bide.tools import schedule as schedule_tool
+from bide.tools.call import paragraphs
 from bide.tools.schedule import Action, Timing
 from bide.wakes.views import wake_view
 
@@ -40,16 +44,23 @@ def _job(request: Request, name: str) -> Job:
 
 
 @handles(job_ops.wait_for_park)
-async def park_wait(request: Request, job: str, seconds: float | None = None) -> AwaitedPark | None:
+async def park_wait(
+    request: Request, job: str, seconds: float | None = None, after: int | None = None
+) -> AwaitedPark | None:
     store = request.app.store
+
+    def events(found: Job) -> list[WakeView]:
+        return [] if after is None else [wake_view(wake) for wake in repeats.wakes_after(store, found, after)]
 
     def over() -> bool:
         found = store.jobs.get(job)
-        return not found or not (found.pending or found.owes_command)
+        return not found or not (found.pending or found.owes_command) or bool(events(found))
 
     await request.app.scheduler.jobs.changes.until(job, over, seconds)
     found, wake = store.jobs.get(job), store.wakes.get(wake_ids.park(job))
-    return {**_view(request, found), "wake": wake_view(wake) if wake else None} if found else None
+    if not found:
+        return None
+    return {**_view(request, found), "wake": wake_view(wake) if wake else None, "events": events(found)}
 
 
 @handles(job_ops.resume_park)
@@ -155,4 +166,5 @@ async def schedule(
 ) -> NewSchedule:
     call = request.tool_call()
     job = await schedule_tool.add(call, name, Timing(at, every, cron, tz), Action(run, agent, timeout, model, yes))
-    return {**_view(request, job), "advice": park_tool.reboot_advice(call)}
+    advice = paragraphs(cron and step_warning(cron, "--every"), park_tool.reboot_advice(call))
+    return {**_view(request, job), "advice": advice}

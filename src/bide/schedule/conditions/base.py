@@ -12,9 +12,10 @@ from bide.core.arguments import about
 from bide.core.caller import Caller
 from bide.core.conditions import Condition, ProbeSecrets
 from bide.core.errors import Refusal, shown
-from bide.core.jobs import Job, Watch
+from bide.core.events import Events
+from bide.core.jobs import Job, Repeats, Watch
 from bide.core.settings import Settings
-from bide.core.times import caller_zone, local_text, parse_when, span
+from bide.core.times import caller_zone, local_text, parse_duration, parse_when, span
 from bide.schedule.jobs import Jobs
 from bide.sessions.sites.base import Destination
 from bide.system.paths import Paths
@@ -26,7 +27,14 @@ class ConditionArgs(Struct, kw_only=True):
 
 
 class DeadlineArgs(ConditionArgs, kw_only=True):
-    deadline: Annotated[str | None, about("Give up after this duration. Default 1h if polled.", "timeout")] = None
+    deadline: Annotated[
+        str | None, about("Give up after this duration. Default 1h if polled once, else 14d.", "timeout")
+    ] = None
+
+
+Repeat = Annotated[bool, about("Stay parked, and wake at each new matching line, change or signal. Returns at once.")]
+Cooldown = Annotated[str | None, about()]
+_COOLDOWN_SECONDS = 5.0
 
 
 class Draft(ABC):
@@ -40,6 +48,7 @@ class Draft(ABC):
         self.subjects: list[Subject] = []  # what policy must allow
         self.remarks: list[str] = []  # for the caller
         self.runs_commands = False  # so the caller's environment is kept
+        self.repeats: Repeats | None = None
 
     @abstractmethod
     def path(self, name: str) -> str:
@@ -52,10 +61,16 @@ class Draft(ABC):
         """Keep these for the probes of the condition that is being planned."""
         self.requests[len(self.watches)] = secrets
 
-    def instant(self, text: str, zone: str | None, field: str) -> float:
+    def repeat(self, wanted: bool, cooldown: str | None) -> None:
+        if cooldown and not wanted:
+            raise Refusal("cooldown spaces the wakes of a repeating park. Add repeat: true, or leave it out.")
+        if wanted:
+            self.repeats = Repeats(cooldown=parse_duration(cooldown, "cooldown") if cooldown else _COOLDOWN_SECONDS)
+
+    def instant(self, text: str, zone: str | None, field: str, longest: float = limits.PARK_SECONDS) -> float:
         zone = zone or self.zone
         at = parse_when(text, self.now, zone, field)
-        check_length(at - self.now, text, field)
+        check_length(at - self.now, text, field, longest)
         if at < self.now:
             what = "it wakes at once" if field == "when" else "the condition is checked just once"
             self.remarks.append(
@@ -70,10 +85,10 @@ class Draft(ABC):
         return Watch(condition=condition, deadline=deadline, due_at=deadline)
 
 
-def check_length(seconds: float, text: str, field: str) -> None:
-    if seconds > limits.PARK_SECONDS + 0.001:
+def check_length(seconds: float, text: str, field: str, longest: float = limits.PARK_SECONDS) -> None:
+    if seconds > longest + 0.001:
         raise Refusal(
-            f"{field} {shown(text)} is {span(seconds)} away, and a park lasts 14 days at most. "
+            f"{field} {shown(text)} is {span(seconds)} away, and it lasts {longest / limits.DAY:g} days at most. "
             "Park for less, or use `bide schedule`."
         )
 
@@ -84,6 +99,11 @@ class Check(NamedTuple):
     job: Job
     position: int  # among the park's watches
     watch: Watch  # a copy, which the check updates
+    events: Events  # for a repeating park, what this check finds. They are stored together with the watch.
+
+    @property
+    def repeating(self) -> bool:
+        return self.job.park.repeats is not None
 
 
 Args = TypeVar("Args", bound=ConditionArgs)
@@ -98,6 +118,7 @@ class ConditionKind(ABC, Generic[Args, Stored]):
 
     args: type[Args]
     stored: type[Stored]
+    longest = limits.PARK_SECONDS
     checked_when_poked = False  # its topics bring news that is not kept in its watch
 
     def __init_subclass__(cls) -> None:

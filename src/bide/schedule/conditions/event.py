@@ -8,12 +8,14 @@ from bide.core.conditions import EventCondition, ProbeSecrets
 from bide.core.errors import Refusal, shown
 from bide.core.jobs import Watch
 from bide.core.matchers import Observation
-from bide.schedule.conditions.base import Check, ConditionKind, Draft
+from bide.schedule.conditions.base import Check, ConditionKind, Cooldown, Draft, Repeat
 from bide.schedule.conditions.matching import MatcherArgs, excerpt, judge, plan_matchers
 
 
 class ForEventArgs(MatcherArgs, kw_only=True):
     name: Annotated[str, about("for_event: ends on `bide signal NAME`.")]
+    repeat: Repeat = False
+    cooldown: Cooldown = None
 
 
 @final
@@ -22,6 +24,7 @@ class EventKind(ConditionKind[ForEventArgs, EventCondition]):
     def plan(cls, args: ForEventArgs, draft: Draft, deadline: float | None) -> Watch:
         if not args.name.strip() or len(args.name) > 200 or not args.name.isprintable():
             raise Refusal(f"name {shown(args.name)} must be one line of 1 to 200 characters.")
+        draft.repeat(args.repeat, args.cooldown)
         return draft.watch(EventCondition(name=args.name, **plan_matchers(args, draft, "cmd", "for_event")), deadline)
 
     @classmethod
@@ -39,3 +42,6 @@ class EventKind(ConditionKind[ForEventArgs, EventCondition]):
             watch.last = f"signal {condition.name}\n{excerpt(text)}".strip()
             watch.last_at = self.jobs.clock.now()
             watch.verdict = await judge(condition, Observation(text, exit=0))
+            if watch.verdict == "matched" and check.repeating:
+                watch.verdict = None
+                check.events.add([excerpt(text) or f"signal {condition.name}"])
