@@ -12,20 +12,14 @@ import socket
 import struct
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import TypedDict, cast
+from typing import cast
 
 from . import program
-from .limits import Limits
+from .spec import Limits, Sandbox
 
 _START_SECONDS = 30.0
 _BOOT = "import marshal; order = marshal.load(open(0, 'rb', closefd=False)); exec(order['init']); main(order)"
 _CREDENTIALS = struct.Struct("iII")
-
-
-class Sandbox(TypedDict):
-    argv: list[str]  # bubblewrap's, up to the Python that it runs
-    init: str  # the source of sandbox_init.py
-    sockets: list[str]  # those outside that the user has let in
 
 
 class Enclosure:

@@ -5,13 +5,10 @@ import re
 import sys
 import termios
 
-_BACKLOG = 16 << 20
+from .feeding import Unsendable, check_room
+
 _LINE_LIMIT = 4095 if sys.platform == "linux" else 1023
 _LINE_END = re.compile(rb"[\n\r\x03\x04\x15]")
-
-
-class Unsendable(Exception):
-    pass
 
 
 class Feeder:
@@ -21,17 +18,17 @@ class Feeder:
         self.open = fd >= 0
         self._terminal = terminal
         self._line = 0  # bytes typed since the last line end
-        self.source = os.fstat(max(terminal if terminal >= 0 else fd, 0))
+        try:
+            self.source = os.fstat(max(terminal if terminal >= 0 else fd, 0))
+        except OSError:  # macOS revokes a terminal when its command exits, which a quick one has
+            self.source = os.fstat(0)
 
     def secret(self) -> bool:
         """Whether the terminal is set up as for a password: whole lines, with no echo."""
         return self._flags() & (termios.ICANON | termios.ECHO) == termios.ICANON
 
     def send(self, data: bytes, *, eof: bool = False, checked: bool = True) -> None:
-        if not self.open:
-            raise Unsendable("its input is closed")
-        if len(self.pending) + len(data) > _BACKLOG:
-            raise Unsendable(f"it has not read the last {len(self.pending)} bytes, and the limit is 16 MiB")
+        check_room(self.open, self.pending, data)
         self._count_line(data, checked)
         self.pending += data
         if eof and self._terminal >= 0:

@@ -5,7 +5,8 @@ import os
 import resource
 import sys
 from contextlib import suppress
-from typing import NotRequired, TypedDict
+
+from .spec import Limits as Limits
 
 RESOURCES = {name[7:]: getattr(resource, name) for name in dir(resource) if name.startswith("RLIMIT_")}
 RESOURCES.pop("OFILE", None)  # another name for NOFILE
@@ -14,14 +15,6 @@ UNLIMITED = -1
 # The numbers of ioprio_set, which no library wraps. ioprio_get is the next.
 _SET_IO_PRIORITY = {"x86_64": 251, "aarch64": 30, "riscv64": 30}.get(os.uname().machine)
 _syscall = ctypes.CDLL(None).syscall if sys.platform == "linux" and _SET_IO_PRIORITY else None
-
-
-class Limits(TypedDict):
-    resources: dict[str, list[int]]  # the soft and the hard limit, by names such as NOFILE
-    nice: int
-    cpus: NotRequired[list[int]]
-    policy: NotRequired[int]  # the scheduler's, as `chrt --idle` sets it
-    io: NotRequired[int]
 
 
 def of(pid: int) -> Limits:

@@ -4,7 +4,6 @@ Output lies in files named `log.OFFSET`, by the offset of their first byte. What
 single gap after the head, with its lines counted, so that offsets and line numbers never shift.
 """
 
-import fcntl
 import os
 import re
 import time
@@ -12,6 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal
 
+from . import disk
 from . import record as records
 from .record import Gap, Record
 
@@ -38,7 +38,8 @@ def last_word(folder: str) -> Record | None:
     """
     fd = records.open_status(folder)
     try:
-        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if not disk.lock(fd):
+            return None
         record = records.read(fd) or records.blank(time.time())
         for offset in segment_offsets(folder)[-1:]:  # a holder that was killed had not saved its count
             record["size"] = max(record["size"], offset + os.stat(segment_path(folder, offset)).st_size)
@@ -47,8 +48,6 @@ def last_word(folder: str) -> Record | None:
             with suppress(OSError):
                 records.write(fd, record)
         return record
-    except BlockingIOError:
-        return None
     finally:
         os.close(fd)
 
@@ -104,7 +103,7 @@ class LogWriter:
 
     def sync(self) -> None:
         if self._fd >= 0:
-            os.fsync(self._fd)
+            disk.sync(self._fd)
 
     def close(self) -> None:
         if self._fd >= 0:
@@ -116,7 +115,7 @@ class LogWriter:
         if len(self._tail) == 12:  # with the head's four sixteenths, that is the cap
             self._drop_oldest("cap")
         offset = self._record["size"]
-        self._fd = os.open(segment_path(self._folder, offset), os.O_WRONLY | os.O_CREAT, 0o600)
+        self._fd = disk.open_fd(segment_path(self._folder, offset), os.O_WRONLY | os.O_CREAT, 0o600)
         self._room = self._segment_size if offset else self._head_size
         if offset:
             self._tail.append(offset)

@@ -3,11 +3,10 @@
 import json
 import socket
 from collections import deque
-from typing import Any
 
+from .record import Message as Message
 from .record import encode
 
-Message = dict[str, Any]
 _decode = json.JSONDecoder().raw_decode  # json.loads touches more memory, which each holder would have to copy
 
 

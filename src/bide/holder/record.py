@@ -9,7 +9,9 @@ import json
 import os
 import zlib
 from contextlib import suppress
-from typing import Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
+
+from . import disk
 
 FORMAT = 1
 STATUS = "status"
@@ -19,6 +21,7 @@ _BLOCK = 4096
 
 encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
+Message = dict[str, Any]
 Cause = Literal["exit", "timeout", "kill", "spawn"]
 
 
@@ -88,29 +91,25 @@ def open_status(folder: str) -> int:
     """Open a session's status file, making it and the folder if nobody has yet."""
     with suppress(FileExistsError):
         os.mkdir(folder, 0o700)
-    return os.open(os.path.join(folder, STATUS), os.O_RDWR | os.O_CREAT, 0o600)
+    return disk.open_fd(os.path.join(folder, STATUS), os.O_RDWR | os.O_CREAT, 0o600)
 
 
 def write(fd: int, record: Record) -> None:
     body = encode(record).encode()
-    os.pwrite(fd, (b"%08x %s" % (zlib.crc32(body), body)).ljust(_BLOCK - 1) + b"\n", 0)
+    disk.write_at(fd, (b"%08x %s" % (zlib.crc32(body), body)).ljust(_BLOCK - 1) + b"\n", 0)
 
 
 def sync(fd: int, folder: str) -> None:
     """Make the record, and the names that lead to it, survive a power cut."""
-    os.fsync(fd)
+    disk.sync(fd)
     for path in (folder, os.path.dirname(folder)):
-        opened = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(opened)
-        finally:
-            os.close(opened)
+        disk.sync_folder(path)
 
 
 def read(fd: int) -> Record | None:
     # A read can overlap a write. The checksum shows that, and the next read is clear of it.
     for _ in range(5):
-        checksum, _, body = os.pread(fd, 2 * _BLOCK, 0).rstrip().partition(b" ")
+        checksum, _, body = disk.read_at(fd, 2 * _BLOCK, 0).rstrip().partition(b" ")
         if checksum == b"%08x" % zlib.crc32(body):
             record: Record = json.loads(body)
             return record
@@ -119,7 +118,7 @@ def read(fd: int) -> Record | None:
 
 def load(folder: str) -> Record | None:
     try:
-        fd = os.open(os.path.join(folder, STATUS), os.O_RDONLY)
+        fd = disk.open_fd(os.path.join(folder, STATUS), os.O_RDONLY)
     except FileNotFoundError:
         return None
     try:

@@ -138,7 +138,10 @@ class Relay:
         with theirs:
             try:
                 socket.send_fds(self._zygote, [b"f"], [theirs.fileno()])
+                taken = self._zygote.recv(1)  # until then macOS would discard it if this end were closed
             except OSError:
+                taken = b""
+            if not taken:
                 sys.exit("the process that forks its holders has died")  # the next connection brings another
         feed.peer = Peer(ours)
         feed.peer.send({"op": "start", "spec": spec})

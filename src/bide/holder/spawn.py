@@ -6,36 +6,16 @@ import signal
 import struct
 import sys
 import termios
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import NamedTuple
 
 from . import limits, program
-from .enclosure import Enclosure, Sandbox
+from .enclosure import Enclosure
+from .spec import Spec
 
 if sys.platform == "linux":
     from .guest import Guest
 
 _SIGNALS = [int(s) for s in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}]
-
-
-class Spec(TypedDict):
-    folder: str
-    argv: list[str]
-    env: dict[str, str]
-    cwd: str
-    umask: int
-    timeout: float  # 0 for none
-    cap: int
-    stdin: bool
-    pty: NotRequired[list[int]]  # [cols, rows]
-    feed: NotRequired[str]  # the whole of its input
-    splitStderr: NotRequired[bool]
-    awaited: NotRequired[bool]  # its caller waits for the end, and is in no hurry for the pid
-    sandbox: NotRequired[Sandbox]
-    limits: NotRequired[limits.Limits]  # its caller's, where they differ from the holder's
-    spawner: NotRequired[str]  # the socket of the spawner that must start it
-    synced: NotRequired[bool]  # its record must survive a power cut, and so does most of its output
-    repeated: NotRequired[bool]  # if the daemon dies, its caller asks for it again
-    replaces: NotRequired[str]  # the token in the record of an attempt that did not start it
 
 
 class Child(NamedTuple):

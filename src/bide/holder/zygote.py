@@ -4,7 +4,6 @@ The daemon sends the zygote one end of a socket pair, and a new holder then list
 that ended cleanly, a holder whose daemon is still there takes another, which saves a fork.
 """
 
-import fcntl
 import gc
 import os
 import resource
@@ -18,7 +17,9 @@ from contextlib import suppress
 from . import program, spawn
 from . import record as records
 from .hold import Hold, ProcessTree
+from .holding import claim, note_failed_start
 from .peer import Peer
+from .spec import Spec
 
 _REHEARSALS = 8  # Python 3.11 specialises a function on its eighth call
 
@@ -38,7 +39,7 @@ def serve(daemon: socket.socket) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     # A collection would write to every object's header, and so copy pages that holders could share.
     gc.freeze()
-    while fds := socket.recv_fds(daemon, 1, 1)[1]:
+    while fds := _next_connection(daemon):
         try:
             forked = not os.fork()
         except OSError:
@@ -54,9 +55,18 @@ def serve(daemon: socket.socket) -> None:
         os.close(fds[0])
 
 
+def _next_connection(daemon: socket.socket) -> list[int]:
+    """macOS discards a socket in flight once its sender closes it, so the sender keeps it until this answers."""
+    fds: list[int] = []
+    with suppress(ConnectionError):
+        if fds := socket.recv_fds(daemon, 1, 1)[1]:
+            daemon.send(b"k")
+    return fds
+
+
 def _rehearse(folder: str) -> None:
     """Hold a trivial command. What Python caches and rewrites on first use is then shared by every holder."""
-    spec = spawn.Spec(
+    spec = Spec(
         folder=folder, argv=["/bin/sh", "-c", ":"], env={}, cwd="/", umask=0o077, timeout=5, cap=4096, stdin=True
     )
     signals, (ours, theirs) = program.signal_pipe(), socket.socketpair()
@@ -93,14 +103,14 @@ def _serve(fd: int) -> None:
             home.receive()
 
 
-def _hold(spec: spawn.Spec, home: Peer, signals: int) -> None:
+def _hold(spec: Spec, home: Peer, signals: int) -> None:
     record = records.blank(time.time())
     peers = [home]
     status = -1
     with socket.socket(socket.AF_UNIX) as listener:
         try:
             status = records.open_status(spec["folder"])
-            _claim(status, spec, home)
+            claim(status, spec, home)
             os.chdir(spec["folder"])  # a socket's path must be short
             if "replaces" in spec:
                 with suppress(FileNotFoundError):
@@ -113,13 +123,7 @@ def _hold(spec: spawn.Spec, home: Peer, signals: int) -> None:
                 records.sync(status, spec["folder"])
             child = spawn.start(spec)
         except Exception as error:
-            reason = (str(error) if isinstance(error, (OSError, ValueError)) else repr(error))[:300]
-            if getattr(error, "errno", None) in records.SHORTAGES:
-                record.update({"unstarted": spec.get("replaces") or os.urandom(8).hex(), "trouble": reason})
-            else:
-                record["exit"] = records.Exit(cause="spawn", at=time.time(), code=None, signal=None, error=reason)
-            with suppress(OSError):
-                records.write(status, record)
+            note_failed_start(status, record, spec, error)
         else:
             try:
                 hold = Hold(spec, child, status, record, home, signals)
@@ -136,24 +140,3 @@ def _hold(spec: spawn.Spec, home: Peer, signals: int) -> None:
         peer.send({"state": record, "done": True})
         if peer is not home:
             peer.close()
-
-
-def _claim(status: int, spec: spawn.Spec, home: Peer) -> None:
-    """Take the session's lock, or exit if this order to start it is no longer the one that counts."""
-    while True:
-        try:
-            fcntl.flock(status, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            locked = True
-        except BlockingIOError:
-            locked = False
-        if os.fstat(status).st_size:
-            found = records.read(status)
-            if not found or found.get("unstarted", "") != spec.get("replaces"):
-                os._exit(0)
-        if locked:
-            break
-        time.sleep(0.001)
-    if spec.get("repeated"):
-        home.receive()
-        if home.closed:
-            os._exit(0)  # the next daemon forgets this session, and its caller asks again

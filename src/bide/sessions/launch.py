@@ -9,7 +9,7 @@ from bide.core.caller import Place
 from bide.core.sessions import Role, SessionRow
 from bide.core.settings import Settings
 from bide.core.sites import is_remote
-from bide.holder.spawn import Spec
+from bide.holder.spec import Spec
 from bide.sessions import shell
 from bide.system import desktop
 

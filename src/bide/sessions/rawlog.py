@@ -27,7 +27,7 @@ class RawLog:
         with suppress(FileNotFoundError):
             for start in segment_offsets(folder):
                 with suppress(FileNotFoundError):
-                    fd = os.open(segment_path(folder, start), os.O_RDONLY)
+                    fd = files.open_fd(segment_path(folder, start), os.O_RDONLY)
                     self._segments.append((start, start + os.fstat(fd).st_size, fd))
         # Read last: a holder records a gap before it removes the files, so this explains any that were missed.
         record = records.load(folder)
@@ -143,7 +143,7 @@ def trim(folder: str) -> None:
         draft = os.path.join(folder, "tail")
         with open(draft, "wb") as file:
             file.write(tail)
-        os.rename(draft, segment_path(folder, end))
+        files.replace(draft, segment_path(folder, end))
         records.write(status, record)
         for offset in segment_offsets(folder):
             path = segment_path(folder, offset)

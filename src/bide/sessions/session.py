@@ -13,7 +13,7 @@ from bide.core.sites import is_remote
 from bide.core.states import SessionStatus
 from bide.core.tasks import Topics
 from bide.holder.record import Record
-from bide.holder.spawn import Spec
+from bide.holder.spec import Spec
 from bide.secrets.masking import Masker
 from bide.secrets.sealing import Sealer
 from bide.sessions import secrets

@@ -9,7 +9,7 @@ from bide.system import files
 
 def try_lock(path: str) -> int | None:
     """Take the lock and return the descriptor that holds it, or None if somebody else has it."""
-    fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    fd = files.open_fd(path, os.O_RDWR | os.O_CREAT, 0o600)
     if files.lock(fd):
         return fd
     os.close(fd)
@@ -19,7 +19,7 @@ def try_lock(path: str) -> int | None:
 @contextmanager
 def locked(path: str) -> Iterator[None]:
     """Wait for the lock, and hold it for the block."""
-    with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "rb", buffering=0) as file:
+    with open(files.open_fd(path, os.O_RDWR | os.O_CREAT, 0o600), "rb", buffering=0) as file:
         files.lock(file.fileno(), wait=True)
         try:
             yield
@@ -30,7 +30,7 @@ def locked(path: str) -> Iterator[None]:
 def is_locked(path: str) -> bool:
     """Asking holds the lock for an instant, so whoever really wants it should try more than once."""
     try:
-        fd = os.open(path, os.O_RDONLY)
+        fd = files.open_fd(path, os.O_RDONLY)
     except (FileNotFoundError, NotADirectoryError):
         return False
     try:

@@ -52,5 +52,8 @@ def _platform_folders() -> list[str]:
 def make_private(folder: str) -> None:
     """Make a folder and any missing parents, each with mode 0700."""
     if folder and not os.path.isdir(folder):
-        make_private(os.path.dirname(folder))
-        os.makedirs(folder, 0o700, exist_ok=True)
+        from bide.system import files
+
+        if (parent := os.path.dirname(folder)) != folder:
+            make_private(parent)
+        files.make_private_folder(folder)

@@ -5,6 +5,8 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 
+from bide.system import files
+
 
 def replace_file(
     path: str, data: bytes, *, sync: bool = True, keep_mode: bool = False, check: Callable[[str], None] | None = None
@@ -16,12 +18,12 @@ def replace_file(
             file.write(data)
             if sync:
                 file.flush()
-                os.fsync(file.fileno())
+                files.sync(file.fileno())
         if check:
             check(draft)
         if keep_mode and os.path.exists(path):
             shutil.copymode(path, draft)
-        os.replace(draft, path)
+        files.replace(draft, path)
     except BaseException:
         with suppress(OSError):
             os.unlink(draft)

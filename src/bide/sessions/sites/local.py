@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from bide.holder.log import last_word
 from bide.holder.record import Record
-from bide.holder.spawn import Spec
+from bide.holder.spec import Spec
 from bide.holder.strays import kill_strays
 from bide.sessions import holders
 from bide.sessions.folders import SessionFolders

@@ -11,8 +11,7 @@ from functools import cache
 from bide.core.errors import Refusal
 from bide.core.settings import Settings
 from bide.core.version import installation
-from bide.holder.enclosure import Sandbox
-from bide.holder.spawn import Spec
+from bide.holder.spec import Sandbox, Spec
 from bide.secrets.detector import may_hold_secret
 from bide.sessions.folders import SessionFolders
 from bide.sessions.holders import HolderPool

@@ -1,35 +1,19 @@
 """Open files: locking, reading at an offset, syncing, and how many there may be."""
 
-import fcntl
 import os
 import resource
 from contextlib import suppress
 
+from bide.holder.disk import lock, open_fd, read_at, sync, sync_folder, unlock
 from bide.system import LINUX
 
-read_at = os.pread
+__all__ = ["lock", "open_fd", "read_at", "sync", "sync_folder", "unlock"]
+
+replace = os.replace
 
 
-def lock(fd: int, *, shared: bool = False, wait: bool = False) -> bool:
-    """Returns whether the lock was had."""
-    try:
-        fcntl.flock(fd, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
-    except BlockingIOError:
-        return False
-    return True
-
-
-def unlock(fd: int) -> None:
-    fcntl.flock(fd, fcntl.LOCK_UN)
-
-
-def sync_folder(path: str) -> None:
-    """Make the names in it survive a power cut."""
-    fd = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(fd)
-    finally:
-        os.close(fd)
+def make_private_folder(path: str) -> None:
+    os.makedirs(path, 0o700, exist_ok=True)
 
 
 def name_of(fd: int) -> str | None:

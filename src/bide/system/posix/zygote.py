@@ -1,11 +1,13 @@
 """The daemon's end of the zygote, the process that holders are forked from."""
 
+import asyncio
 import glob
 import os
 import shutil
 import socket
 import subprocess
 import sys
+from collections import deque
 
 from bide.core.version import installation
 from bide.system.posix import detaching
@@ -20,24 +22,44 @@ class Zygote:
         self._rehearsals = os.path.join(state, "rehearsal-")
         self._file_limit = file_limit
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._in_flight: deque[socket.socket] = deque()  # macOS discards one if it is closed before it arrives
 
     def new_holder(self) -> Connection:
         ours, theirs = socket.socketpair()
-        with theirs:
+        try:
             try:
                 socket.send_fds(self._control(), [b"f"], [theirs.fileno()])
             except OSError:
                 self.stop()
                 socket.send_fds(self._control(), [b"f"], [theirs.fileno()])
+        except OSError:
+            ours.close()
+            theirs.close()
+            raise
+        self._in_flight.append(theirs)
         return ours
 
     def stop(self) -> None:
         if self._running:
             process, control = self._running
             self._running = None
+            asyncio.get_running_loop().remove_reader(control)
             control.close()
             process.kill()
             process.wait()
+        while self._in_flight:
+            self._in_flight.pop().close()
+
+    def _hear(self, control: socket.socket) -> None:
+        """The zygote sends a byte for each socket that has arrived."""
+        try:
+            arrived = control.recv(4096)
+        except OSError:
+            arrived = b""
+        for _ in arrived:
+            self._in_flight.popleft().close()
+        if not arrived:
+            self.stop()
 
     def _control(self) -> socket.socket:
         if not self._running:
@@ -50,4 +72,5 @@ class Zygote:
             argv += ["--portable"] if os.environ.get("BIDE_TEST_PORTABLE") else []
             with theirs:
                 self._running = (detaching.start(argv, pass_fds=[theirs.fileno()]), ours)
+            asyncio.get_running_loop().add_reader(ours, self._hear, ours)
         return self._running[1]
