@@ -8,6 +8,7 @@ from pathlib import Path
 
 import bide
 from bide.system.locks import is_locked
+from bide.system.markers import remove_markers
 from support import processes
 from support.terminal import Terminal
 from support.waiting import until
@@ -115,10 +116,16 @@ class Home:
         lock = self.paths.daemon_lock
         return int(Path(lock).read_text() or 0) or None if is_locked(lock) else None
 
-    def kill_daemon(self):
+    def kill_daemon(self, *, watched=False):
+        """It stays dead until a client needs it, unless `watched`."""
         pid = until(self.daemon_pid, "a daemon to kill")
         processes.kill(pid)
         until(lambda: not processes.alive(pid), "the daemon to die")
+        if not watched:
+            remove_markers(self.paths)
+
+    def watchers(self):
+        return [pid for pid in processes.marked(self.mark) if "bide-watcher" in processes.command_line(pid)]
 
     def crash_at(self, point):
         """The next process to reach this named point dies there. Returns the file that goes when it has."""

@@ -40,6 +40,10 @@ def parent(pid):
     return int(_state_and_parent(pid)[1])
 
 
+def command_line(pid):
+    return _proc(pid, "cmdline").replace("\0", " ") if LINUX else _ps("-o", "command=", "-p", str(pid))
+
+
 def marked(mark):
     """The live processes whose environment or arguments hold this text: those that one test started."""
     if LINUX:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from bide.cli.daemon import no_other_starts, stop
 from bide.cli.show import client_for, emit, remark, table
 from bide.client.hello import greet
-from bide.client.launch import start_daemon, stop_daemon
+from bide.client.launch import start_daemon
 from bide.client.sync import Client
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal
@@ -87,7 +87,7 @@ def run_worker(args: Namespace) -> int:
     backend.check_worker(paths)
     if os.path.exists(paths.service):
         raise Refusal("the installed service is this machine's worker already. See `bide daemon status`.")
-    stop_daemon(paths)
+    stop(paths)
     return run(paths, take_over=False)
 
 

@@ -2,14 +2,14 @@
 
 import os
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Literal, cast
 
 from bide.cli.show import Json, client_for, emit
 from bide.client.hello import greet
-from bide.client.launch import daemon_command, daemon_env, start_daemon, stop_daemon
+from bide.client.launch import daemon_command, daemon_env, revive_daemon, start_daemon, stop_daemon
 from bide.client.sync import Client
 from bide.core.cleaning import visible
 from bide.core.errors import BideError, Refusal
@@ -18,6 +18,7 @@ from bide.core.version import PROTOCOL, VERSION, installation
 from bide.protocol import daemon_ops
 from bide.protocol.daemon_ops import DaemonStatus
 from bide.system.locks import is_locked, locked, try_lock
+from bide.system.markers import remove_markers
 from bide.system.paths import Paths, make_private
 
 if TYPE_CHECKING:
@@ -46,6 +47,9 @@ def define_daemon(parser: ArgumentParser) -> None:
         help="start, install, repair: replace another installation's daemon and upgrade its state",
     )
     parser.add_argument("--timeout", metavar="DURATION", help="drain: give up after this long, and exit 124")
+    # These two are how a client, and the watcher of a daemon that has died, start one.
+    parser.add_argument("--on-demand", action="store_true", help=SUPPRESS)
+    parser.add_argument("--revive", help=SUPPRESS)
 
 
 def run_daemon(args: Namespace) -> int:
@@ -53,7 +57,10 @@ def run_daemon(args: Namespace) -> int:
     if args.action == "run":
         from bide.daemon.main import run
 
-        return run(client.paths, take_over=args.take_over)
+        return run(client.paths, take_over=args.take_over, on_demand=args.on_demand, revived_by=args.revive)
+    if args.revive:
+        _revive(client.paths, args.revive)
+        return 0
     if args.action in ("install", "uninstall"):
         view, text = _install(client, args.take_over) if args.action == "install" else _uninstall(client.paths)
         emit(args, view, visible(text))
@@ -105,12 +112,22 @@ def stored_fault(paths: Paths, part: Literal["database", "key"]) -> tuple[str, s
 
 
 def stop(paths: Paths) -> bool:
+    """So that it stays stopped."""
+    remove_markers(paths)
     stopped = stop_daemon(paths)
+    remove_markers(paths)  # one that was just starting has made its own
     if os.path.exists(paths.service):
         from bide.system.services import service
 
         service.stop(paths)  # a daemon that had just crashed, or had to be killed, is about to be restarted
     return stopped
+
+
+def _revive(paths: Paths, marker: str) -> None:
+    from bide.daemon.revival import is_needed
+
+    if is_needed(paths):
+        revive_daemon(paths, marker)
 
 
 def _stopped_text(paths: Paths) -> str:

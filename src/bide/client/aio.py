@@ -1,6 +1,7 @@
 """The asyncio client."""
 
 import asyncio
+import copy
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -70,17 +71,19 @@ class AsyncClient(BaseClient):
 
     async def wakes(self) -> AsyncIterator[Wake]:
         """This owner's wakes, for ever. Each is acknowledged when the next is asked for, so a crash loses none."""
-        while True:
-            # One at a time, since a later one may be withdrawn while this one is being handled.
-            for wake in (await self.send(wake_ops.take(until=time.time() + LONG_WAIT)))[:1]:
-                yield wake
-                await self.ack(wake["id"])
+        async with self._apart() as reader:
+            while True:
+                # One at a time, since a later one may be withdrawn while this one is being handled.
+                for wake in (await reader.send(wake_ops.take(until=time.time() + LONG_WAIT, single=True)))[:1]:
+                    yield wake
+                    await reader.ack(wake["id"])
 
     async def inbox(self, wait: float = 0, *, peek: bool = False) -> list[dict[str, Any]]:
         """This owner's wakes, waiting up to `wait` seconds for one. Unless `peek`, they are acknowledged."""
-        wakes = await self.send(wake_ops.take(until=time.time() + wait, peek=peek))
-        if wakes and not peek:
-            await self.ack(*(wake["id"] for wake in wakes))
+        async with self._apart() as reader:
+            wakes = await reader.send(wake_ops.take(until=time.time() + wait, peek=peek))
+            if wakes and not peek:
+                await reader.ack(*(wake["id"] for wake in wakes))
         return [dict(wake) for wake in wakes]
 
     async def ack(self, *wake_ids: str) -> None:
@@ -144,6 +147,12 @@ class AsyncClient(BaseClient):
                 self._idle = [*(self._idle or []), connection]
                 return unpack(bytes(reply))
         raise self._gave_up()
+
+    def _apart(self) -> Self:
+        """This client with connections of its own. A wake is lent to a connection, so readers must not share one."""
+        twin = copy.copy(self)
+        twin._idle = None
+        return twin
 
     async def _connect(self) -> sockets.Connection:
         connecting = asyncio.get_running_loop().run_in_executor(None, connect, self.paths)

@@ -1,6 +1,6 @@
 """Finds the daemon, and makes sure that it is one that this client should talk to."""
 
-from bide.client.hello import greet, outdated
+from bide.client.hello import greet, should_replace
 from bide.core.errors import DaemonError
 from bide.core.version import PROTOCOL
 from bide.system import sockets
@@ -10,7 +10,7 @@ from bide.system.paths import Paths
 def connect(paths: Paths) -> sockets.Connection:
     """Connect to the daemon, starting it if need be."""
     found = greet(paths)
-    if not found or outdated(found[1]):
+    if not found or should_replace(found[1]):
         from bide.client.launch import start_daemon
 
         if found:

@@ -6,7 +6,7 @@ import json
 
 from bide.core.errors import DaemonError
 from bide.core.version import build, installation
-from bide.system import sockets
+from bide.system import sockets, standing
 from bide.system.paths import Paths
 
 TYPE_CHECKING = False
@@ -43,6 +43,13 @@ def greet(paths: Paths) -> tuple[sockets.Connection, dict[str, Any]] | None:
         fix = "`bide daemon stop` ends it." if isinstance(error, TimeoutError) else "Check BIDE_HOME."
         raise DaemonError(f"the daemon at {paths.socket} does not answer: {error}. {fix}") from None
     return connection, hello
+
+
+def should_replace(hello: dict[str, Any]) -> bool:
+    """Whether this client starts another in its place: it is outdated, or was started by a more confined client."""
+    if hello["installation"] != installation():
+        return False
+    return outdated(hello) or ("standing" in hello and standing.is_freer_than(hello["standing"]))
 
 
 def outdated(hello: dict[str, Any]) -> bool:

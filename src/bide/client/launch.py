@@ -5,16 +5,17 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from bide.client.hello import greet, outdated, read_line
+from bide.client.hello import greet, read_line, should_replace
 from bide.core.damage import kept_aside
 from bide.core.errors import DaemonError
 from bide.system import detaching, sockets
 from bide.system.locks import is_locked, locked
 from bide.system.paths import Paths, make_private
-from bide.system.processes import is_alive
+from bide.system.processes import has_open, is_alive, with_arguments
 
 _START_SECONDS, _STOP_SECONDS = 60.0, 10.0
 _STARTING, _CANNOT_START = "starting the daemon", "cannot start: "
@@ -25,16 +26,18 @@ _KEPT_PREFIXES = ("XDG_", "LC_", "PYTHON", "BIDE_TEST_")
 
 def start_daemon(paths: Paths, *, take_over: bool = False) -> tuple[sockets.Connection, dict[str, Any]]:
     """However many clients do this at once, one daemon starts."""
+    if not take_over and not os.access(paths.state, os.W_OK) and (found := greet(paths)):
+        return found  # this client could not start a better one
     try:
         make_private(paths.state)
         with locked(paths.start_lock):
             if found := greet(paths):
-                if not take_over and not outdated(found[1]):
+                if not take_over and not should_replace(found[1]):
                     return found
                 found[0].close()
                 stop_daemon(paths)
             known = kept_aside(paths.state)
-            found = _launch(paths, take_over)
+            found = _launch(paths, ["--take-over"] if take_over else [])
             if notices := [notice for folder, notice in kept_aside(paths.state).items() if folder not in known]:
                 import logging
 
@@ -48,30 +51,71 @@ def start_daemon(paths: Paths, *, take_over: bool = False) -> tuple[sockets.Conn
         ) from None
 
 
+def revive_daemon(paths: Paths, marker: str) -> None:
+    """One attempt, for the watcher of a daemon that has died. It never replaces a daemon."""
+    with locked(paths.start_lock):
+        if os.path.exists(marker):
+            with suppress(_CalledOff):
+                _launch(paths, ["--revive", marker], marker)[0].close()
+
+
+class _CalledOff(Exception):
+    pass
+
+
 def stop_daemon(paths: Paths) -> bool:
-    """Returns whether one was running. Commands and parks carry on."""
+    """Returns whether one was running. Commands and parks carry on, and so does its watcher."""
+    deadline = time.monotonic() + 1  # its pid is written just after the lock is taken
+    while is_locked(paths.daemon_lock) and not _lock_holder(paths) and time.monotonic() < deadline:
+        time.sleep(0.05)
     if not is_locked(paths.daemon_lock):
         return False
-    # The lock is held, so the pid in it is the daemon's. It is written just after the lock is taken.
-    deadline = time.monotonic() + 1
-    while not is_alive(pid := _read_pid(paths.daemon_lock)) and time.monotonic() < deadline:
-        time.sleep(0.01)
+    if not (pid := _lock_holder(paths)):
+        _ask_to_stop(paths)
+        return True
     for force in (False, True):
-        if not is_alive(pid) or _read_pid(paths.daemon_lock) != pid:
-            break
         detaching.stop(pid, force=force)
-        deadline = time.monotonic() + _STOP_SECONDS
-        while is_locked(paths.daemon_lock) and _read_pid(paths.daemon_lock) == pid and time.monotonic() < deadline:
-            time.sleep(0.01)
-        if time.monotonic() < deadline:
+        if _soon(lambda: not has_open(pid, paths.daemon_lock) and not is_alive(pid)):
             break
+    # Its last thread may still be on its way out, with the lock.
+    _soon(lambda: not is_locked(paths.daemon_lock) or _lock_holder(paths))
     return True
 
 
-def _launch(paths: Paths, take_over: bool) -> tuple[sockets.Connection, dict[str, Any]]:
+def _lock_holder(paths: Paths) -> int:
+    """The daemon's pid as this process knows it, or 0. The one in the file may be from another pid namespace."""
+    if has_open(pid := _read_pid(paths.daemon_lock), paths.daemon_lock):
+        return pid
+    return next((pid for pid in with_arguments("daemon", "run") if has_open(pid, paths.daemon_lock)), 0)
+
+
+def _ask_to_stop(paths: Paths) -> None:
+    """For a daemon whose process cannot be seen from here."""
+    if found := greet(paths):
+        with suppress(ConnectionError), found[0] as connection:
+            connection.sendall(b'{"op":"stop"}\n')
+            if b'"result"' in read_line(connection):
+                _soon(lambda: not is_locked(paths.daemon_lock))
+    if is_locked(paths.daemon_lock):
+        raise DaemonError(
+            f"the daemon of {paths.state} runs on another machine or in another container, and cannot be stopped "
+            "from here. Stop it there, or give this machine a BIDE_HOME of its own."
+        )
+
+
+def _soon(condition: Callable[[], object]) -> bool:
+    deadline = time.monotonic() + _STOP_SECONDS
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.01)
+    return True
+
+
+def _launch(paths: Paths, options: list[str], marker: str = "") -> tuple[sockets.Connection, dict[str, Any]]:
     deadline = time.monotonic() + _START_SECONDS
     pid, managed_until = 0, 0.0
-    if not take_over and _start_service(paths):
+    if "--take-over" not in options and _start_service(paths):
         managed_until = time.monotonic() + _STOP_SECONDS
     while time.monotonic() < deadline:
         if found := greet(paths):
@@ -80,7 +124,11 @@ def _launch(paths: Paths, take_over: bool) -> tuple[sockets.Connection, dict[str
         if time.monotonic() > managed_until and not is_alive(pid) and not is_locked(paths.daemon_lock):
             if pid and (complaint := _complaint(paths)):
                 raise DaemonError(f"the daemon did not start: {complaint}")
-            pid = _spawn(paths, take_over)
+            if marker and not os.path.exists(marker):
+                raise _CalledOff
+            if marker and pid:
+                raise DaemonError("the daemon died as it started.")
+            pid = _spawn(paths, options)
         time.sleep(0.01)
     raise DaemonError(f"the daemon did not start within {_START_SECONDS:.0f} s. See {paths.log}.")
 
@@ -94,9 +142,8 @@ def daemon_env(paths: Paths) -> dict[str, str]:
     return env | ({"BIDE_HOME": paths.home} if paths.home else {})
 
 
-def _spawn(paths: Paths, take_over: bool) -> int:
-    options = ["--take-over"] if take_over else []
-    argv = detaching.orphaning([*daemon_command(), *options], paths.log, paths.start_lock)
+def _spawn(paths: Paths, options: list[str]) -> int:
+    argv = detaching.orphaning([*daemon_command(), "--on-demand", *options], paths.log, paths.start_lock)
     with suppress(OSError), open(os.open(paths.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "w") as log:
         log.write(f"{_STARTING}\n")
     if not _ask_holder(paths, argv):
@@ -132,9 +179,9 @@ def _ask_holder(paths: Paths, argv: list[str]) -> bool:
         with suppress(OSError), sockets.connect(os.path.join(folder, "sock"), _STOP_SECONDS) as holder:
             request = {"op": "launch", "id": 1, "argv": argv, "env": daemon_env(paths)}
             holder.sendall(json.dumps(request).encode() + b"\n")
-            while b'{"id":1,' not in read_line(holder):
+            while b'{"id":1,' not in (answer := read_line(holder)):
                 pass
-            return True
+            return b"a confined process" not in answer  # which must start one inside its own confinement
     return False
 
 

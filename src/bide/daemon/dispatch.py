@@ -1,6 +1,5 @@
 """Takes a request to its operation."""
 
-import os
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any
@@ -9,7 +8,7 @@ import msgspec
 
 from bide.core.caller import Caller
 from bide.core.errors import Refusal, shown
-from bide.core.version import PROTOCOL, VERSION, build, installation
+from bide.core.version import VERSION
 from bide.daemon import consent, ops
 from bide.daemon.app import App
 from bide.daemon.operations import OPERATIONS, Request
@@ -20,8 +19,6 @@ from bide.tools.call import Result
 for _area in iter_modules(ops.__path__):  # importing them fills OPERATIONS
     import_module(f"{ops.__name__}.{_area.name}")
 
-_IDENTITY = {"protocol": PROTOCOL, "version": VERSION, "build": build(), "installation": installation()}
-
 
 class _Envelope(msgspec.Struct):
     op: str
@@ -31,9 +28,6 @@ class _Envelope(msgspec.Struct):
 
 
 async def dispatch(app: App, message: Any, connection: Connection) -> dict[str, Any]:
-    # This never changes shape, so that any version can recognise any other.
-    if message == {"op": "hello"}:
-        return {"result": _IDENTITY | {"pid": os.getpid()}}
     try:
         envelope = msgspec.convert(message, _Envelope)
     except (msgspec.ValidationError, UnicodeError) as error:

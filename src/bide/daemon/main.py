@@ -14,20 +14,25 @@ from bide.core.clock import Clock
 from bide.core.crash import crash_point
 from bide.core.errors import BideError
 from bide.core.tasks import Tasks, log
-from bide.core.version import VERSION
+from bide.core.version import PROTOCOL, VERSION, build, installation
 from bide.daemon.app import App
 from bide.daemon.dispatch import dispatch
-from bide.daemon.server import Connection
-from bide.system import detaching, files, signals, streams
+from bide.daemon.revival import Revival
+from bide.daemon.server import Connection, Listener
+from bide.system import detaching, files, signals, standing
 from bide.system.locks import try_lock, write_pid
+from bide.system.markers import remove_markers
 from bide.system.paths import Paths, make_private
+from bide.system.services import scopes
 
+_IDENTITY = {"protocol": PROTOCOL, "version": VERSION, "build": build(), "installation": installation()}
 _CHORES_EVERY = 2.0
 _LOG_BYTES = 4 << 20
 _WANTED_FILES = 10_240  # a connection for each holder, and files for their logs
 
 
-def run(paths: Paths, *, take_over: bool) -> int:
+def run(paths: Paths, *, take_over: bool, on_demand: bool = False, revived_by: str | None = None) -> int:
+    """`on_demand` says that a client has started it, so that no service manager will start it again."""
     detaching.become_daemon()
     make_private(paths.state)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
@@ -35,19 +40,25 @@ def run(paths: Paths, *, take_over: bool) -> int:
     if lock is None:
         log.info("another daemon is running")
         return 0
+    if revived_by and not os.path.exists(revived_by):
+        return 0  # `bide daemon stop` came first. Had it come later, it would have found the lock held.
+    if on_demand:
+        scopes.separate(os.getpid(), "daemon")
     # Pure-Python work in a thread gives the interpreter back to the loop this often.
     sys.setswitchinterval(0.001)
     file_limit = files.open_limit()  # commands get this, and not the daemon's
     files.raise_open_limit(_WANTED_FILES)
     try:
-        asyncio.run(_serve(paths, lock, file_limit, take_over))
+        asyncio.run(
+            _serve(paths, lock, file_limit, take_over, Revival(paths, revived_by, file_limit) if on_demand else None)
+        )
     except (BideError, OSError) as error:
         print(f"cannot start: {error}", file=sys.stderr)  # the client that started this shows it
         return 1
     return 0
 
 
-async def _serve(paths: Paths, lock: int, file_limit: int, take_over: bool) -> None:
+async def _serve(paths: Paths, lock: int, file_limit: int, take_over: bool, revival: Revival | None) -> None:
     try:
         app = await _start(paths, file_limit, take_over)
     except Exception:
@@ -58,18 +69,28 @@ async def _serve(paths: Paths, lock: int, file_limit: int, take_over: bool) -> N
             raise
         log.warning("%s", notice)
         app = await _start(paths, file_limit, take_over)
+    if revival:
+        revival.begin()
+    else:
+        remove_markers(paths)
     connections = Tasks()
-    server = await streams.serve(paths.socket, lambda: Connection(partial(_answer, app), connections))
+    greeting = _IDENTITY | {"pid": os.getpid()} | ({"standing": standing.describe()} if revival else {})
+    listener = Listener(paths.socket, lambda: Connection(partial(_answer, app, greeting), connections))
+    await listener.mend()
     log.info("bide %s started, pid %d", VERSION, os.getpid())
     try:
         # A daemon whose folder has been deleted can never be reached or stopped again, so it stops itself.
         while not app.stopping.is_set() and os.fstat(lock).st_nlink:
+            with suppress(OSError):
+                await listener.mend()
             await app.keep_house()
             _cap_log(paths.log)
             with suppress(TimeoutError):
                 await asyncio.wait_for(app.stopping.wait(), _CHORES_EVERY)
     finally:
-        server.close()
+        listener.close()
+        if revival:
+            await revival.tasks.stop()
         await connections.stop()
         await app.stop()
 
@@ -85,7 +106,13 @@ async def _start(paths: Paths, file_limit: int, take_over: bool) -> App:
     return app
 
 
-async def _answer(app: App, message: Any, connection: Connection) -> dict[str, Any]:
+async def _answer(app: App, greeting: dict[str, Any], message: Any, connection: Connection) -> dict[str, Any]:
+    # These two never change shape, so that any version can recognise and stop any other.
+    if message == {"op": "hello"}:
+        return {"result": greeting}
+    if message == {"op": "stop"}:
+        app.stopping.set()
+        return {"result": None}
     reply = await dispatch(app, message, connection)
     if "key" in message:
         crash_point("answer")  # whatever was asked is done, and its caller does not know

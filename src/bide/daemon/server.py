@@ -11,12 +11,32 @@ from typing import Any
 from bide.core import codec, limits
 from bide.core.errors import BideError, Refusal
 from bide.core.tasks import Tasks, log
-from bide.system import identity
+from bide.system import identity, streams
 
 _AHEAD_BYTES = 1 << 16
 _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[,\[{]', re.DOTALL)
 
 Handler = Callable[[Any, "Connection"], Awaitable[dict[str, Any]]]
+
+
+class Listener:
+    def __init__(self, path: str, connect: Callable[[], "Connection"]) -> None:
+        self._path = path
+        self._connect = connect
+        self._server: asyncio.AbstractServer | None = None
+
+    async def mend(self) -> None:
+        """Listen, unless it does already and its socket is still there."""
+        if self._server and streams.is_served(self._path):
+            return
+        if self._server:
+            log.warning("%s had been deleted, and is made again", self._path)
+            self.close()
+        self._server = await streams.serve(self._path, self._connect)
+
+    def close(self) -> None:
+        if self._server:
+            self._server.close()
 
 
 class Connection(asyncio.Protocol):

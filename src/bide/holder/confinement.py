@@ -1,10 +1,12 @@
 """The ways in which a process is confined, by what Linux's /proc shows of it. Other systems show none."""
 
 import os
-import socket
-import struct
 import sys
 from contextlib import suppress
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from socket import socket
 
 # The kernel gives its first namespaces these fixed numbers.
 _FIRST = {"processes": ("pid", "pid:[4026531836]"), "users": ("user", "user:[4026531837]")}
@@ -48,9 +50,11 @@ def restrictions(pid: int) -> set[str]:
     return found
 
 
-def would_escape(peer: socket.socket) -> bool:
+def would_escape(peer: "socket") -> bool:
     """Whether the other end is confined in some way that this process is not."""
     if sys.platform != "linux":
         return False
-    pid = struct.unpack("iII", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+    from _socket import SO_PEERCRED, SOL_SOCKET  # a client that only compares itself with the daemon loads less
+
+    pid = int.from_bytes(peer.getsockopt(SOL_SOCKET, SO_PEERCRED, 12)[:4], sys.byteorder)
     return bool(pid) and not restrictions(pid) <= restrictions(os.getpid())

@@ -26,8 +26,11 @@ class RouteView(TypedDict):
 
 
 @op("inbox.take", masked=True, needs_user=False)
-def take(*, until: float = ..., peek: bool = ...) -> list[TakenWake]:
-    """The owner's wakes. If there are none, wait for one `until` this Unix time."""
+def take(*, until: float = ..., peek: bool = ..., single: bool = ...) -> list[TakenWake]:
+    """The owner's wakes. If there are none, wait for one `until` this Unix time.
+
+    With `single` there is at most one, and it is this connection's for as long as that stays open.
+    """
 
 
 @op("inbox.ack", masked=False, needs_user=False)

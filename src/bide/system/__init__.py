@@ -18,8 +18,10 @@ __all__ = [
     "identity",
     "signals",
     "sockets",
+    "standing",
     "streams",
     "terminal",
+    "watcher",
     "zygote",
 ]
 
@@ -33,8 +35,10 @@ if TYPE_CHECKING:
         identity,
         signals,
         sockets,
+        standing,
         streams,
         terminal,
+        watcher,
         zygote,
     )
 else:

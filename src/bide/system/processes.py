@@ -48,6 +48,30 @@ def is_alive(pid: int, born: str = "") -> bool:
     return now is not None and born in ("", now)
 
 
+def has_open(pid: int, path: str) -> bool:
+    """Proof that a pid found in a lock file is that lock's holder, and not a number from another machine."""
+    if LINUX:  # psutil would look at each of its files, and one may be on a mount that hangs
+        with suppress(OSError):
+            for fd in os.listdir(f"/proc/{pid}/fd"):
+                with suppress(OSError):
+                    named = os.readlink(link := f"/proc/{pid}/fd/{fd}").endswith(os.path.basename(path))
+                    if named and os.path.samefile(link, path):
+                        return True
+        return False
+    import psutil
+
+    with suppress(psutil.Error, OSError, ValueError):
+        return any(os.path.realpath(path) == file.path for file in psutil.Process(pid).open_files())
+    return False
+
+
+def with_arguments(*words: str) -> list[int]:
+    """The processes whose command lines hold all of these."""
+    import psutil
+
+    return [found.pid for found in psutil.process_iter(["cmdline"]) if set(words) <= set(found.info["cmdline"] or ())]
+
+
 def command_line(pid: int) -> list[str]:
     import psutil
 

@@ -37,7 +37,7 @@ class Inbox:
         now = self._clock.now()
         return min((wake.due_at for wake in self._store.wakes.waiting(owner) if _held(wake, now)), default=None)
 
-    async def take(self, owner: str, reader: Reader | None, until: float) -> list[Wake]:
+    async def take(self, owner: str, reader: Reader | None, until: float, *, single: bool = False) -> list[Wake]:
         """Wait for wakes and lease them, so that two readers do not both get one. Without a reader, only look."""
         with self.changes.listen(owner) as changed:
             while True:
@@ -46,12 +46,18 @@ class Inbox:
                 if reader:
                     # A route's command may read the inbox, and so may a person whose receiver hangs.
                     free = self.leases.free(ready, reader, despite_delivery=True)
-                    wakes = self.leases.take(free, reader, LEASE_SECONDS)
+                    wakes = self._take_first(free, reader) if single else self.leases.take(free, reader, LEASE_SECONDS)
                 if wakes or now >= until:
                     return wakes
                 # Nothing announces the end of another reader's lease.
                 again = now + 0.5 if ready else self.next_release(owner) or until
                 await self._clock.wait(changed, min(again, until))
+
+    def _take_first(self, free: list[Wake], reader: Reader) -> list[Wake]:
+        for wake in free:
+            if taken := self.leases.take([wake], reader):
+                return taken
+        return []
 
     def resolve(self, owner: str, given: list[str]) -> list[str]:
         """The whole ids, from ids or prefixes. One that has been withdrawn meanwhile is left out."""

@@ -9,8 +9,9 @@ from bide.wakes.views import delivery_view, wake_view
 
 
 @handles(wake_ops.take)
-async def take(request: Request, until: float = 0, peek: bool = False) -> list[TakenWake]:
-    wakes = await request.app.inbox.take(request.caller.owner, None if peek else request.connection, until)
+async def take(request: Request, until: float = 0, peek: bool = False, single: bool = False) -> list[TakenWake]:
+    reader = None if peek else request.connection
+    wakes = await request.app.inbox.take(request.caller.owner, reader, until, single=single)
     return [{**wake_view(wake), "delivery": delivery_view(wake)} for wake in wakes]
 
 

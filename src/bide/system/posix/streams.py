@@ -1,6 +1,7 @@
 """Connections on the event loop."""
 
 import asyncio
+import os
 import socket
 from collections.abc import Callable
 
@@ -10,6 +11,11 @@ from bide.system.posix.sockets import Connection, bind
 async def serve(path: str, protocol: Callable[[], asyncio.Protocol]) -> asyncio.AbstractServer:
     listener = socket.socket(fileno=bind(path).detach())
     return await asyncio.get_running_loop().create_unix_server(protocol, sock=listener, backlog=1024)
+
+
+def is_served(path: str) -> bool:
+    """False once somebody has deleted what `serve` made."""
+    return os.path.lexists(path)
 
 
 async def attach(connection: Connection, protocol: asyncio.BaseProtocol) -> asyncio.Transport:
