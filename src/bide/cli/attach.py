@@ -9,11 +9,13 @@ import threading
 from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack, suppress
 
+from bide.cli import items
 from bide.cli.show import client_for, put, remark, window_size
 from bide.client.sync import Client
 from bide.core.errors import BideError, Refusal
 from bide.protocol import session_ops
 from bide.protocol.session_ops import Viewpoint
+from bide.protocol.status_ops import Item
 from bide.system import groups, signals, terminal
 
 _DETACH_KEY = b"\x1d"  # Ctrl-]
@@ -29,14 +31,15 @@ _RESET = (
 
 
 def define_attach(parser: ArgumentParser) -> None:
-    parser.add_argument("session", metavar="ID", help="a session id, or the start of one")
+    parser.add_argument("session", metavar="ID", nargs="?", help=f"{items.ID_HELP} (default: the only candidate)")
 
 
 def run_attach(args: Namespace) -> None:
     client = client_for(args)
     for number in {*signals.ENDING, *signals.FROM_KEYS} - {signal.SIGINT}:
         signal.signal(number, lambda number, _: sys.exit(128 + number))  # so that the terminal is put back
-    view = client.send(session_ops.attach(session=args.session, window=window_size()))
+    item = _only(client) if args.session is None else items.find(client, args.session, "session")
+    view = client.send(session_ops.attach(session=item["id"], window=window_size()))
     session = view["sessionId"]
     if view["running"] and view["pid"] == groups.session_leader(0):
         raise Refusal(f"this is running inside session {session}, which would echo for ever. Use another terminal.")
@@ -45,9 +48,18 @@ def run_attach(args: Namespace) -> None:
         remark(f"\nSession {session} {ended}.")
 
 
+def _only(client: Client) -> Item:
+    """The only command that needs the person, or else the only one that is running."""
+    running = items.under_way(client, "session")
+    candidates = [item for item in running if item["section"] == "needsYou"] or running
+    if len(candidates) != 1:
+        raise items.which("bide attach ID", running, "no command is running.")
+    return candidates[0]
+
+
 def attach_own(client: Client, session: str, size: tuple[int, int]) -> bool:
     """For a command that this process has just started. Returns whether it ended, or the person detached."""
-    view = Viewpoint(sessionId=session, running=True, pid=0, writable=True, size=size, offset=0, paint="")
+    view = Viewpoint(sessionId=session, running=True, pid=0, writable=True, size=size, offset=0, end=0, paint="")
     return bool(Attachment(client, view, mine=True).run())
 
 

@@ -8,47 +8,75 @@ import argparse
 from importlib import import_module
 from typing import Any, NoReturn
 
-from bide.core.errors import Refusal, shown, suggestion
+from bide.core.errors import Refusal, shown
 from bide.core.version import VERSION
 
-COMMANDS = {
-    "agent": ("agent", "Give the agent one task, and follow it through its parks."),
-    "exec": ("exec", "Run a command."),
-    "process": ("process", "List, read, type into and kill sessions."),
-    "attach": ("attach", "Take over a session's terminal. Ctrl-] detaches."),
-    "node": ("nodes", "Add, list and remove the machines that commands can run on, over SSH."),
-    "park": ("park", "Wait for a time or a condition, and perhaps run a command then."),
-    "parked": ("parked", "List parks, or clear them away."),
-    "resume": ("parked", "End a park now, and wake its owner."),
-    "cancel-park": ("parked", "End a park, and wake nobody."),
-    "park-note": ("parked", "Add a note, which arrives with the wake."),
-    "signal": ("parked", "End the parks that wait for an event."),
-    "inbox": ("inbox", "Collect this owner's wakes."),
-    "route": ("inbox", "Show or set where this owner's wakes go."),
-    "schedule": ("jobs", "Run a command or an agent task later, or again and again."),
-    "jobs": ("jobs", "Inspect and control parks and schedules."),
-    "approvals": ("approvals", "List what is waiting for your approval."),
-    "approve": ("approvals", "Approve it."),
-    "deny": ("approvals", "Refuse it."),
-    "policy": ("policy", "Show what policy says of a command, and list or change its rules."),
-    "config": ("policy", "Show where the settings are. `config security` is `policy`."),
-    "audit": ("policy", "List what policy and you have decided."),
-    "import": ("transfer", "Bring in ChatCLI's parked agents, or its policy."),
-    "export": ("transfer", "Write a parked agent in ChatCLI's format."),
-    "mcp": ("mcp", "Serve the tools to another agent, over MCP on stdio."),
-    "setup": ("mcp", "Register bide with the agent that you already use."),
-    "tool": ("tool", "Call a tool with JSON, and print its result as JSON."),
-    "daemon": ("daemon", "Start, stop and inspect the daemon."),
-    "cluster": ("cluster", "Join other machines, and see how they are."),
-    "worker": ("cluster", "Work for the cluster, in the foreground."),
-    "doctor": ("doctor", "Check the installation, and say how to mend it."),
-    "completion": ("completion", "Print a completion script for bash, zsh or fish."),
+# Under each heading of `bide --help`, each command with its module and its description.
+GROUPS = {
+    "Every day": {
+        "status": ("status", "Show what needs you, and what is running, waiting and finished."),
+        "logs": ("logs", "Show a command's output, a job's trail or a conversation."),
+        "kill": ("kill", "End a command, park, schedule or conversation."),
+        "attach": ("attach", "Take over a command's terminal. Ctrl-] detaches."),
+        "ls": ("status", "The same as status."),
+        "stop": ("kill", "The same as kill."),
+    },
+    "The agent": {
+        "agent": ("agent", "Give the agent one task, and follow it through its parks."),
+        "approvals": ("approvals", "List what is waiting for your approval."),
+        "approve": ("approvals", "Approve it."),
+        "deny": ("approvals", "Refuse it."),
+        "setup": ("mcp", "Register bide with the agent that you already use."),
+    },
+    "Later": {
+        "park": ("park", "Wait for a time or a condition, and perhaps run a command then."),
+        "parked": ("parked", "List parks, or clear them away."),
+        "resume": ("parked", "End a park now, and wake its owner."),
+        "cancel-park": ("parked", "End a park, and wake nobody."),
+        "park-note": ("parked", "Add a note, which arrives with the wake."),
+        "signal": ("parked", "End the parks that wait for an event."),
+        "schedule": ("jobs", "Run a command or an agent task later, or again and again."),
+        "jobs": ("jobs", "Inspect and control parks and schedules."),
+    },
+    "Scripts and programs": {
+        "exec": ("exec", "Run a command."),
+        "process": ("process", "List, read, type into and kill sessions."),
+        "inbox": ("inbox", "Collect this owner's wakes."),
+        "route": ("inbox", "Show or set where this owner's wakes go."),
+        "tool": ("tool", "Call a tool with JSON, and print its result as JSON."),
+        "mcp": ("mcp", "Serve the tools to another agent, over MCP on stdio."),
+    },
+    "Settings and upkeep": {
+        "config": ("policy", "Show and change the settings. `config security` is `policy`."),
+        "policy": ("policy", "Show what policy says of a command, and change its rules."),
+        "audit": ("policy", "List what policy and you have decided."),
+        "doctor": ("doctor", "Check the installation, and say how to mend it."),
+        "daemon": ("daemon", "Start, stop and inspect the daemon."),
+        "completion": ("completion", "Print a completion script for bash, zsh or fish."),
+        "import": ("transfer", "Bring in ChatCLI's parked agents, or its policy."),
+        "export": ("transfer", "Write a parked agent in ChatCLI's format."),
+    },
+    "Other machines": {
+        "node": ("nodes", "Add, list and remove machines to run commands on, over SSH."),
+        "cluster": ("cluster", "Join other machines, and see how they are."),
+        "worker": ("cluster", "Work for the cluster, in the foreground."),
+    },
 }
+COMMANDS = {name: command for group in GROUPS.values() for name, command in group.items()}
+_INTRODUCTION = """\
+usage: bide [COMMAND] [--json] [--owner NAME] ...
+
+bide runs things and waits for things, for you or for an AI agent. All of it
+goes on when you close the terminal. For example:
+
+  bide run --title build make -j8
+  bide status
+  bide wait build && bide logs build"""
 
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        message = message.replace("\\x00", "").replace("\0", "")  # the marks that _parse puts on words
+        message = message.replace("\\x00", "").replace("\0", "")  # the marks that parse_intermixed puts on words
         raise Refusal(f"{shown(message, 400)[1:-1]}. See `{self.prog} --help`.")
 
 
@@ -74,14 +102,16 @@ def dispatch(argv: list[str]) -> int:
     if not name:
         return int(_part("agent", "run", "prompt")(given))
     if name not in COMMANDS:
-        raise Refusal(f"there is no command {shown(name)}. {suggestion(name, list(COMMANDS))} See `bide --help`.")
+        from bide.cli.newcomers import unknown_command
+
+        raise unknown_command(name, rest, list(COMMANDS))
     args = parsed(name, argv[: len(argv) - len(given.words)] + rest)
     return int(_part(COMMANDS[name][0], "run", name)(args) or 0)
 
 
 def parsed(name: str, argv: list[str]) -> argparse.Namespace:
     parser = parser_for(name)
-    args: argparse.Namespace = (parser.get_default("parse") or _parse)(parser, argv)
+    args: argparse.Namespace = (parser.get_default("parse") or parse_intermixed)(parser, argv)
     return args
 
 
@@ -94,18 +124,14 @@ def parser_for(name: str) -> Parser:
 
 
 def overview() -> str:
-    lines = [f"  {name:<12} {description}" for name, (_, description) in COMMANDS.items()]
-    return "\n".join(
-        [
-            "usage: bide [COMMAND] [--json] [--owner NAME] ...\n",
-            "bide lets an AI agent wait for free. With no command it opens the prompt (--model M, --yes).\n",
-            *lines,
-            "\n`bide COMMAND --help` says more.",
-        ]
-    )
+    parts = [_INTRODUCTION]
+    for heading, group in GROUPS.items():
+        parts.append("\n".join([f"{heading}:", *(f"  {name:<12} {about}" for name, (_, about) in group.items())]))
+    parts.append("With no command it opens the prompt (--model M, --yes).\n`bide COMMAND --help` says more.")
+    return "\n\n".join(parts)
 
 
-def _parse(parser: Parser, argv: list[str]) -> argparse.Namespace:
+def parse_intermixed(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
     """Options may come anywhere before a `--`. What follows it is text, however it looks."""
     split = argv.index("--") if "--" in argv else len(argv)
     args = parser.parse_intermixed_args(argv[:split] + [f"\0{word}" for word in argv[split + 1 :]])

@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 
 from bide.cli.parked import delivery
 from bide.cli.show import client_for, emit, pairs, relative, remark
+from bide.cli.wording import for_person
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal
 from bide.core.style import paint
@@ -19,7 +20,7 @@ _PAGE = 1000  # the most that the daemon hands over at once
 def define_inbox(parser: ArgumentParser) -> None:
     parser.add_argument("action", nargs="?", choices=("ack",), help="acknowledge wakes that were only peeked at")
     parser.add_argument("ids", metavar="ID", nargs="*")
-    parser.add_argument("--wait", metavar="SECONDS", nargs="?", const="", default="0", help="wait for a wake")
+    parser.add_argument("--wait", metavar="DURATION", nargs="?", const="", default="0", help="wait for a wake")
     parser.add_argument("--peek", action="store_true", help="do not acknowledge them")
 
 
@@ -42,7 +43,7 @@ def run_inbox(args: Namespace) -> None:
 
 
 def _wake(wake: WakeView) -> str:
-    return paint(f"{wake['id']} ({relative(wake['at'])})", "bold") + "\n" + visible(wake["text"])
+    return paint(f"{wake['id']} ({relative(wake['at'])})", "bold") + "\n" + for_person(wake["text"])
 
 
 def define_route(parser: ArgumentParser) -> None:

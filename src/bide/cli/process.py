@@ -6,7 +6,7 @@ import sys
 import threading
 from argparse import ArgumentParser, Namespace
 
-from bide.cli.show import Json, client_for, owner_column, put, remark, table, text_of, tool_result
+from bide.cli.show import Json, client_for, in_units, owner_column, put, remark, table, text_of, tool_result
 from bide.client.sync import Client
 from bide.core.errors import Refusal
 from bide.core.times import span
@@ -60,7 +60,9 @@ def define_process(parser: ArgumentParser) -> None:
     parser.add_argument(
         "words", metavar="WORD", nargs="*", help="text to write or paste (- for stdin), keys, or COLS ROWS"
     )
-    parser.add_argument("--timeout", metavar="MS", help="poll and input: wait this long for output")
+    parser.add_argument(
+        "--timeout", metavar="MS", help="poll and input: wait this long for output; or a duration, such as 5s"
+    )
     parser.add_argument("--offset", metavar="N", help="log: first line, from 0")
     parser.add_argument("-n", "--limit", metavar="N", help="log: how many lines")
     parser.add_argument("--grep", metavar="REGEX", help="log: only the lines that match")
@@ -81,9 +83,12 @@ def run_process(args: Namespace) -> None:
     if args.follow:
         if action != "log" or not args.session or args.grep or args.offset:
             raise Refusal("--follow goes with `log ID`, and perhaps --limit. To filter it, pipe it to grep.")
-        _follow(client, args)
+        if args.limit and not (args.limit.isascii() and args.limit.isdigit() and int(args.limit[:18])):
+            raise Refusal("--limit must be a number of lines, 1 or more.")
+        print_output(client, args, args.session, int((args.limit or "200")[:18]), follow=True)
         return
     fields = {"action": args.action, "sessionId": args.session} | {name: getattr(args, name) for name in _OPTIONS}
+    fields["timeout"] = in_units(args.timeout, "--timeout", 0.001)
     render = {"list": _listing, "log": _output, "poll": _output}.get(action, text_of)
     tool_result(client, args, tool_ops.call(name="process", args=fields | _words(action, args.words)), render)
 
@@ -153,28 +158,30 @@ def _write(text: str) -> None:
     put(text.encode(sys.stdout.encoding, "backslashreplace"))
 
 
-def _follow(client: Client, args: Namespace) -> None:
-    if args.limit and not (args.limit.isascii() and args.limit.isdigit() and int(args.limit[:18])):
-        raise Refusal("--limit must be a number of lines, 1 or more.")
-    view = client.send(session_ops.attach(session=args.session, lines=int((args.limit or "200")[:18])))
-    if not os.isatty(1):  # or `log --follow | grep -m1 ready` would hang until the command next said something
+def print_output(client: Client, args: Namespace, session: str, lines: int, *, follow: bool) -> None:
+    """Its last `lines` lines, and with `follow` the rest as it comes. Nothing is marked as read."""
+    view = client.send(session_ops.attach(session=session, lines=lines))
+    if follow and not os.isatty(1):  # or `log --follow | grep -m1 ready` would hang until the command next spoke
         threading.Thread(target=terminal.exit_with_reader, daemon=True).start()
-    offset, held, last, away = view["offset"], "", "", False
-    while True:
+    offset, held, last, away, ended = view["offset"], "", "", False, None
+    while not ended and (follow or offset < view["end"] or not view["running"]):
         piece = client.send(session_ops.follow(session=view["sessionId"], offset=offset, away=away))
-        offset, text, away = piece["offset"], piece["text"], piece.get("away", False)
+        offset, text, away, ended = piece["offset"], piece["text"], piece.get("away", False), piece["ended"]
         if piece.get("notice"):
             remark(piece["notice"])
-        if args.json:
-            text = json.dumps({"output": text, "replacesLine": piece["replacesLine"], "ended": piece["ended"]}) + "\n"
+        if args.json and follow:
+            text = json.dumps({"output": text, "replacesLine": piece["replacesLine"], "ended": ended}) + "\n"
+        elif args.json:
+            text, held = "", (held[: held.rfind("\n") + 1] if piece["replacesLine"] else held) + text
         elif sys.stdout.isatty():
             text = "\r\x1b[K" * piece["replacesLine"] + text
         else:  # a line in a file cannot be taken back, so it is written once it is finished
             text, newline, held = (held * (not piece["replacesLine"]) + text).rpartition("\n")
-            text += newline + (held if piece["ended"] else "")
+            text += newline
         _write(text)
         last = text[-1:] or last
-        if piece["ended"]:
-            unfinished = sys.stdout.isatty() and not args.json and last not in ("", "\n")
-            remark("\n" * unfinished + f"[{view['sessionId']} {piece['ended']}]")
-            return
+    if args.json and not follow:
+        held = json.dumps({"sessionId": view["sessionId"], "output": held, "ended": ended}) + "\n"
+    _write(held)
+    unfinished = sys.stdout.isatty() and not args.json and last not in ("", "\n")
+    remark("\n" * unfinished + f"[{view['sessionId']} {ended or 'is still running'}]")

@@ -6,7 +6,7 @@ import json
 import os
 import sys
 import time
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from bide.client.sync import Client
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal
 from bide.core.style import Style, paint
-from bide.core.times import span
+from bide.core.times import parse_duration, span
 from bide.core.width import fit, text_width
 from bide.system import terminal
 
@@ -24,16 +24,27 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 
-_STYLES: dict[str, Style] = {
-    **dict.fromkeys(("completed", "matched", "elapsed", "manual"), "green"),
-    **dict.fromkeys(("failed", "error", "timeout", "lost", "exit", "undeliverable"), "red"),
-    **dict.fromkeys(("running", "waiting", "parked"), "cyan"),
-    **dict.fromkeys(("input", "password", "paused", "approval", "unreachable"), "yellow"),
+STYLES: dict[str, Style] = {
+    **dict.fromkeys(("completed", "matched", "elapsed", "manual", "finished"), "green"),
+    **dict.fromkeys(("failed", "failing", "error", "timeout", "lost", "exit", "undeliverable"), "red"),
+    **dict.fromkeys(("running", "working", "waiting", "parked"), "cyan"),
+    **dict.fromkeys(("input", "password", "paused", "approval", "unreachable", "leftovers"), "yellow"),
 }
 
 
 def client_for(args: Namespace) -> Client:
     return Client(args.owner, actor="person")
+
+
+def add_quiet(parser: ArgumentParser) -> None:
+    parser.add_argument("-q", "--quiet", action="store_true", help="print only the id")
+
+
+def screen_width() -> int:
+    """For text that is laid out to fit even in a pipe."""
+    given = os.environ.get("COLUMNS", "")
+    columns = (window_size() or (int(given) if given.isdecimal() and len(given) < 5 else 80,))[0]
+    return max(columns, 40) - 1
 
 
 def emit(args: Namespace, value: Any, text: str | Callable[[], str]) -> None:
@@ -68,7 +79,9 @@ def window_size() -> tuple[int, int] | None:
 
 
 def text_of(result: ToolResult) -> str:
-    return visible(result["content"][0]["text"])
+    from bide.cli.wording import for_person
+
+    return for_person(result["content"][0]["text"])
 
 
 def tool_result(
@@ -91,14 +104,21 @@ def tool_result(
     return client.send_tool(message, show)["details"]
 
 
-def table(headings: Sequence[str], rows: Sequence[Sequence[object]], empty: str) -> str:
-    """One line a row. On a terminal the widest columns are cut to fit."""
+def table(
+    headings: Sequence[str],
+    rows: Sequence[Sequence[object]],
+    empty: str,
+    beneath: Sequence[Sequence[str]] = (),
+    width: int | None = None,
+) -> str:
+    """One line a row, and then its lines in `beneath`. The widest columns are cut to fit a terminal, or `width`."""
     if not rows:
         return empty
-    cells = [list(headings), *([_one_line(cell) for cell in row] for row in rows)]
+    width = width or (screen_width() if sys.stdout.isatty() else 10_000)
+    cells = [list(headings), *([one_line(cell) for cell in row] for row in rows)]
     used = [i for i in range(len(headings)) if any(row[i] for row in cells[1:])]
     widths = {i: min(max(text_width(row[i]) for row in cells), 100) for i in used}
-    room = (os.get_terminal_size().columns or 80) - 2 * len(used) + 1 if sys.stdout.isatty() else 10_000
+    room = width - 2 * len(used) + 2
     while sum(widths.values()) > room and widths[widest := max(used[1:] or used, key=widths.__getitem__)] > 8:
         widths[widest] -= 1
     lines = []
@@ -106,9 +126,11 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[object]], empty: str)
         parts = []
         for i in used:
             text = fit(row[i], widths[i])
-            style = _STYLES.get(row[i].partition(" ")[0]) if headings[i] == "STATUS" else None
+            style = STYLES.get(row[i].partition(" ")[0]) if headings[i] == "STATUS" else None
             parts.append(paint(text, style if number else "bold") + " " * (widths[i] - text_width(text)))
         lines.append("  ".join(parts).rstrip())
+        for line in beneath[number - 1] if beneath and number else ():
+            lines.append(fit(" " * (widths[used[0]] + 2) + one_line(line), width))
     return "\n".join(lines)
 
 
@@ -130,6 +152,13 @@ def relative(instant: str | None) -> str:
     return f"in {span(seconds)}" if seconds > 0 else f"{span(-seconds)} ago" if seconds else "now"
 
 
+def in_units(text: str | None, flag: str, unit: float) -> str | float | None:
+    """A flag that takes a number of these units, in seconds, or a duration. The daemon checks a bare number."""
+    if text is None or not text.strip()[-1:].isalpha():
+        return text
+    return parse_duration(text, flag) / unit
+
+
 def pairs(items: list[str] | None, separator: str, flag: str) -> dict[str, str]:
     found = {}
     for item in items or ():
@@ -140,5 +169,5 @@ def pairs(items: list[str] | None, separator: str, flag: str) -> dict[str, str]:
     return found
 
 
-def _one_line(cell: object) -> str:
+def one_line(cell: object) -> str:
     return visible(" ".join(str("" if cell is None else cell)[:300].split()))

@@ -128,6 +128,9 @@ class Client(BaseClient):
     def __del__(self) -> None:
         self.close()
 
+    def _connect(self) -> sockets.Connection:
+        return connect(self.paths)
+
     def _exchange(self, op: str, args: dict[str, Any]) -> dict[str, Any]:
         line = self._pack(op, args, None)
         self._idle = self._idle or {}
@@ -137,7 +140,7 @@ class Client(BaseClient):
             try:
                 connection, fresh = idle.pop(), False
             except IndexError:
-                connection, fresh = connect(self.paths), True
+                connection, fresh = self._connect(), True
             began = time.monotonic()
             try:
                 connection.sendall(line)

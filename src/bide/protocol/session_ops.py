@@ -32,6 +32,7 @@ class Viewpoint(TypedDict):
     size: tuple[int, int] | None  # of its terminal, before it was fitted to the window
     paint: str  # base64
     offset: int
+    end: int  # of its output so far
 
 
 @op("session.read", masked=False, needs_user=False)

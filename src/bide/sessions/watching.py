@@ -66,6 +66,7 @@ def viewpoint(session: Session) -> Viewpoint:
         "size": size,
         "paint": "",
         "offset": 0,
+        "end": session.record["size"],
     }
 
 

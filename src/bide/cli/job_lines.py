@@ -1,0 +1,56 @@
+"""What has become of a park or a schedule, as lines for a person."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from bide.cli.show import one_line, relative
+from bide.cli.wording import with_local_times
+from bide.core.cleaning import visible
+from bide.protocol import job_text
+from bide.protocol.job_ops import JobDetails, JobView, TrailView
+from bide.protocol.status_ops import short
+
+
+def local(instant: str) -> str:
+    return f"{datetime.fromisoformat(instant).astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def trail_line(entry: TrailView) -> str:
+    repeats = f" ({entry['count']} times, until {local(entry['lastAt'])})" if entry["count"] > 1 else ""
+    return visible(f"{local(entry['at'])}  {entry['event']} {entry['detail']}".rstrip() + repeats)
+
+
+def condition_lines(view: JobView) -> Iterator[str]:
+    """Each condition of a park, with all of its last probe."""
+    for member in view.get("conditions", ()):
+        yield f"{member['state']}: {one_line(with_local_times(member['summary']))}"
+        if member["lastProbe"]:
+            count = f"probe {member['probes']}, " if member["probes"] else ""
+            first, *rest = visible(member["lastProbe"]).split("\n")
+            yield f"  {count}{relative(member['lastProbeAt'])}: {first}"
+            yield from (f"  │ {line}" for line in rest)
+    yield from map(visible, job_text.command_lines(view))
+    yield from (f"note: {one_line(note)}" for note in view.get("notes", ()))
+
+
+def latest_run(view: JobDetails, lines: int | None = None) -> str:
+    if view.get("conversation"):
+        return f"The latest run is a conversation: bide agent --continue {view['conversation']}"
+    if view.get("elsewhere"):
+        return visible(f"Its output is on machine {view['machine']}. Run this there.")
+    if not (output := view.get("output")):
+        return ""
+    kept = output.rstrip().split("\n")
+    return visible("\n".join(["Output of the latest run:", *kept[0 if lines is None else max(len(kept) - lines, 0) :]]))
+
+
+def job_story(view: JobDetails, lines: int | None, *, following: bool) -> Iterator[tuple[object, str]]:
+    """Its conditions, trail and latest output. Each has a key that is the same for as long as it is not news."""
+    if described := list(condition_lines(view)):
+        name = short(view["token"]) if view["kind"] == "park" else one_line(view["name"])
+        yield "head", "\n".join([f"{view['kind'].capitalize()} {name}: {one_line(view['summary'])}", *described, ""])
+    for entry in view["trail"]:
+        yield (entry["at"], entry["event"], entry["detail"]), trail_line(entry)
+    in_progress = view.get("running") or view.get("thenSessionId")
+    if (output := latest_run(view, lines)) and not (following and in_progress):
+        yield (view.get("runs"), "output"), f"\n{output}"
