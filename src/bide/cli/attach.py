@@ -57,10 +57,10 @@ def _only(client: Client) -> Item:
     return candidates[0]
 
 
-def attach_own(client: Client, session: str, size: tuple[int, int]) -> bool:
-    """For a command that this process has just started. Returns whether it ended, or the person detached."""
+def attach_own(client: Client, session: str, size: tuple[int, int]) -> str | None:
+    """For a command that this process has just started. Returns what became of it, or None if the person detached."""
     view = Viewpoint(sessionId=session, running=True, pid=0, writable=True, size=size, offset=0, end=0, paint="")
-    return bool(Attachment(client, view, mine=True).run())
+    return Attachment(client, view, mine=True).run()
 
 
 class Attachment:

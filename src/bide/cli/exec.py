@@ -14,9 +14,10 @@ from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from bide.cli.show import client_for, pairs, put, remark, tool_result, window_size
+from bide.cli.show import add_quiet, client_for, in_units, pairs, put, remark, tool_result, window_size
 from bide.client.sync import Client
 from bide.core.errors import BideError, Refusal
+from bide.core.times import span
 from bide.protocol import daemon_ops, session_ops, tool_ops
 from bide.system import signals
 
@@ -36,19 +37,25 @@ examples:
 
 def define_exec(parser: ArgumentParser) -> None:
     parser.epilog = _EXAMPLES
+    parser.add_argument("-b", "--background", action="store_true", help="return at once with a session id")
+    parser.add_argument("--yield-ms", metavar="MS", help="go to the background if it takes longer than this")
+    parser.add_argument("-i", "--stdin", action="store_true", default=None, help="pass this input on to it")
+    define_options(parser, timeout="kill it after this long, such as 90 or 2h (default 30m; 0 for never)")
+
+
+def define_options(parser: ArgumentParser, *, timeout: str) -> None:
+    """Those that `bide run` has too."""
+    add_quiet(parser)
     parser.add_argument(
         "command", nargs=argparse.REMAINDER, help="one word is a shell line; several are a program and its arguments"
     )
-    parser.add_argument("-b", "--background", action="store_true", help="return at once with a session id")
-    parser.add_argument("--yield-ms", metavar="MS", help="go to the background if it takes longer than this")
-    parser.add_argument("--timeout", metavar="SECONDS", help="kill it after this long (default 1800; 0 for never)")
+    parser.add_argument("--timeout", metavar="DURATION", help=timeout)
     parser.add_argument("-C", "--workdir", metavar="DIR", help="where to run it")
     parser.add_argument("-e", "--env", action="append", metavar="NAME=VALUE", help="add a variable")
     parser.add_argument("--pty", action="store_true", help="run it in a terminal")
     parser.add_argument("--cols", metavar="N", help="the terminal's width")
     parser.add_argument("--rows", metavar="N", help="the terminal's height")
-    parser.add_argument("-i", "--stdin", action="store_true", default=None, help="pass this input on to it")
-    parser.add_argument("--title", help="a label for listings")
+    parser.add_argument("--title", help="a label for listings, which also serves as its id")
     parser.add_argument("--host", help="gateway (this machine), sandbox or node")
     parser.add_argument("--node", metavar="NAME", help="run it on this node")
     parser.add_argument("--elevated", action="store_true", help="leave the sandbox, if the settings allow that")
@@ -78,9 +85,11 @@ def _parse(parser: ArgumentParser, argv: list[str]) -> Namespace:
 
 def run_exec(args: Namespace) -> int:
     client = client_for(args)
-    names = ("command", "yield_ms", "timeout", "workdir", "pty", "cols", "rows", "stdin", "title", "background")
+    names = ("command", "workdir", "pty", "cols", "rows", "stdin", "title", "background")
     fields = {name: getattr(args, name) for name in (*names, "host", "node", "elevated")} | {
-        "env": pairs(args.env, "=", "--env")
+        "env": pairs(args.env, "=", "--env"),
+        "timeout": in_units(args.timeout, "--timeout", 1),
+        "yield_ms": in_units(args.yield_ms, "--yield-ms", 0.001),
     }
     if args.background:
         return _start(client, args, tool_ops.call(name="exec", args=fields))
@@ -91,12 +100,13 @@ def run_exec(args: Namespace) -> int:
     with Forwarder(client) as forwarder:
         session = tool_result(client, args, tool_ops.start_exec(args=fields, viewer=bool(window)), None)["sessionId"]
         forwarder.aim(session)
-        if window and not _attend(client, session, window, forwarder):
-            return 0
+        verdict = _attend(client, session, window, forwarder) if window else None
+        if window and not verdict:
+            return 0  # the person detached
         if args.stdin and not window:
             threading.Thread(target=_pass_input, args=(client, session), daemon=True).start()
         if not args.yield_ms:
-            return follow(client, args, session, forwarder, stream=not window)
+            return follow(client, args, session, forwarder, verdict)
         code = _start(client, args, tool_ops.wait_for_exec(session=session, args=fields))
         if forwarder.used:  # whoever sent the signal wants nothing left in the background
             details = client.send_tool(tool_ops.call(name="process", args={"action": "kill", "sessionId": session}))[
@@ -108,11 +118,11 @@ def run_exec(args: Namespace) -> int:
 
 def _start(client: Client, args: Namespace, message: Message[ToolResult]) -> int:
     """Show a call's result, which is the session id if the command has gone to the background."""
-    details = tool_result(client, args, message, _started)
+    details = tool_result(client, args, message, lambda result: _started(client, args, result))
     return exit_code(details) if details["status"] != "running" else 0
 
 
-def _attend(client: Client, session: str, window: tuple[int, int], forwarder: Forwarder) -> bool:
+def _attend(client: Client, session: str, window: tuple[int, int], forwarder: Forwarder) -> str | None:
     from bide.cli.attach import attach_own
 
     try:
@@ -123,22 +133,31 @@ def _attend(client: Client, session: str, window: tuple[int, int], forwarder: Fo
         raise
 
 
-def follow(client: Client, args: Namespace, session: str, forwarder: Forwarder | None, *, stream: bool = True) -> int:
-    """Stream a session's output to its end, and return its exit code. With --json, print its result instead."""
+def follow(
+    client: Client, args: Namespace, session: str, forwarder: Forwarder | None, verdict: str | None = None
+) -> int:
+    """Stream a session's output to its end, and return its exit code. With --json, print its result instead.
+
+    `verdict` is what became of one whose output has been shown already.
+    """
     try:
-        verdict = _stream(client, session) if stream and not args.json else None
+        verdict = verdict or (None if args.json else _stream(client, session))
     except OSError:  # a closed pipe or a full disk, which would have ended the command had it written there itself
         if forwarder:
             client.tool("process", {"action": "remove", "sessionId": session})
         raise
     message = tool_ops.exec_result(session=session, streamed=not args.json)
     details = tool_result(client, args, message, (lambda _: "") if args.json else None)
-    if verdict and details["status"] != "completed" and not (forwarder and forwarder.used) and not details["exitCode"]:
+    if verdict and details.get("timedOut"):
+        remark(f"bide: the command {verdict}. --timeout 0 lifts the limit.")
+    elif (
+        verdict and details["status"] != "completed" and not (forwarder and forwarder.used) and not details["exitCode"]
+    ):
         remark(f"bide: the command {verdict}.")
     if details.get("leftovers") and forwarder and forwarder.used:
         client.tool("process", {"action": "kill", "sessionId": session})
     elif details.get("leftovers") and not args.json:
-        remark(f"bide: it left {details['leftovers']} running; `bide process kill {session}` ends them.")
+        remark(f"bide: it left {details['leftovers']} running; `bide kill {session}` ends them.")
     return exit_code(details)
 
 
@@ -196,14 +215,20 @@ class Forwarder:
                     os._exit(128 + number)
 
 
-def _started(result: ToolResult) -> str:
+def _started(client: Client, args: Namespace, result: ToolResult) -> str:
     details = result["details"]
     if details["status"] != "running":
         if details["exitCode"] is None or details.get("timedOut"):
             remark(f"bide: {result['content'][0]['text'].splitlines()[0]}")
         return details["aggregated"].removesuffix("\n")
     session = details["sessionId"]
-    remark(f"Running in the background (pid {details['pid']}). Follow it with `bide process log {session} --follow`.")
+    if not args.only_id:
+        from bide.protocol import status_ops
+
+        name, found = status_ops.short(session), client.send(status_ops.find(name=session))
+        remark(f"Running in the background (pid {details['pid']}). `bide logs {name} -f` follows it.")
+        if found and (limit := found[0]["timeout"]) and args.timeout is None:
+            remark(f"It will be killed after {span(limit)}. `bide run`, or --timeout 0, sets no limit.")
     return session
 
 

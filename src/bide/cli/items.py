@@ -42,9 +42,9 @@ def row(item: Item, width: int) -> list[Piece]:
     return [*left, Piece(padded(one_line(item["title"]), room)), Piece(right, "dim")]
 
 
-def padded(text: str, width: int) -> str:
+def padded(text: str, width: int, filler: str = " ") -> str:
     text = fit(text, width)
-    return text + " " * (width - text_width(text))
+    return text + filler * (width - text_width(text))
 
 
 def state_style(item: Item) -> Style | None:

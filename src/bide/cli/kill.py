@@ -52,7 +52,7 @@ def run_kill(args: Namespace) -> int:
             continue
         results.append(next(iter(client.send(status_ops.find(name=item["id"]))), item))
         if not args.json:
-            print(item["id"] if args.quiet else said, flush=True)
+            print(item["id"] if args.only_id else said, flush=True)
     emit(args, results[0] if len(found) == 1 else results, "")
     return code
 

@@ -2,23 +2,41 @@
 
 import json
 import os
+import re
 import shlex
 import sys
+import time
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from functools import partial
+from typing import NamedTuple
 
+from bide.cli import items, targets
 from bide.cli.commands import parser_for
 from bide.cli.exec import exit_code, follow
-from bide.cli.show import Json, client_for, emit, pairs, remark, seconds_until, text_of, tool_result
+from bide.cli.show import (
+    Json,
+    add_quiet,
+    client_for,
+    emit,
+    one_line,
+    pairs,
+    relative,
+    remark,
+    seconds_until,
+    text_of,
+    tool_result,
+)
+from bide.cli.wording import for_person, labelled, with_local_times
 from bide.client.sync import Client
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal, shown
 from bide.core.park_modes import MAIN_FIELDS, mode_named
 from bide.core.states import SUCCESSES
-from bide.core.times import span
-from bide.protocol import job_ops, tool_ops, wake_ops
-from bide.protocol.job_ops import AwaitedPark
-from bide.protocol.views import ToolResult, WakeView
+from bide.core.times import caller_zone, parse_when, span
+from bide.protocol import job_ops, job_text, status_ops, tool_ops, wake_ops
+from bide.protocol.job_ops import AwaitedPark, JobView
+from bide.protocol.status_ops import Item, short
+from bide.protocol.views import Details, ToolResult, WakeView
 
 # The first field of each mode needs no flag, but may have one.
 _MAIN_FLAGS = ("duration", "when", "url", "command", "session_id", "port", "path", "name", "ref", "token", "text")
@@ -29,9 +47,10 @@ _OPTIONS = (
     *("interval", "probe_now", "probe_timeout", "fail_fast", "method", "body", "insecure", "ca_file"),
     *("workdir", "host", "node", "stream", "quiet", "whole_tree", "pid", "gone", "steady", "cron", "repo", "checks"),
 )
+OF_THE_WHOLE = ("note", "deadline", "tz", "notify", "key")  # options that a group does not hand to its members
 _EXAMPLES = """\
 examples:
-  bide park delay 10m --note 'check the queue'
+  bide park 10m --note 'check the queue'
   bide park until 02:00 --then ./deploy.sh
   bide park for_url https://ci.example.com/42 --success-when 'body contains:green' --fail-when 'body contains:red'
   bide park for_cmd 'test -f done' --deadline 1m --then 'echo ready' --wait
@@ -42,18 +61,27 @@ examples:
 
 def define_park(parser: ArgumentParser) -> None:
     parser.epilog = _EXAMPLES
-    parser.add_argument("mode", metavar="MODE", help=", ".join(MAIN_FIELDS))
+    parser.add_argument("mode", metavar="MODE", help=", ".join(MAIN_FIELDS) + "; or a target, as for wait")
     parser.add_argument(
         "values", metavar="VALUE", nargs="*", help="the duration, time, URL, command, session, port, path or name"
-    )
-    parser.add_argument("--then", metavar="CMD", help="run this on success, even if every terminal is closed")
-    parser.add_argument(
-        "--else", dest="otherwise", metavar="CMD", help="run this after a failure, a timeout or an error"
     )
     parser.add_argument(
         "--wait", action="store_true", help="block, and exit 0, 1 (failed), 124 (timeout) or as CMD did"
     )
-    parser.add_argument("--note", help="a reminder that comes back with the wake")
+    aliases = {"command": ["--cmd"], "text": ["--message"], "session_id": ["--sessionId"]}
+    for name in _MAIN_FLAGS:
+        parser.add_argument(f"--{name.replace('_', '-')}", *aliases.get(name, []), help=SUPPRESS)
+    define_options(parser)
+
+
+def define_options(parser: ArgumentParser) -> None:
+    """Those that `bide wait` has too."""
+    add_quiet(parser, long=False)
+    parser.add_argument("--then", metavar="CMD", help="run this on success, even if every terminal is closed")
+    parser.add_argument(
+        "--else", dest="otherwise", metavar="CMD", help="run this after a failure, a timeout or an error"
+    )
+    parser.add_argument("--note", "--title", help="a reminder that comes back with the wake")
     parser.add_argument(
         "--deadline", "--timeout", metavar="WHEN", help="give up then (default 1h if polled, else 14 days)"
     )
@@ -107,59 +135,149 @@ def define_park(parser: ArgumentParser) -> None:
     parser.add_argument("--repo", metavar="OWNER/NAME", help="for_ci: default from the git remote")
     parser.add_argument("--checks", "--check", action="append", metavar="PATTERN", help="for_ci: only these")
     parser.add_argument("--key", help="park only once: the same key finds the first park")
-    aliases = {"command": ["--cmd"], "text": ["--message"], "session_id": ["--sessionId"]}
-    for name in _MAIN_FLAGS:
-        parser.add_argument(f"--{name.replace('_', '-')}", *aliases.get(name, []), help=SUPPRESS)
+
+
+class Target(NamedTuple):
+    condition: Json | None  # None for an item that no park can wait for
+    item: Item | None = None
 
 
 def run_park(args: Namespace) -> int:
     client = client_for(args)
-    message = tool_ops.park(args=_fields(args), then=args.then, otherwise=args.otherwise, attended=args.wait)
+    return submit(client, args, _fields(client, args))
 
-    def announce(result: ToolResult) -> str:
-        remark(result["content"][0]["text"])
+
+def submit(client: Client, args: Namespace, fields: Json, *, passing: bool = False) -> int:
+    """Park, and perhaps wait. A `passing` park is there only for this process's sake, unless it has a sequel."""
+    passing = passing and not has_sequel(args)
+    message = tool_ops.park(args=fields, then=args.then, otherwise=args.otherwise, attended=args.wait or not args.json)
+
+    def render(result: ToolResult) -> str:
+        if result["details"]["status"] != "parked":
+            return text_of(result)
+        if args.only_id:
+            return "" if args.wait else result["details"]["token"]
+        view = client.send(job_ops.show(job=result["details"]["job"]))
+        _, *remarks = text_of(result).split("\n")
+        if not args.wait:
+            return "\n".join([_waits_for(view), *remarks, *_where_it_goes(client, view, quietly=has_sequel(args))])
+        for line in remarks if passing else [_waits_for(view), *remarks]:
+            remark(line)
         return ""
 
-    render = text_of if not args.wait else None if args.json else announce
-    details = tool_result(client, args, message, render)
+    details = tool_result(client, args, message, None if args.wait and args.json else render)
     if not args.wait or "resumeAt" not in details:
         return 0
     try:
-        view = _wait(client, args, details["job"], progress=sys.stderr.isatty() and not args.json)
+        return wait_for(client, args, details["job"], None, details)
     except KeyboardInterrupt:
-        remark(f"\nThe park goes on. `bide cancel-park {details['token'][:8]}` ends it.")
+        if passing:
+            client.send(job_ops.cancel(job=details["job"]))
+        else:
+            remark(f"\nThe park goes on. `bide cancel-park {short(details['token'])}` ends it.")
         raise
-    if not view:  # it has been removed
-        emit(args, details | {"status": "cancelled"}, f"Park {details['token']} was cancelled.")
-        return 1
-    return _report(client, args, view)
 
 
-def _fields(args: Namespace) -> Json:
-    mode, values = mode_named(args.mode), args.values
-    fields: Json = {"mode": mode} | {name: getattr(args, name) for name in _OPTIONS}
-    fields |= {"headers": pairs(args.header, ":", "--header") or None, "env": pairs(args.env, "=", "--env") or None}
+def has_sequel(args: Namespace) -> bool:
+    """Whether something is to happen when it ends, whoever is there."""
+    return any(getattr(args, name, None) for name in ("then", "otherwise", "notify"))
+
+
+def deadline_of(args: Namespace) -> float | None:
+    zone = args.tz or caller_zone(os.environ)
+    return parse_when(args.deadline, time.time(), zone, "--timeout") if args.deadline else None
+
+
+def _waits_for(view: JobView) -> str:
+    name, end = short(view["token"]), f"{labelled(view['resumeAt'])}, {relative(view['resumeAt'])}"
+    if view["mode"] in ("delay", "until"):
+        return f"Park {name} waits until {end}."
+    if view["repeat"]:
+        return f"Park {name} repeats: {one_line(view['summary'])}. `bide kill {name}` ends it."
+    members = [one_line(with_local_times(member["summary"])) for member in view["conditions"]]
+    what = (" or " if view["mode"] == "any" else " and ").join(members) if len(members) < 4 else view["summary"]
+    return f"Park {name} waits for {what}, for up to {span(max(round(seconds_until(view['resumeAt'])), 0))}."
+
+
+def _where_it_goes(client: Client, view: JobView, *, quietly: bool) -> list[str]:
+    if route := client.send(wake_ops.show_route())["target"]:
+        return [visible(f"The wake will go to {route}.")]
+    owner = "" if view["owner"] == "cli" else f" --owner {shlex.quote(view['owner'])}"
+    return [] if quietly else [visible(f"The result will be in `bide status` and `bide inbox{owner}`.")]
+
+
+def target(client: Client, word: str) -> Target:
+    """What a word with no mode before it asks to wait for."""
+    if condition := targets.by_spelling(word):
+        return Target(condition)
+    # An id can be all digits, or read as days, and a title can be any word.
+    if (len(word) >= 6 or not targets.is_duration(word)) and client.send(status_ops.find(name=word)):
+        item = items.find(client, word)
+        return Target({"mode": "for_process", "sessionId": item["id"]} if item["kind"] == "session" else None, item)
+    if condition := targets.by_time(word):
+        return Target(condition)
+    if "/" in word or os.path.lexists(word):
+        hostname = "." in word.partition("/")[0].strip(".") and not os.path.lexists(word.partition("/")[0])
+        if not hostname:
+            return Target({"mode": "for_file", "path": word})
+    fix = f"For a file, write ./{word}; for a URL, https://{word}." if "." in word else f"Give {targets.FORMS}."
+    raise Refusal(f"{shown(word)} is nothing that bide knows, or can wait for. {one_line(fix)}")
+
+
+def options(args: Namespace) -> Json:
+    fields = {name: getattr(args, name, None) for name in _OPTIONS}
+    return fields | {
+        "headers": pairs(args.header, ":", "--header") or None,
+        "env": pairs(args.env, "=", "--env") or None,
+    }
+
+
+def _fields(client: Client, args: Namespace) -> Json:
+    try:
+        mode, values = mode_named(args.mode), args.values
+    except Refusal as no_mode:
+        return options(args) | _without_mode(client, [args.mode, *args.values], no_mode)
+    fields: Json = {"mode": mode} | options(args)
     if mode in ("any", "all"):
-        fields["of"] = [member for value in values for member in _members(value)]
+        fields["of"] = [member for value in values for member in _members(client, value)]
     elif mode == "note":
         token, *words = [args.token, *values] if args.token or not values else values
         fields |= {"token": token, "text": args.text or " ".join(words)}
-    elif (
-        mode == "every"
-        and values
-        and (values[0].startswith("@") or "*" in "".join(values) or len(" ".join(values).split()) == 5)
-    ):
+    elif mode == "every" and values and _is_cron(" ".join(values)):
         fields["cron"] = " ".join(values)
     elif values and not MAIN_FIELDS[mode]:
         raise Refusal(f"park {mode} takes no value.")
     elif values and fields.get(MAIN_FIELDS[mode]) is not None:
         raise Refusal(f"{MAIN_FIELDS[mode]} is given twice, with its flag and without. Keep one.")
+    elif mode == "for_url" and values:
+        fields["url"] = targets.whole_url(" ".join(values))
+    elif mode == "for_port" and len(values) == 1 and (address := targets.by_spelling(values[0])) and "port" in address:
+        fields |= address | {"host": args.host or address["host"]}
+    elif mode == "for_process" and len(values) == 1 and not re.fullmatch("[0-9a-f]+", values[0]):
+        fields["sessionId"] = items.find(client, values[0], "session")["id"]
     elif values:
         fields[MAIN_FIELDS[mode]] = shlex.join(values) if mode == "for_cmd" and values[1:] else " ".join(values)
     return fields
 
 
-def _members(value: str) -> list[object]:
+def _is_cron(text: str) -> bool:
+    return text.startswith("@") or "*" in text or len(text.split()) == 5
+
+
+def _without_mode(client: Client, words: list[str], no_mode: Refusal) -> Json:
+    words = targets.joined(words[words[0] == "for" and len(words) > 1 :])
+    try:
+        conditions = [target(client, word).condition for word in words]
+    except Refusal:
+        if re.fullmatch("[A-Za-z_@-]*", words[0]):  # more likely a slip in a mode's name
+            raise no_mode from None
+        raise
+    if not all(conditions):
+        raise Refusal("a park cannot wait for another job, or for a conversation. Use `bide wait ID`.")
+    return {"mode": "all", "of": conditions} if len(conditions) > 1 else conditions[0] or {}
+
+
+def _members(client: Client, value: str) -> list[object]:
     """Conditions as JSON, or one written as it would follow `bide park`."""
     try:
         if value.lstrip()[:1] in ("{", "["):
@@ -170,19 +288,35 @@ def _members(value: str) -> list[object]:
         raise Refusal(f"the condition {shown(value)} cannot be read: {error}.") from None
     if member.then or member.otherwise or member.wait:
         raise Refusal("--then, --else and --wait belong to the whole park. Put them outside the quotes.")
-    return [_fields(member)]
+    return [_fields(client, member)]
 
 
-def _wait(client: Client, args: Namespace, job: str, *, progress: bool) -> AwaitedPark | None:
+def wait_for(client: Client, args: Namespace, job: str, until: float | None, own: Details | None = None) -> int:
+    """`own` has the details of a park that this process made, and whose wake it therefore takes."""
+    view = _wait(client, args, job, until, bool(own), progress=sys.stderr.isatty() and not (args.json or args.only_id))
+    if not view:  # it has been removed
+        emit(args, {**(own or {}), "status": "cancelled"}, "The park was cancelled.")
+        return 1
+    if not view["endedAt"]:
+        emit(args, view, f"Park {short(view['token'])} is still waiting.")
+        return 124
+    return _report(client, args, view, own=bool(own))
+
+
+def _wait(
+    client: Client, args: Namespace, job: str, until: float | None, own: bool, *, progress: bool
+) -> AwaitedPark | None:
     """A repeating park's wakes are printed as they come."""
     shown_wakes = 0
     try:
         while True:
-            view = client.send(job_ops.wait_for_park(job=job, seconds=1 if progress else None, after=shown_wakes))
+            left = until and max(until - time.time(), 0)
+            seconds = min(left or 1, 1) if progress else left
+            view = client.send(job_ops.wait_for_park(job=job, seconds=seconds, after=shown_wakes if own else None))
             if view and view["events"]:
                 shown_wakes = view["wakes"]
                 _show_events(client, args, view["events"], progress=progress)
-            if not view or view["endedAt"]:
+            if not view or view["endedAt"] or (until and time.time() >= until):
                 return view
             if progress:
                 line = f"{view['status']}, {span(max(round(seconds_until(view['resumeAt'])), 0))} left"
@@ -199,17 +333,17 @@ def _show_events(client: Client, args: Namespace, wakes: list[WakeView], *, prog
     if progress:
         print("\r\x1b[K", end="", file=sys.stderr, flush=True)
     for wake in wakes:
-        print(json.dumps(wake) if args.json else visible(wake["text"]), flush=True)
+        print(json.dumps(wake) if args.json else for_person(wake["text"]), flush=True)
     if not client.send(wake_ops.show_route())["target"]:
         client.ack(*(wake["id"] for wake in wakes))
 
 
-def _report(client: Client, args: Namespace, view: AwaitedPark) -> int:
+def _report(client: Client, args: Namespace, view: AwaitedPark, *, own: bool) -> int:
     wake, session = view.get("wake"), view.get("thenSessionId")
     code = 0 if view.get("outcome") in SUCCESSES else 124 if view.get("outcome") == "timeout" else 1
     if view.get("then") and not session:
         code = code or 1  # it could not be started, and the wake says why
-    text = wake["text"] if wake else f"Park {view['token']} was cancelled."
+    text = for_person(wake["text"]) if wake else f"Park {short(view['token'])} ended: {job_text.state_of(view)}."
     failed = 0 if view.get("outcome") in SUCCESSES else code  # which an --else that succeeds must not hide
     if session and args.json:
         result = tool_result(client, args, tool_ops.exec_result(session=session), None)
@@ -218,8 +352,8 @@ def _report(client: Client, args: Namespace, view: AwaitedPark) -> int:
     elif session:
         remark(text)  # stdout is the command's
     else:
-        emit(args, view, visible(text))
-    if wake and not client.send(wake_ops.show_route())["target"]:
+        emit(args, view, view["token"] if args.only_id else text)
+    if own and wake and not client.send(wake_ops.show_route())["target"]:
         client.ack(wake["id"])
     if session and not args.json:
         code = follow(client, args, session, None)

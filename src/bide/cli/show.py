@@ -26,7 +26,7 @@ Json = dict[str, Any]
 
 STYLES: dict[str, Style] = {
     **dict.fromkeys(("completed", "matched", "elapsed", "manual", "finished"), "green"),
-    **dict.fromkeys(("failed", "failing", "error", "timeout", "lost", "exit", "undeliverable"), "red"),
+    **dict.fromkeys(("failed", "failing", "stuck", "error", "timeout", "lost", "exit", "undeliverable"), "red"),
     **dict.fromkeys(("running", "working", "waiting", "parked"), "cyan"),
     **dict.fromkeys(("input", "password", "paused", "approval", "unreachable", "leftovers"), "yellow"),
 }
@@ -36,8 +36,9 @@ def client_for(args: Namespace) -> Client:
     return Client(args.owner, actor="person")
 
 
-def add_quiet(parser: ArgumentParser) -> None:
-    parser.add_argument("-q", "--quiet", action="store_true", help="print only the id")
+def add_quiet(parser: ArgumentParser, *, long: bool = True) -> None:
+    """A park has a `--quiet` of its own."""
+    parser.add_argument("-q", *["--quiet"] * long, dest="only_id", action="store_true", help="print only the id")
 
 
 def screen_width() -> int:

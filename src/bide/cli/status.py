@@ -33,13 +33,13 @@ def run_status(args: Namespace) -> None:
     client = client_for(args)
     if args.id is not None:
         item = items.find(client, args.id)
-        emit(args, item, item["id"] if args.quiet else "\n".join(_lines(item, screen_width(), most=None)))
+        emit(args, item, item["id"] if args.only_id else "\n".join(_lines(item, screen_width(), most=None)))
         return
     if args.limit is not None and not 1 <= args.limit <= MOST_ITEMS:
         raise Refusal(f"--limit is {args.limit}. Give a number from 1 to {MOST_ITEMS}.")
-    limit = args.limit or (MOST_ITEMS if args.all or args.quiet else None)
+    limit = args.limit or (MOST_ITEMS if args.all or args.only_id else None)
     overview = client.send(status_ops.overview(limit=limit or (_IN_JSON if args.json else _SHOWN)))
-    if args.quiet:
+    if args.only_id:
         under_way = [item for section in SECTIONS if args.all or section != "finished" for item in overview[section]]
         emit(args, overview, "\n".join(item["id"] for item in under_way if item["kind"] != "wake"))
     else:

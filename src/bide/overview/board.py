@@ -87,6 +87,8 @@ class Board:
         counts.update({"waiting": pending, "finished": over})
         jobs = table.pending_of(owner, min(max(limit, _WAITING_READ), pending) if limit else 0)
         jobs += table.running_schedules(owner, MOST_ITEMS) + table.last_ended(owner, limit)
+        stuck = filter(None, map(table.get, table.waiting_for("needs-you")[:MOST_ITEMS]))
+        jobs += [job for job in stuck if owner in (None, job.owner)]
         for job in {job.id: job for job in jobs}.values():
             yield (item := items.of_job(job, self._store))
             if job.pending:

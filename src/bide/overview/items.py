@@ -78,12 +78,13 @@ def _session_state(session: Session, now: float) -> tuple[str, str]:
 def of_job(job: Job, store: Store) -> Item:
     view = job_view(job, store)
     state, name = job_text.state_of(view), short(view.get("token", job.id))
-    section: Section = "finished" if not job.pending else "running" if state == "running" else "waiting"
+    sections: dict[str, Section] = {"running": "running", "stuck": "needsYou"}
+    section = sections.get(state, "waiting") if job.pending else "finished"
     if job.is_park:
         title = view["note"] or view["summary"]
         members = job_text.member_lines(view)
         facts = [view["note"] and view["summary"], not members and job_text.first_line(view["lastProbe"])]
-        lines = ["; ".join(fact for fact in facts if fact), *members]
+        lines = [view["needsYou"] if state == "stuck" else "", "; ".join(fact for fact in facts if fact), *members]
     else:
         title = view["name"]
         lines = [f"last run {view['lastResult']}" if view["lastResult"] else "", view["summary"]]

@@ -5,7 +5,7 @@ from bide.protocol.job_ops import JobView
 
 def state_of(view: JobView) -> str:
     if view["kind"] == "park":
-        return view["outcome"] or view["status"]
+        return view["outcome"] or ("stuck" if view["needsYou"] and view["status"] == "waiting" else view["status"])
     if view["status"] != "waiting":
         return "completed" if view["outcome"] == "elapsed" else view["outcome"] or view["status"]
     if view["running"]:
@@ -29,5 +29,6 @@ def member_lines(view: JobView) -> list[str]:
 
 def command_lines(view: JobView) -> list[str]:
     """What it runs, or would have."""
-    commands = {"then": view.get("then"), "runs": view.get("run"), "asks the agent": view.get("agent")}
+    commands = {"then": view.get("then"), "else": view.get("otherwise")}
+    commands |= {"runs": view.get("run"), "asks the agent": view.get("agent")}
     return [f"{when}: {' '.join(command.split())}" for when, command in commands.items() if command]

@@ -49,6 +49,11 @@ def follow(*, session: str, offset: int, away: bool = ...) -> TextPiece:
     """Wait for clean text from `offset` on. It moves no cursor."""
 
 
+@op("session.look", masked=False, needs_user=False)
+def look(*, session: str, lines: int) -> str:
+    """A full-screen program's screen, or else the last `lines` lines. It moves no cursor."""
+
+
 @op("session.names", masked=False, needs_user=False)
 def names() -> dict[str, str]:
     """The newest sessions' ids and labels, for completion."""

@@ -16,6 +16,7 @@ from bide.tools.call import check_size
 from bide.tools.process import signal_number
 
 _MOST_NAMES = 200
+_LOOK_CHARS = 50_000
 
 
 @handles(session_ops.read)
@@ -35,6 +36,13 @@ async def follow(request: Request, session: str, offset: int, away: bool = False
     found = find_session(request, session)
     await watching.wait_for_news(found, offset, away)
     return await watching.text_piece(found, offset, away)
+
+
+@handles(session_ops.look)
+async def look(request: Request, session: str, lines: int) -> str:
+    found = find_session(request, session)
+    screen = await request.app.sessions.full_screen(found)
+    return screen or await found.read(lambda output: output.tail(lines, _LOOK_CHARS))
 
 
 @handles(session_ops.names)
