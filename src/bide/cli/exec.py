@@ -157,7 +157,7 @@ def follow(
     if details.get("leftovers") and forwarder and forwarder.used:
         client.tool("process", {"action": "kill", "sessionId": session})
     elif details.get("leftovers") and not args.json:
-        remark(f"bide: it left {details['leftovers']} running; `bide kill {session}` ends them.")
+        remark(f"bide: it left {details['leftovers']} running; `bide process kill {session}` ends them.")
     return exit_code(details)
 
 
