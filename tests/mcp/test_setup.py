@@ -123,7 +123,7 @@ def test_a_person_is_asked_first(home):
 
 
 @pytest.mark.parametrize(
-    "arguments", [("gemini", "--reopen"), ("codex", "--program", "/nowhere"), ("codex", "--env", "A=b"), ("vim",)]
+    "arguments", [("cursor", "--reopen"), ("codex", "--program", "/nowhere"), ("codex", "--env", "A=b"), ("vim",)]
 )
 def test_options_that_cannot_apply_are_refused(home, arguments):
     assert home.run("setup", *arguments).returncode == 2

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
 
+from support import gemini_wire
 from support.model_wire import (
     WIRES,
     Call,
@@ -196,6 +197,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         wire = next((wire for wire in WIRES.values() if wire.path == self.path.partition("?")[0]), None)
+        if google := gemini_wire.PATH.match(self.path):
+            wire = gemini_wire.Google()
         if wire is None:
             self.server.model.problems.append(f"unknown path {self.path}")
             self.send_error(404)
@@ -204,6 +207,8 @@ class _Handler(BaseHTTPRequestHandler):
             body = json.loads(data)
         except ValueError:
             body = {}
+        if google:
+            body |= {"model": google[1], "stream": google[2].startswith("stream")}
         request = Request(wire.protocol, body, {name.lower(): value for name, value in self.headers.items()})
         match self.server.model._answer(wire, request):
             case Fail(status, message, headers, type):

@@ -26,7 +26,7 @@ GROUPS = {
         "approvals": ("approvals", "List what is waiting for your approval."),
         "approve": ("approvals", "Approve it."),
         "deny": ("approvals", "Refuse it."),
-        "setup": ("mcp", "Register bide with the agent that you already use."),
+        "setup": ("setup", "Register bide with the agent that you already use."),
     },
     "Later": {
         "park": ("park", "Wait for a time or a condition, and perhaps run a command then."),

@@ -23,8 +23,9 @@ from bide.core.damage import kept_aside
 from bide.core.errors import BideError, shown
 from bide.core.limits import DAY, MIB
 from bide.core.style import Style, paint
+from bide.core.times import span
 from bide.core.version import VERSION, installation
-from bide.protocol import conversation_ops, node_ops, policy_ops, wake_ops
+from bide.protocol import conversation_ops, host_ops, node_ops, policy_ops, wake_ops
 from bide.system import identity
 
 _REINSTALL = "Install bide again, with its dependencies."
@@ -241,8 +242,22 @@ def _wakes(client: Client) -> Findings:
             f"{_count(count, 'wake')} for {shown(owner)} failed to arrive, {how}: {latest[owner, state]}",
             f"Mend the receiver and set `bide route {option}` again, or collect them with `bide inbox {option}`.",
         )
-    if not wakes:
+    stalled = {wake["owner"]: wake for wake in reversed(client.send(host_ops.stalled()))}
+    for owner, wake in stalled.items():
+        yield Finding(
+            "warning",
+            f"A wake for {shown(owner)} has stalled: {wake['host']} has not taken it in {span(wake['seconds'])}.",
+            "If that conversation is not in the middle of a turn, send it any message, and see the hosts check. "
+            f"`bide inbox --owner {shlex.quote(owner)} --peek` shows the wake.",
+        )
+    if not wakes and not stalled:
         yield Finding("ok", "No delivery is failing.")
+
+
+def _hosts(client: Client) -> Findings:
+    from bide.hosts.checkup import remarks
+
+    yield from (Finding(*remark) for remark in remarks())
 
 
 def _jobs(client: Client) -> Findings:
@@ -323,6 +338,7 @@ _CHECKS: list[tuple[str, Callable[[Client], Findings], tuple[str, ...]]] = [
     ("nodes", _nodes, ("daemon",)),
     ("service", _service, ("database",)),
     ("wakes", _wakes, ("daemon", "cluster")),
+    ("hosts", _hosts, ("libraries",)),
     ("jobs", _jobs, ("daemon", "cluster")),
     ("approvals", _approvals, ("daemon", "cluster")),
     ("conversations", _conversations, ("daemon", "cluster")),

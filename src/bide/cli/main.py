@@ -63,6 +63,11 @@ def _run(argv: list[str]) -> int:
         from bide.cli.tool import call
 
         return call(argv[1], argv[2], None)
+    if argv[:1] == ["mcp"]:  # and hosts wait for this one
+        from bide.cli.mcp import run_mcp, usual_form
+
+        if options := usual_form(argv[1:]):
+            return run_mcp(options)
     from bide.cli.commands import dispatch
 
     return dispatch(argv)

@@ -1,12 +1,13 @@
 """The route into another agent's conversation.
 
-A wake can arrive in four ways: with a tool's result, through a hook that listens inside the host, by the host's own
-command, or by reopening the conversation. Whichever starts first leases the wake, so that it arrives once.
+A wake can arrive in five ways: with a tool's result, as an MCP task's result, through a hook that listens inside the
+host, by the host's own command, or by reopening the conversation. Whichever starts first leases the wake, so that it
+arrives once.
 """
 
 import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
@@ -14,6 +15,7 @@ from bide.core.caller import Place
 from bide.core.errors import BideError
 from bide.core.wakes import Route, Wake, as_events
 from bide.delivery.base import DeliveryServices, Postponed, Sender, attempt_key
+from bide.hosts.base import REOPENED
 from bide.hosts.route import HostRoute
 from bide.hosts.table import WAKEABLE
 from bide.sessions.launch import Launch
@@ -25,6 +27,9 @@ _AT_ONCE = 10
 _QUEUE_SECONDS, _TURN_SECONDS = 120.0, 12 * 3600.0
 _REOPEN_TRIES = 3  # each may cost a model request
 _OVERDUE_SECONDS = 600.0
+_STALLED_SECONDS = 20.0
+_TASK_SECONDS = 30.0  # how long a listener leaves a wake for the host to fetch as a task's result
+_TASKS_KEPT = 200
 _LOOK_AGAIN = 5.0  # nothing announces that a host has died
 
 
@@ -36,10 +41,11 @@ class HostSender(Sender):
 
     async def attach(self, owner: str, route: HostRoute) -> HostRoute | None:
         """Use this route, unless it leads nowhere or the owner has chosen another. Returns it as it is stored."""
-        usable = await _is_open(route) and (route.program or not WAKEABLE[route.host].queueing(route))
+        usable = await _is_open(route) and (route.program or not WAKEABLE[route.host].queueing(route, ""))
         if not usable or ((chosen := self._store.wakes.route(owner)) and chosen.kind != "host"):
             return None
-        return self._remember(owner, route)
+        known = self._route(owner)
+        return self._remember(owner, replace(route, tasks=known.tasks) if known else route)
 
     def present(self, owner: str, pid: int, attended: bool, mode: str | None, restricted: bool) -> None:
         """The conversation is running in this process. One that has never used bide is of no interest."""
@@ -56,21 +62,45 @@ class HostSender(Sender):
         self._remember(owner, replace(route, birth=None))
         return True
 
+    def follow_as_task(self, owner: str, job_id: str) -> bool:
+        if route := self._route(owner):
+            self._remember(owner, replace(route, tasks=(*route.tasks, job_id)[-_TASKS_KEPT:]))
+        return bool(route)
+
+    def is_task(self, owner: str, job_id: str) -> bool:
+        return bool((route := self._route(owner)) and job_id in route.tasks)
+
+    def without_tasks(self, owner: str, wakes: list[Wake], since: float = 0) -> list[Wake]:
+        """The host tells its model when a task ends, so any other way would wake it twice, unless it never asks."""
+        tasks = route.tasks if wakes and (route := self._route(owner)) else ()
+        now = self._clock.now()
+        return [wake for wake in wakes if wake.job not in tasks or now > max(wake.at, since) + _TASK_SECONDS]
+
+    def stalled(self) -> Iterator[tuple[str, Wake]]:
+        """Each with its host's title. Those that have failed are listed elsewhere."""
+        for owner in self._store.wakes.waiting_counts():
+            if route := self._route(owner):
+                for wake in self._inbox.ready(owner):
+                    late = self._clock.now() - wake.at > _STALLED_SECONDS
+                    if late and wake.kind == "park" and not wake.error and not self._attempt(wake):
+                        yield WAKEABLE[route.host].title, wake
+
     def claim(self, wakes: list[Wake], reader: Reader) -> list[Wake]:
         """Those that are not already on their way. They are this reader's until it closes."""
         free = [wake for wake in self._inbox.leases.free(wakes, reader) if not self._attempt(wake)]
         return self._inbox.leases.take(free[:_AT_ONCE], reader)
 
-    async def listen(self, owner: str, reader: Reader, has_jobs: Callable[[], bool]) -> list[Wake]:
+    async def listen(self, owner: str, reader: Reader, has_jobs: Callable[[], bool], parks_only: bool) -> list[Wake]:
         """Wait for wakes. There are none if a newer listener takes over, the host leaves, or none can come."""
-        self._listeners[owner] = reader
+        self._listeners[owner], began = reader, self._clock.now()
         self._inbox.changes.notify(owner)
         try:
             with self._inbox.changes.listen(owner) as changed:
                 while self._listeners.get(owner) is reader and (route := self._route(owner)) and route.is_present:
-                    if wakes := self.claim(self._inbox.ready(owner), reader):
+                    if wakes := self.claim(self.without_tasks(owner, self._inbox.ready(owner), began), reader):
                         return wakes
-                    if not (has_jobs() or self._has_sessions(owner) or self._store.wakes.waiting(owner, 1)):
+                    has_sessions = not parks_only and self._has_sessions(owner)
+                    if not (has_jobs() or has_sessions or self._store.wakes.waiting(owner, 1)):
                         break
                     again = self._clock.now() + _LOOK_AGAIN
                     await self._clock.wait(changed, min(again, self._inbox.next_release(owner) or again))
@@ -86,22 +116,24 @@ class HostSender(Sender):
 
     async def _start(self, route: HostRoute, wake: Wake) -> Session:
         host = WAKEABLE[route.host]
+        overdue = self._clock.now() - wake.at > _OVERDUE_SECONDS
         if route.is_present and not route.presence.attended:
-            raise Postponed(None)
+            raise Postponed(
+                f"a one-off run of {host.title} has the conversation, and has not ended" if overdue else None
+            )
         if await _is_open(route):
-            if command := host.queueing(route):
-                return await self._run(route, wake, command, _QUEUE_SECONDS)
-            overdue = self._clock.now() - wake.at > _OVERDUE_SECONDS
+            if words := host.queueing(route, as_events([wake]).replace("\0", "")):
+                return await self._run(route, wake, words, _QUEUE_SECONDS)
             raise Postponed(f"{host.title} has not taken it yet, and will when a turn ends" if overdue else None)
         if wake.kind != "park":
             raise Postponed(None)
-        if not (route.reopens and route.program):
+        if not route.reopens or not (words := host.reopening(route)):
             raise Postponed(f"the {host.title} conversation is closed. Resume it to deliver this. {_why_closed(route)}")
         if wake.attempts >= _REOPEN_TRIES:
             raise Postponed(wake.error)
-        return await self._run(route, wake, shlex.join([route.program, *host.reopening(route)]), _TURN_SECONDS)
+        return await self._run(route, wake, words, _TURN_SECONDS)
 
-    async def _run(self, route: HostRoute, wake: Wake, command: str, timeout: float) -> Session:
+    async def _run(self, route: HostRoute, wake: Wake, words: list[str], timeout: float) -> Session:
         env, cwd = WAKEABLE[route.host].environment(route), route.place.cwd
         if not await caller_paths.run(cwd, os.path.isdir, cwd):  # elsewhere it would take on that folder's permissions
             raise BideError(f"the conversation's folder, {cwd}, is gone")
@@ -110,7 +142,8 @@ class HostSender(Sender):
             owner=wake.owner,
             role="internal",
             site="gateway",  # the agent host has its own sandbox, and needs its home and the network
-            command=command,
+            command=shlex.join([route.program or WAKEABLE[route.host].program, *words]),
+            env={REOPENED: "1"},
             place=Place(cwd, env, route.place.umask),
             settings=self._services.settings.last_good(env),
             timeout=timeout,
@@ -147,6 +180,8 @@ async def _is_open(route: HostRoute) -> bool:
 
 
 def _why_closed(route: HostRoute) -> str:
+    if not WAKEABLE[route.host].reopening(route):
+        return "bide cannot reopen it."
     if not route.reopen:
         return f"`bide setup {route.host} --reopen` lets bide do that for later parks."
     if route.presence.restricted:

@@ -5,17 +5,25 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlencode
 
-from bide.hosts.base import STAMP, HookLink, Stamp, WakeableHost
+from bide.hosts.base import LISTEN_SECONDS, Json, Stamp, WakeableHost, option, reply, stamped
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping
+    from pathlib import Path
+
+    from bide.hosts.base import Connect
     from bide.hosts.route import HostRoute
     from bide.hosts.setup import Edits, Setup
 
-_LISTENING = {"asyncRewake": True, "timeout": 15 * 86400}  # longer than any park, and fits a JavaScript timer
+# Without the last two, which are undocumented, the model is told of a "blocking error".
+_LISTENING = {
+    "asyncRewake": True,
+    "timeout": LISTEN_SECONDS,
+    "rewakeMessage": "bide has news of something that you were waiting for:",
+    "rewakeSummary": "A wake from bide",
+}
 _WAKE = 2  # the exit code on which it gives a hook's stderr to the model
 # These name the process that has gone, and would make the new one take itself for its child.
 _OF_THE_OLD_PROCESS = (
@@ -29,25 +37,37 @@ _REOPENED_MODES["bypassPermissions"] = "acceptEdits"
 class ClaudeCode(WakeableHost):
     name, title, program = "claude-code", "Claude Code", "claude"
     patience = 570.0
-    shows_only_structure = True
+    shows = "structure"
+    approves = True
     narrowing_options = (
         *("--agent", "--disallowed-tools", "--disallowedTools", "--max-budget-usd", "--max-turns", "--tools"),
         *("--permission-prompt-tool", "--restricted", "--setting-sources", "--settings", "--strict-mcp-config"),
     )
 
+    def folder(self, setup: Setup) -> Path:
+        return setup.folder(".claude", "CLAUDE_CONFIG_DIR")
+
     def settings(self, setup: Setup) -> Edits:
         # Without alwaysLoad the model sees only the tools' names, and not the descriptions that teach it to park.
         fields = {"type": "stdio", "command": setup.server[0], "args": setup.server[1:], "alwaysLoad": True}
-        hooks = {
-            "PreToolUse": setup.hook_group("mcp__bide__.*"),
-            "SessionStart": setup.hook_group(**_LISTENING),
-            "Stop": setup.hook_group(**_LISTENING),
-            "SessionEnd": setup.hook_group(),
-        }
+        hooks = setup.hooks(self.hook_groups(setup, "mcp__bide__.*"))
         return {
+            self.folder(setup) / "settings.json": setup.chain(hooks, setup.allowing("mcp__bide__park")),
             setup.folder("", "CLAUDE_CONFIG_DIR") / ".claude.json": setup.entry("mcpServers", fields),
-            setup.folder(".claude", "CLAUDE_CONFIG_DIR") / "settings.json": setup.hooks(hooks),
+            **setup.skill(self.folder(setup)),
         }
+
+    def hook_groups(self, setup: Setup, tools: str) -> dict[str, list[Json]]:
+        return {
+            "PreToolUse": [setup.hook_group(tools), *setup.steering("Bash")],
+            "SessionStart": [setup.hook_group(**_LISTENING)],
+            "Stop": [setup.hook_group(**_LISTENING)],
+            "SessionEnd": [setup.hook_group()],
+        }
+
+    def faults(self, setup: Setup) -> Iterator[tuple[str, str]]:
+        if setup.read(path := self.folder(setup) / "settings.json").get("disableAllHooks"):
+            yield "its hooks are switched off, so it cannot be woken", f"Remove disableAllHooks from {path}."
 
     def conversation(self, meta: Mapping[str, Any], stamp: Stamp | None) -> Stamp | None:
         started_as = os.environ.get("CLAUDE_CODE_SESSION_ID")
@@ -60,28 +80,23 @@ class ClaudeCode(WakeableHost):
     def environment(self, route: HostRoute) -> dict[str, str]:
         return {"CLAUDE_CODE_MCP_STARTUP_WAIT_MS": "120000"} | route.environment_without(*_OF_THE_OLD_PROCESS)
 
-    def hook(self, link: Callable[[str], HookLink]) -> int:
+    def hook(self, connect: Connect, approve: bool) -> int:
         event = json.load(sys.stdin)
-        session, pid = event["session_id"], int(os.environ.get("CLAUDE_PID", 0))
-        presence = {
-            "pid": pid,
-            "attended": os.environ.get("CLAUDE_CODE_ENTRYPOINT") == "cli",
-            "mode": event.get("permission_mode", ""),
-        }
+        pid = int(os.environ.get("CLAUDE_PID", 0))
+        # Its editor extension and SDK keep a session open on a stream of JSON.
+        attended = os.environ.get("CLAUDE_CODE_ENTRYPOINT") == "cli" or option(pid, "--input-format") == "stream-json"
+        presence = {"pid": pid, "attended": attended, "mode": event.get("permission_mode", "")}
         if event["hook_event_name"] == "PreToolUse":
-            stamp = {"id": session, **presence, "model": event.get("model", "")}
-            if agent := event.get("agent_id"):  # a subagent that ends its turn is finished
-                stamp = {"id": f"{session}/{agent}"}
             # With no permissionDecision, the call is still asked about as usual.
-            change = {"hookEventName": "PreToolUse", "updatedInput": event["tool_input"] | {STAMP: urlencode(stamp)}}
-            print(json.dumps({"hookSpecificOutput": change}))
+            arguments = stamped(event, **presence, model=event.get("model", ""))
+            reply({"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": arguments}})
             return 0
-        conversation = link(session)
+        conversation = connect(event["session_id"])
         if event["hook_event_name"] == "SessionEnd":
             conversation.left(pid)
             return 0
         conversation.present(**presence)
-        if not presence["attended"] or not (text := conversation.listen()):
+        if not attended or not (text := conversation.listen()):
             return 0
         print(text, file=sys.stderr, flush=True)
         conversation.delivered()

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-import shlex
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from bide.hosts.base import Stamp, WakeableHost
-from bide.system.locks import is_locked
+from bide.hosts.base import Json, Stamp, WakeableHost
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping
+    from pathlib import Path
+
     from bide.hosts.route import HostRoute
     from bide.hosts.setup import Edits, Setup
 
@@ -20,6 +20,8 @@ _PASSED_ON = (
     *("CODEX_HOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS", "SSH_AUTH_SOCK", "VIRTUAL_ENV"),
     *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
 )
+# It begins its first turn without a server that takes over a second. With `required`, it would fail if bide did.
+_GRACE = "mcp_optional_startup_grace_ms = 15000  # for bide's tools to be there from the first turn\n"
 
 
 class Codex(WakeableHost):
@@ -27,9 +29,13 @@ class Codex(WakeableHost):
     title = "Codex"
     client_name = "codex-mcp-client"
     patience = 280.0
-    shows_only_structure = True
+    shows = "structure"
+    approves = True
     filters_environment = True
     announces_conversations = False
+
+    def folder(self, setup: Setup) -> Path:
+        return setup.folder(".codex", "CODEX_HOME")
 
     def settings(self, setup: Setup) -> Edits:
         def fields(config: Mapping[str, Any], entry: Mapping[str, Any]) -> dict[str, Any]:
@@ -37,15 +43,44 @@ class Codex(WakeableHost):
             if setup.reopen:
                 providers = config.get("model_providers", {}).values()
                 variables += ["CODEX_API_KEY", *(each["env_key"] for each in providers if "env_key" in each)]
-            return {
+            wanted = {
                 "command": setup.server[0],
                 "args": setup.server[1:],
                 "env_vars": [name for index, name in enumerate(variables) if name not in variables[:index]],
                 "startup_timeout_sec": max(entry.get("startup_timeout_sec", 0), 60),
                 "tool_timeout_sec": max(entry.get("tool_timeout_sec", 0), 300),
+                "omit_tools_from": ["deferred", "code_mode"],  # or its model finds them only by searching
             }
+            tools = dict(entry.get("tools", {}))
+            if setup.approve:
+                wanted["tools"] = {**tools, "park": {**tools.get("park", {}), "approval_mode": "approve"}}
+            elif setup.was_approved:
+                wanted["tools"] = {name: rule for name, rule in tools.items() if name != "park"} or None
+            return wanted
 
-        return {setup.folder(".codex", "CODEX_HOME") / "config.toml": setup.toml_entry("mcp_servers", fields)}
+        folder = self.folder(setup)
+        return {
+            folder / "config.toml": setup.chain(setup.toml_entry("mcp_servers", fields), setup.toml_line(_GRACE)),
+            folder / "hooks.json": setup.hooks({"PreToolUse": setup.steering("^(Bash|clocksleep)$")}),
+            **setup.skill(folder),
+        }
+
+    def notes(self, setup: Setup) -> Iterator[str]:
+        if setup.steer:
+            yield "Codex will ask you once to trust bide's hook, which turns a long sleep into advice to park."
+
+    def faults(self, setup: Setup) -> Iterator[tuple[str, str]]:
+        config = setup.read(path := self.folder(setup) / "config.toml")
+        if config.get("mcp_servers", {}).get("bide", {}).get("enabled") is False:
+            yield "bide's server is switched off", f"Remove `enabled = false` from its entry in {path}."
+        trusted = any("hooks.json:pre_tool_use" in key for key in config.get("hooks", {}).get("state", {}))
+        if setup.steer and not trusted:
+            yield "it has not been told to trust bide's hook, so sleeps are not steered", "Run /hooks in Codex."
+
+    def shell_command(self, event: Json) -> str:
+        if event.get("tool_name") == "clocksleep":
+            return f"sleep {event['tool_input']['duration_ms'] / 1000:f}"
+        return super().shell_command(event)
 
     def conversation(self, meta: Mapping[str, Any], stamp: Stamp | None) -> Stamp | None:
         turn = meta.get("x-codex-turn-metadata")
@@ -61,6 +96,8 @@ class Codex(WakeableHost):
 
     def is_open(self, route: HostRoute) -> bool:
         """`codex queue` succeeds whether or not anything will read the queue. A held writer lock means that it will."""
+        from bide.system.locks import is_locked
+
         env = route.place.env
         home = env.get("CODEX_HOME") or os.path.join(env.get("HOME", "/"), ".codex")
         try:
@@ -68,8 +105,8 @@ class Codex(WakeableHost):
         except OSError:
             return False
 
-    def queueing(self, route: HostRoute) -> str:
-        return shlex.join([route.program or "codex", "queue", "--thread", route.conversation]) + ' --message "$(cat)"'
+    def queueing(self, route: HostRoute, text: str) -> list[str]:
+        return ["queue", "--thread", route.conversation, "--message", text]
 
     def reopening(self, route: HostRoute) -> list[str]:
         writes = route.presence.mode in ("workspace-write", "danger-full-access")

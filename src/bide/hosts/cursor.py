@@ -7,13 +7,19 @@ from typing import TYPE_CHECKING
 from bide.hosts.base import Host
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from bide.hosts.setup import Edits, Setup
 
 
 class Cursor(Host):
-    name, title = "cursor", "Cursor"
+    name = program = "cursor"
+    title = "Cursor"
     client_name = "cursor-vscode"
+
+    def folder(self, setup: Setup) -> Path:
+        return setup.folder(".cursor")
 
     def settings(self, setup: Setup) -> Edits:
         fields = {"command": setup.server[0], "args": [*setup.server[1:], "--project", "${workspaceFolder}"]}
-        return {setup.folder(".cursor") / "mcp.json": setup.entry("mcpServers", fields)}
+        return {self.folder(setup) / "mcp.json": setup.entry("mcpServers", fields), **setup.skill(self.folder(setup))}

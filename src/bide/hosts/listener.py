@@ -1,20 +1,25 @@
-"""The hook that a host's plugin runs to get a conversation's wakes."""
+"""The hook that a host's plugin runs to get a conversation's wakes. docs/hosts.md describes its protocol."""
+
+from __future__ import annotations
 
 import json
 import os
 import sys
 import threading
-from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from bide.hosts.base import HookLink
+if TYPE_CHECKING:
+    from bide.hosts.base import Connect, Json
 
 
-def listen(link: Callable[[str], HookLink]) -> int:
+def listen(connect: Connect, request: Json) -> int:
     """Prints a wake as a line of JSON. The plugin answers with a line once it is in, or closes stdin to give up."""
-    event = json.loads(sys.stdin.readline())
-    conversation = link(event["id"])
-    conversation.present(**event["presence"])
-    if not event["listen"]:
+    conversation, presence = connect(request["id"]), request["presence"]
+    if request.get("left"):
+        conversation.left(presence["pid"])
+        return 0
+    conversation.present(presence["pid"], presence["attended"], presence.get("mode", ""))
+    if not request["listen"]:
         return 0
     answer = threading.Thread(target=lambda: sys.stdin.readline() or os._exit(0), daemon=True)
     answer.start()

@@ -1,11 +1,4 @@
-// Written by `bide setup opencode`, which overwrites it. It tells bide which conversation is calling,
-// and brings wakes into conversations that are idle.
-import { spawn } from "node:child_process"
-import { createInterface } from "node:readline"
-
-const HOOK = __HOOK__
-const TOOLS = ["bide_exec", "bide_process", "bide_park"]
-const RETRY_MS = 10000
+const TOOLS = ["bide_exec", "bide_process", "bide_park", "bide_park_cmd"]
 
 export const Bide = async ({ client }) => {
   // The terminal interface runs its server in a worker. `opencode run` exits when its turn ends.
@@ -13,14 +6,6 @@ export const Bide = async ({ client }) => {
   const conversations = new Map()
 
   const read = async (id) => (await client.session.get({ path: { id }, throwOnError: true })).data
-
-  function hook(session, listen) {
-    const child = spawn(HOOK[0], HOOK.slice(1), { stdio: ["pipe", "pipe", "ignore"] })
-    for (const part of [child, child.stdin]) part.on("error", () => {})
-    const presence = { pid: process.pid, attended, mode: session.agent ?? "" }
-    child.stdin.write(JSON.stringify({ id: session.id, presence, listen }) + "\n")
-    return child
-  }
 
   // Left out, the agent would be the default one, which may be allowed more than this conversation's.
   async function prompt(id, text) {
@@ -40,26 +25,14 @@ export const Bide = async ({ client }) => {
     conversations.set(id, state)
     const session = await read(id)
     if (session.parentID || conversations.get(id) !== state) return
-    const child = hook(session, idle && attended)
-    state.stop = () => child.stdin.end()
-    const again = () => conversations.get(id) === state && follow(id, idle).catch(() => {})
-    child.once("exit", (code) => code !== 0 && setTimeout(again, RETRY_MS).unref())
-    createInterface({ input: child.stdout }).once("line", async (line) => {
-      if (child.stdin.writableEnded) return
-      state.stop = undefined // the turn that this starts must not cut off the answer
-      try {
-        const text = JSON.parse(line)
-        if (text) await prompt(id, text)
-        child.stdin.end("\n")
-      } catch {
-        child.stdin.end()
-        setTimeout(again, RETRY_MS).unref()
-      }
-    })
+    const presence = { pid: process.pid, attended, mode: session.agent ?? "" }
+    state.stop = listen({ id, presence, listen: idle && attended }, (text) => prompt(id, text))
   }
 
   return {
     "tool.execute.before": async ({ tool, sessionID }, { args }) => {
+      const reason = tool === "bash" && (await advice(args))
+      if (reason) throw new Error(reason)
       if (!TOOLS.includes(tool)) return
       const { agent, model, parentID } = await read(sessionID)
       const name = model ? `${model.providerID}/${model.id}` : ""

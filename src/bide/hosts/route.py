@@ -24,6 +24,7 @@ class HostRoute(Struct, frozen=True, kw_only=True):
     place: Place
     presence: Presence
     birth: str | None  # tells the host from a later process with its pid. None once it has left the conversation.
+    tasks: tuple[str, ...] = ()  # the jobs of the latest parks that the host follows as MCP tasks
 
     @property
     def reopens(self) -> bool:

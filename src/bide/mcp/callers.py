@@ -17,7 +17,11 @@ from bide.hosts.table import HOSTS, WAKEABLE
 from bide.system import processes
 
 _BY_CLIENT_NAME = {host.client_name: host.name for host in HOSTS.values()}
-_ID = re.compile(r"\w[\w./-]{0,199}", re.ASCII)  # it becomes a program's argument, and must not look like an option
+# Where Codex, VS Code, goose and Antigravity name the conversation.
+_ID_KEYS = ("threadId", "vscode.conversationId", "agent-session-id", "antigravity.google/conversation_id")
+_ID = re.compile(
+    r"\w[\w./:@+=!#-]{0,199}", re.ASCII
+)  # it becomes a program's argument, and must not look like an option
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +34,7 @@ class ServerOptions:
     program: str | None = None
     reopen: bool = False
     block: float | None = None
+    waits_only: bool = False  # the host does not ask about park
 
     @property
     def patience(self) -> float:
@@ -48,16 +53,17 @@ class HostConversation:
 def identify(
     options: ServerOptions, client_name: str, meta: Mapping[str, Any], args: dict[str, Any]
 ) -> HostConversation:
-    """Takes the hook's stamp out of `args`."""
+    """Takes the hook's stamp and the host's own arguments out of `args`."""
     host = options.host or _BY_CLIENT_NAME.get(client_name) or _slug(client_name)
     text = args.pop(STAMP, None)
+    for name in HOSTS[host].own_arguments if host in HOSTS else ():
+        args.pop(name, None)
     if options.owner:
         return HostConversation(host, options.owner)
     # Only `bide setup` installs hooks, and it also writes --host.
-    stamp = dict(parse_qsl(text)) if options.host and isinstance(text, str) else {}
-    found = HOSTS[host].conversation(meta, stamp if "id" in stamp else None) if host in HOSTS else None
-    if not found and "threadId" in meta:
-        found = {"id": str(meta["threadId"])}
+    stamp = dict(parse_qsl(text, keep_blank_values=True)) if options.host and isinstance(text, str) else {}
+    found = HOSTS[host].conversation(meta, stamp if stamp.get("id") else None) if host in HOSTS else None
+    found = found or next(({"id": str(meta[key])} for key in _ID_KEYS if meta.get(key)), None)
     if not found:
         return HostConversation(host, owner_of(host, _printable(options.project)))
     return HostConversation(host, owner_of(host, _printable(found["id"])), found["id"], _presence(found))
@@ -68,12 +74,14 @@ def find_program(options: ServerOptions, host: str, pid: int) -> str | None:
     if options.program:
         return shutil.which(options.program)
     name, running = WAKEABLE[host].program, processes.executable(pid)
+    if not name:
+        return None
     return shutil.which(name) or (running if os.path.basename(running).removesuffix(".exe") == name else None)
 
 
 def _presence(stamp: Stamp) -> Presence | None:
     try:
-        return msgspec.convert(stamp, Presence, strict=False) if _ID.fullmatch(stamp["id"]) else None
+        return msgspec.convert({"mode": "", **stamp}, Presence, strict=False) if _ID.fullmatch(stamp["id"]) else None
     except msgspec.ValidationError:
         return None
 

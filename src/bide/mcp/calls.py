@@ -1,8 +1,9 @@
 """One tool call on behalf of a host's model. Nothing counts as read until `settle`."""
 
+import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import msgspec
@@ -10,14 +11,17 @@ import msgspec
 from bide.client.aio import AsyncClient
 from bide.client.wire import refused
 from bide.core.errors import BideError, Refusal, fold
+from bide.core.wakes import event
 from bide.mcp.callers import HostConversation, ServerOptions, find_program
+from bide.mcp.listing import PARK_CMD
 from bide.protocol import host_ops, job_ops, tool_ops, wake_ops
+from bide.protocol.job_ops import JobView
 from bide.protocol.views import Details, ToolResult, WakeView
 
 Json = dict[str, Any]
 Progress = Callable[[float, float, str], Awaitable[None]]
 
-_PROGRESS_SECONDS = 10.0
+_PROGRESS_SECONDS, _SETTLE_SECONDS = 10.0, 5.0
 _END_TURN = "End your turn now, and do not poll. The result will come as a <bide-event> message"
 _GO_ON = "Go on with other work, or end your turn. Do not poll: each event will come as a <bide-event> message."
 _ASK_FOR_EVENTS = (
@@ -27,7 +31,15 @@ _ASK_FOR_EVENTS = (
 
 
 class HostCall:
-    def __init__(self, options: ServerOptions, conversation: HostConversation, progress: Progress) -> None:
+    def __init__(
+        self,
+        options: ServerOptions,
+        conversation: HostConversation,
+        progress: Progress | None = None,
+        has_tasks: bool = False,
+    ) -> None:
+        self.is_task = False  # it has made a park that the host should follow as an MCP task
+        self._has_tasks = has_tasks
         self._options = options
         self._conversation = conversation
         self._progress = progress
@@ -41,16 +53,27 @@ class HostCall:
         """The tool's result, with any waiting wakes after its text and under `details.wakes`."""
         try:
             promise = await self._promise()
-            if name == "park":
-                result = await self._park(args, promise)
+            if fold(name) == "park" or name == PARK_CMD:
+                result = await self._park(args, promise, self._options.waits_only and name != PARK_CMD)
             else:
                 message = tool_ops.call(name=name, args=self._within_patience(args))
                 reply = await self._client.exchange(message.op, message.args)
                 result, self._receipt = reply["result"], reply.get("receipt")
         except BideError as error:
             return refused(error)
-        with suppress(BideError):  # they stay in the inbox, and must not cost the result
-            await self._add_wakes(result)
+        if not self.is_task:  # which has no text for them to ride on
+            with suppress(BideError):  # they stay in the inbox, and must not cost the result
+                await self._add_wakes(result)
+        return result
+
+    async def outcome(self, park: JobView) -> ToolResult:
+        """The result of a task whose park has ended."""
+        result = _result("", Details(status="completed", outcome=park["outcome"]))
+        self._awaited = park["job"]
+        await self._add_wakes(result)
+        told = next((wake for wake in self._wakes if wake.get("job") == park["job"]), None)
+        again = f"Park {park['token']} ended earlier, and its wake has come another way. There is nothing more to do."
+        result["content"][0]["text"] = (event(told["text"]) if told else again) + result["content"][0]["text"]
         return result
 
     async def settle(self) -> None:
@@ -87,7 +110,7 @@ class HostCall:
             return f"End your turn now, and do not poll. The wake will go to {route['target']}."
         return None
 
-    async def _park(self, args: Json, promise: str | None) -> ToolResult:
+    async def _park(self, args: Json, promise: str | None, waits_only: bool) -> ToolResult:
         inner = args.get("args")
         flat = {fold(name): value for name, value in (args | (inner if isinstance(inner, dict) else {})).items()}
         if fold(str(flat.get("mode") or flat.get("cmd"))) == "wait":
@@ -102,7 +125,12 @@ class HostCall:
                 unread = bool(view["delivery"] and view["delivery"]["state"] != "delivered")
                 return await self._block(text, details, view["wakes"] - unread)
         else:
-            result = await self._client.send(tool_ops.park(args=args, attended=True))
+            message = (
+                tool_ops.park(args=args, attended=True, waits_only=True)
+                if waits_only
+                else tool_ops.park(args=args, attended=True)
+            )
+            result = await self._client.send(message)
             text, details = result["content"][0]["text"], result["details"]
             if details["status"] != "parked":
                 return result
@@ -110,6 +138,8 @@ class HostCall:
                 return _result(
                     f"{text}\n{_GO_ON if promise else _ASK_FOR_EVENTS.format(token=details['token'])}", details
                 )
+            if self._has_tasks and promise and (presence := self._conversation.presence) and presence.attended:
+                self.is_task = await self._client.send(host_ops.follow_as_task(job=details["job"]))
         return _result(f"{text}\n{promise}", details) if promise else await self._block(text, details)
 
     async def _block(self, announcement: str, details: Details, after: int | None = None) -> ToolResult:
@@ -134,7 +164,8 @@ class HostCall:
                     "Once it has ended, any call to bide also brings its result."
                 )
                 return _result(f"{announcement}\n{advice}", details)
-            await self._progress(time.monotonic() - began, patience, f"Waiting on {view['summary']}")
+            if self._progress:
+                await self._progress(time.monotonic() - began, patience, f"Waiting on {view['summary']}")
 
     async def _add_wakes(self, result: ToolResult) -> None:
         batch = await self._client.send(host_ops.collect(job=self._awaited, receipt=self._receipt))
@@ -151,6 +182,29 @@ class HostCall:
                 if fold(name) == "yieldms" and float(value) > most:
                     return args | {name: most}
         return args
+
+
+class Settling:
+    """The calls whose results have been returned, and are being counted as read."""
+
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    @contextmanager
+    def of(self, call: HostCall) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            call.close()
+            raise
+        # Not awaited: a cancellation that came meanwhile would drop a result that had been counted as read.
+        task = asyncio.create_task(call.settle())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def wait(self) -> None:
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=_SETTLE_SECONDS)
 
 
 def _result(text: str, details: Details) -> ToolResult:

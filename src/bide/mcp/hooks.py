@@ -1,39 +1,51 @@
-"""`bide mcp --hook`, which hosts run at every turn, so this imports little."""
+"""`bide mcp --hook` and `--steer`, which hosts run at every turn, so this imports little."""
 
+import json
+import os
 import sys
 
-from bide.client.sync import Client
 from bide.core.errors import BideError
-from bide.hosts.base import WakeableHost, owner_of
-from bide.protocol import host_ops
+from bide.hosts.base import HookLink, Host, WakeableHost, owner_of, reply
+
+_STEER_SECONDS = 8.0
 
 
-def run(host: WakeableHost) -> int:
+def run(host: WakeableHost, approve: bool) -> int:
     """Never exits 2 for a fault, since that would wake Claude Code, or block its call."""
+
+    def connect(conversation: str) -> HookLink:
+        from bide.mcp.link import Link
+
+        return Link(owner_of(host.name, conversation))
+
     try:
-        return host.hook(lambda conversation: _Link(owner_of(host.name, conversation)))
-    except BideError as error:
+        return host.hook(connect, approve)
+    except (BideError, OSError) as error:
         print(f"bide: {error}", file=sys.stderr)
-    except (ValueError, LookupError, TypeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         print(f"bide: --hook is for {host.name} to run, and its input was not as expected: {error!r}.", file=sys.stderr)
     return 1
 
 
-class _Link:
-    def __init__(self, owner: str) -> None:
-        self._client = Client(owner, actor="mcp")
-        self._taken: list[str] = []
+def steer(host: Host) -> int:
+    """Turn back a command that only waits. If anything goes wrong, the command runs."""
+    try:
+        if "sleep" in (command := host.shell_command(json.loads(sys.stdin.buffer.read()))):
+            from bide.hosts.steering import advice
 
-    def present(self, pid: int, attended: bool, mode: str) -> None:
-        self._client.send(host_ops.present(pid=pid, attended=attended, mode=mode, restricted=False))
+            if (reason := advice(command)) and _can_park():
+                reply(host.denial(reason))
+    except Exception as error:
+        print(f"bide: the command was not looked at: {error}", file=sys.stderr)
+    return 0
 
-    def left(self, pid: int) -> None:
-        self._client.send(host_ops.left(pid=pid))
 
-    def listen(self) -> str:
-        batch = self._client.send(host_ops.listen())
-        self._taken = [wake["id"] for wake in batch["wakes"]]
-        return batch["text"]
+def _can_park() -> bool:
+    import threading
 
-    def delivered(self) -> None:
-        self._client.ack(*self._taken)
+    from bide.mcp import listing
+
+    timer = threading.Timer(_STEER_SECONDS, os._exit, [0])
+    timer.daemon = True
+    timer.start()
+    return any(tool["name"] == "park" for tool in listing.fetch(os.getcwd()))

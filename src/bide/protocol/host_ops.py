@@ -31,6 +31,13 @@ class WakeBatch(TypedDict):
     text: str  # the same, for a model
 
 
+class StalledWake(TypedDict):
+    id: str
+    owner: str
+    host: str  # its title
+    seconds: float
+
+
 class CollectedWakes(WakeBatch):
     told: list["WakeView"]  # those whose news is in the result already
 
@@ -64,5 +71,20 @@ def find_park(*, token: str) -> "JobView": ...
 
 
 @op("host.listen", masked=False, needs_user=False)
-def listen() -> WakeBatch:
-    """Wait for the conversation's wakes, for as long as any can come."""
+def listen(*, parks_only: bool = ...) -> WakeBatch:
+    """Wait for the conversation's wakes, for as long as any can come, or with `parks_only` any of a job's."""
+
+
+@op("host.follow", masked=False, needs_user=False)
+def follow_as_task(*, job: str) -> bool:
+    """Leave a park's wake for the host to fetch as a task's result. Returns whether it may be a task."""
+
+
+@op("host.task", masked=True, needs_user=False)
+def find_task(*, token: str) -> "JobView":
+    """By its whole token, whoever owns it: a host does not say which conversation is asking."""
+
+
+@op("host.stalled", masked=False, needs_user=False)
+def stalled() -> list[StalledWake]:
+    """Parks' wakes that an open conversation should have taken by now."""

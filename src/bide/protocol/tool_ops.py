@@ -45,5 +45,7 @@ def exec_result(*, session: str, streamed: bool = ...) -> ToolResult: ...
 
 
 @op("park", masked=False, needs_user=False)
-def park(*, args: Any, then: str | None = ..., otherwise: str | None = ..., attended: bool = ...) -> ToolResult:
-    """The `park` tool, with what only a front can ask for."""
+def park(
+    *, args: Any, then: str | None = ..., otherwise: str | None = ..., attended: bool = ..., waits_only: bool = ...
+) -> ToolResult:
+    """The `park` tool, with what only a front can ask for. `waits_only` refuses one that would run or send anything."""

@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from bide.core.errors import shown
+from bide.shell.flow import Flow
 from bide.shell.lexer import SYNTAX, UNUSUAL, Draft, Lexer
 from bide.shell.variables import assign, check_builtin
 from bide.shell.words import HOLE, Reading, SimpleCommand, TooComplex, Word, guessed, joined
@@ -89,6 +90,7 @@ class _Level:
     """The progress through one script or substitution."""
 
     nested: bool
+    flow: Flow
     outline: list[str] = field(default_factory=list)
     open: list[str] = field(default_factory=list)  # "(" and "case", to tell what a ")" closes.
     heredocs: list[_Heredoc] = field(default_factory=list)  # Their bodies start after the next newline.
@@ -114,7 +116,7 @@ class _Parser(Lexer):
 
     def script(self, nested: bool) -> SimpleCommand:
         """Read to the end, or to the parenthesis that closes a substitution. Return the last command."""
-        level = _Level(nested)
+        level = _Level(nested, Flow(self.commands))
         while True:
             self.reading.spend(1, self.depth)
             if not self._blank():
@@ -130,6 +132,7 @@ class _Parser(Lexer):
                 self._simple(level)  # Here it is the program, not the keyword.
             elif keyword := self.take(_KEYWORD):
                 self.reading.syntax.add(keyword[0])
+                level.flow.meet(keyword[0])
                 self._keyword(keyword[0], level)
             else:
                 self._simple(level)
@@ -159,6 +162,7 @@ class _Parser(Lexer):
             level.heredocs.clear()
             if level.after(*_COMPLETE):
                 level.outline.append(";")
+                level.flow.meet(";")
             return
         if operator == "(":
             if level.after("c"):
@@ -173,6 +177,7 @@ class _Parser(Lexer):
             if level.open[-1:] == ["case"] and self._words_until(")", "esac") == "esac":
                 level.open.pop()
         level.outline.append(operator)
+        level.flow.meet(operator)
 
     def _keyword(self, keyword: str, level: _Level) -> None:
         if keyword in ("for", "select"):
@@ -194,16 +199,19 @@ class _Parser(Lexer):
 
     def _loop(self, level: _Level) -> None:
         self._blank()
+        header = self.at
         name = self.word()
         self._blank()
         start = self.at
         if name is None or self.word() != Word("in"):
             self.reading.unsure('The command has a loop that is not of the form "for NAME in WORDS".')
             self.at = start
+            level.flow.count(self.source[header : header + 100].partition("do")[0], 1)
             return
         values = []
         while self._blank() and (word := self.word()):
             values.append(word)
+        level.flow.count(self.source[header : self.at], len(values))
         assign(self.reading, name.text, Word(HOLE, guess=tuple(w.text for w in guessed(tuple(values))[:1])))
         level.outline += ["for", "v", "in", "w"]
 

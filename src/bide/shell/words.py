@@ -74,6 +74,8 @@ class SimpleCommand:
     stdin: str = ""  # Where the line itself spells it out, since a shell would run it.
     places: tuple[slice, ...] = ()  # Where each word is written in its script.
     depth: int = 0  # How many substitutions or scripts it is nested in.
+    background: bool = False
+    rounds: float = 1  # How often its loops could run it, at a guess. Infinite if they wait for a condition.
 
 
 class TooComplex(Exception):

@@ -40,6 +40,7 @@ class ToolCall:
     settings: Settings
     key: str  # the same when a call is repeated because its reply was lost
     connection: Reader
+    waits_only: bool = False  # its host asked nobody, since it was approved for waiting alone
 
     def now(self) -> float:
         return self.services.clock.now()

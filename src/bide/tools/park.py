@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from bide.core import idempotency, limits, wake_ids
+from bide.core.approvals import Subject
 from bide.core.arguments import check_command, parse
 from bide.core.caller import AGENT_PREFIX
 from bide.core.conditions import ProcessCondition
@@ -113,6 +114,11 @@ async def _arm(call: ToolCall, mode: str, fields: dict[str, Any], commands: Comm
         planner.runs_commands = True
     purpose = "run" if commands.given() else "check again and again"  # a probe's approval still says that it repeats
     purpose = "be woken again and again" if mode == "every" else purpose
+    if call.waits_only and not all(map(_only_looks, planner.subjects)):
+        raise Refusal(
+            "this would run a command or send data, and park is approved only for waiting. "
+            "Call park_cmd with the same arguments, and the user is asked."
+        )
     await services.gate.authorize(planner.subjects, purpose, caller, call.settings, call.key, "off")
     conditions = [watch.condition for watch in planner.watches]
     resume_at, token = planner.ends_at(root), os.urandom(16).hex()
@@ -148,6 +154,11 @@ async def _arm(call: ToolCall, mode: str, fields: dict[str, Any], commands: Comm
         return twin
     services.scheduler.parks.add(job)
     return job
+
+
+def _only_looks(subject: Subject) -> bool:
+    sends = subject.method not in ("GET", "HEAD") or subject.body or subject.variables
+    return subject.kind != "command" and not sends
 
 
 def _delivery(call: ToolCall, job: Job) -> str:

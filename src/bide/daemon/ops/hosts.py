@@ -7,7 +7,7 @@ from bide.daemon.operations import Request, handles
 from bide.hosts.route import HostRoute, Presence
 from bide.hosts.table import WAKEABLE
 from bide.protocol import host_ops
-from bide.protocol.host_ops import CollectedWakes, PresenceView, Reachable, WakeBatch
+from bide.protocol.host_ops import CollectedWakes, PresenceView, Reachable, StalledWake, WakeBatch
 from bide.protocol.job_ops import JobView
 from bide.schedule.views import job_view
 from bide.system import processes
@@ -38,7 +38,7 @@ async def attach(
     if not (stored := await app.routes.host.attach(caller.owner, route)):
         return {"open": False, "closed": False}
     app.courier.poke(caller.owner)
-    return {"open": presence["attended"], "closed": stored.reopens}
+    return {"open": presence["attended"], "closed": stored.reopens or WAKEABLE[host].never_closes}
 
 
 @handles(host_ops.started)
@@ -64,6 +64,7 @@ async def collect(request: Request, job: str | None, receipt: Receipt | None) ->
     hosts, ready = request.app.routes.host, request.app.inbox.ready(request.caller.owner)
     told = hosts.claim([wake for wake in ready if job and wake.job == job], request.connection)
     news = [wake for wake in ready if not (job and wake.job == job) and not (receipt and _covers(receipt, wake))]
+    news = hosts.without_tasks(request.caller.owner, news)
     return {**_batch(hosts.claim(news, request.connection)), "told": [wake_view(wake) for wake in told]}
 
 
@@ -80,11 +81,37 @@ async def find_park(request: Request, token: str) -> JobView:
 
 
 @handles(host_ops.listen)
-async def listen(request: Request) -> WakeBatch:
+async def listen(request: Request, parks_only: bool = False) -> WakeBatch:
     app, owner = request.app, request.caller.owner
     pending = [job.id async for job in app.scheduler.each(owner) if job.pending]
 
     def has_jobs() -> bool:
         return any((job := app.store.jobs.get(job_id)) and job.pending for job_id in pending)
 
-    return _batch(await app.routes.host.listen(owner, request.connection, has_jobs))
+    return _batch(await app.routes.host.listen(owner, request.connection, has_jobs, parks_only))
+
+
+@handles(host_ops.follow_as_task)
+async def follow_as_task(request: Request, job: str) -> bool:
+    found = request.app.store.jobs.get(job)
+    # A task has no room for the warnings that follow the first line.
+    if not found or found.owner != request.caller.owner or "\n" in found.park.announcement:
+        return False
+    return request.app.routes.host.follow_as_task(found.owner, job)
+
+
+@handles(host_ops.find_task)
+async def find_task(request: Request, token: str) -> JobView:
+    job = request.app.scheduler.parks.find(token, None) if len(token) == 32 else None
+    if not job or not request.app.routes.host.is_task(job.owner, job.id):
+        raise Refusal(f"there is no task {shown(token)}.")
+    return job_view(job, request.app.store)
+
+
+@handles(host_ops.stalled)
+async def stalled(request: Request) -> list[StalledWake]:
+    now = request.app.clock.now()
+    return [
+        {"id": wake.id, "owner": wake.owner, "host": title, "seconds": now - wake.at}
+        for title, wake in request.app.routes.host.stalled()
+    ]

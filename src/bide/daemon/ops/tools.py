@@ -74,7 +74,12 @@ async def exec_result(request: Request, session: str, streamed: bool = False) ->
 
 @handles_tool(tool_ops.park)
 async def park(
-    request: Request, args: Any, then: str | None = None, otherwise: str | None = None, attended: bool = False
+    request: Request,
+    args: Any,
+    then: str | None = None,
+    otherwise: str | None = None,
+    attended: bool = False,
+    waits_only: bool = False,
 ) -> Result:
     run = partial(park_tool.run, commands=park_tool.Commands(then, otherwise), attended=attended)
-    return await registry.call_tool(request.tool_call, "park", args, run)
+    return await registry.call_tool(lambda: replace(request.tool_call(), waits_only=waits_only), "park", args, run)

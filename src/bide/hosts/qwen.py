@@ -1,0 +1,98 @@
+"""Qwen Code. One hook stamps each call, and another listens between turns and writes to the session's own inbox."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+from bide.hosts.base import LISTEN_SECONDS, Json, Stamp, WakeableHost, is_reopened, option, reply, stamped
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping
+    from pathlib import Path
+
+    from bide.hosts.base import Connect
+    from bide.hosts.route import HostRoute
+    from bide.hosts.setup import Edits, Setup
+
+_REOPENED_MODES = {"default": "default", "auto": "auto", "auto_edit": "auto-edit", "yolo": "auto-edit"}
+_SOCKET = "QWEN_CODE_MESSAGING_SOCKET"
+
+
+class Qwen(WakeableHost):
+    name = program = "qwen"
+    title = "Qwen Code"
+    patience = 570.0
+    shows = "both"
+    approves = True
+    narrowing_options = (
+        *("--sandbox", "-s", "--core-tools", "--exclude-tools", "--allowed-mcp-server-names", "--extensions", "-e"),
+        *("--max-session-turns", "--max-tool-calls", "--max-wall-time"),
+    )
+
+    def folder(self, setup: Setup) -> Path:
+        return setup.folder(".qwen", "QWEN_HOME")
+
+    def settings(self, setup: Setup) -> Edits:
+        fields = {"command": setup.server[0], "args": setup.server[1:], "timeout": 600_000, "alwaysLoadTools": True}
+        listening = setup.hook_group(**{"async": True, "timeout": LISTEN_SECONDS * 1000})
+        hooks = {
+            "PreToolUse": [setup.hook_group("^mcp__bide__"), *setup.steering("^run_shell_command$")],
+            "SessionStart": [listening],
+            "Stop": [listening],
+            "SessionEnd": [setup.hook_group()],
+        }
+        edit = setup.chain(setup.entry("mcpServers", fields), setup.hooks(hooks), setup.allowing("mcp__bide__park"))
+        return {self.folder(setup) / "settings.json": edit, **setup.skill(self.folder(setup))}
+
+    def faults(self, setup: Setup) -> Iterator[tuple[str, str]]:
+        settings = setup.read(path := self.folder(setup) / "settings.json")
+        if settings.get("disableAllHooks"):
+            yield "its hooks are switched off, so it cannot be woken", f"Remove disableAllHooks from {path}."
+        if (inbound := settings.get("agents", {}).get("crossSessionInbound")) in ("hold", "refuse"):
+            yield f"it is set to {inbound} messages, and so wakes", f"Remove agents.crossSessionInbound from {path}."
+
+    def conversation(self, meta: Mapping[str, Any], stamp: Stamp | None) -> Stamp | None:
+        return stamp and stamp | {"pid": os.getppid(), "model": option(os.getppid(), "--model", "-m") or ""}
+
+    def reopening(self, route: HostRoute) -> list[str]:
+        mode = _REOPENED_MODES.get(route.presence.mode, "plan")
+        return ["--resume", route.conversation, "--approval-mode", mode, *route.model_option]
+
+    def environment(self, route: HostRoute) -> dict[str, str]:
+        return route.environment_without("QWEN_CODE_MESSAGING_", "QWEN_CODE_SESSION_ID", "QWEN_CODE_NO_RELAUNCH")
+
+    def hook(self, connect: Connect, approve: bool) -> int:
+        event = json.load(sys.stdin)
+        attended, mode = _SOCKET in os.environ and not is_reopened(), event.get("permission_mode", "")
+        if event["hook_event_name"] == "PreToolUse":
+            arguments = stamped(event, attended=attended, mode=mode)
+            reply({"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": arguments}})
+            return 0
+        conversation = connect(event["session_id"])
+        if event["hook_event_name"] == "SessionEnd":
+            conversation.left(os.getppid())
+            return 0
+        conversation.present(os.getppid(), attended, mode)
+        if attended and (text := conversation.listen()):
+            _send(event["session_id"], text)
+            conversation.delivered()
+        return 0
+
+
+def _send(session: str, text: str) -> None:
+    """With the token that it gives its own children, so its model is told that this is not the user."""
+    from bide.system import sockets
+
+    message = {"msgId": os.urandom(16).hex(), "toSessionId": session, "message": {"role": "user", "content": text}}
+    frames: list[Json] = [
+        {"type": "auth", "token": os.environ["QWEN_CODE_MESSAGING_TOKEN"]},
+        {"type": "user", **message},
+    ]
+    connection = sockets.connect(os.environ[_SOCKET], 30)
+    try:
+        connection.sendall("".join(json.dumps({"msgV": 1, **frame}) + "\n" for frame in frames).encode())
+    finally:
+        connection.close()
