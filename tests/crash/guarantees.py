@@ -1,4 +1,4 @@
-"""Checks settled work against the six guarantees. Each finding is a kind of fault and a sentence."""
+"""Checks settled work against the guarantees. Each finding is a kind of fault and a sentence."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from crash import tasks
 from crash.work import COMMAND_LINES, OWNERS, STANDING
 
 from support import processes
+from support.processes import command_line
 from support.waiting import until
 
 FAULTS = (
@@ -18,6 +19,7 @@ FAULTS = (
     "lost wakes",  # 2
     "wrong wakes",  # 2: a second one, another owner's, or with the wrong outcome
     "duplicate runs",  # 3
+    "unstarted commands",  # 3
     "costly waits",  # 4
     "unreported gaps",  # 5
     "leaked processes",  # 4 and 6
@@ -25,11 +27,10 @@ FAULTS = (
     "errors",  # a client or the daemon broke, or refused good work
 )
 _OUTCOMES = {"delay": "elapsed", "then": "elapsed", "event": "matched", "resume": "manual", "watch": "failed"}
-_OUTCOMES |= dict.fromkeys(("file", "probe", "url"), "matched")
-_UNCERTAIN = "will not be run again"
+_OUTCOMES |= dict.fromkeys(("file", "alone", "probe", "url"), "matched")
 _GAP = re.compile(r"\[… [\d,]+ bytes \(([\d,]+) lines\) were dropped")
-# At rest: the daemon, the zygote and up to three spare holders.
-_MOST_PROCESSES, _MOST_THREADS, _MOST_DESCRIPTORS = 5, 20, 32
+# At rest: the daemon, its watcher, the zygote and up to three spare holders.
+_MOST_PROCESSES, _MOST_THREADS, _MOST_DESCRIPTORS = 6, 20, 32
 
 
 def check(work, grace=30):
@@ -41,7 +42,6 @@ def check(work, grace=30):
     checker.deliveries()
     checker.at_rest(grace)
     checker.errors()
-    work.uncertain = checker.uncertain
     return dict(checker.faults)
 
 
@@ -49,7 +49,6 @@ class Checker:
     def __init__(self, work, stuck):
         self.work = work
         self.faults = defaultdict(list)
-        self.uncertain = 0  # commands that were reported as perhaps never started
         self.expect(not stuck, "lost wakes", f"never settled: {stuck}")
         self.wakes = {wake["id"]: wake for owner in OWNERS for wake in work.heard(owner)}
         self.sessions, self.jobs, self.told = defaultdict(list), defaultdict(list), defaultdict(list)
@@ -101,9 +100,8 @@ class Checker:
         return wakes[0] if wakes else None
 
     def never_started(self, name, text):
-        """No holder is killed here, so a command can be lost only before it starts."""
-        self.uncertain += 1
-        self.expect(_UNCERTAIN in text and not self.work.runs(name), "lost work", f"{name} was lost: {text}")
+        """No holder is killed here, so nothing excuses a command that is lost."""
+        self.expect(False, "lost work" if self.work.runs(name) else "unstarted commands", f"{name} was lost: {text}")
 
     def command(self, name, kind, steps):
         work, reported = self.work, steps.get("exec", {"status": "running"})
@@ -186,7 +184,7 @@ class Checker:
             self.expect(wake["outcome"] == job["outcome"], "wrong wakes", f"{name}: {wake['text']}")
             notes = wake["text"].count("noted")
             self.expect(notes == 1 if "resume" in steps else notes <= 1, "wrong wakes", f"{name} has {notes} notes")
-        if kind == "then":
+        if kind in ("then", "alone"):
             self.expect(self.sessions[name], "lost work", f"{name} never started its command")
         if "signal" in steps:
             self.expect(steps["signal"]["ended"] == 1, "errors", f"{name}'s signal said that no park was waiting")
@@ -203,7 +201,7 @@ class Checker:
     def ticker(self):
         for job in self.jobs["ticker"]:
             lost = sum(wake["outcome"] == "lost" for wake in self.told[job["job"]])
-            self.uncertain += lost
+            self.expect(not lost, "unstarted commands", f"ticker: {lost} runs were lost")
             ran, said = self.work.runs("ticker"), job["runs"] - lost
             self.expect(ran == said, "duplicate runs" if ran > said else "lost work", f"ticker: {ran} runs of {said}")
 
@@ -247,7 +245,11 @@ class Checker:
 
         def strays():
             found = {pid: command_line(pid) for pid in others()}
-            idle = [pid for pid, line in found.items() if "daemon run" in line or _is_idle_holder(pid, line)]
+            idle = [
+                pid
+                for pid, line in found.items()
+                if re.search("daemon run|bide-watcher", line) or _is_idle_holder(pid, line)
+            ]
             return found if len(idle) > _MOST_PROCESSES else {pid: found[pid] for pid in found.keys() - idle}
 
         with suppress(AssertionError):
@@ -263,20 +265,12 @@ class Checker:
 
     def errors(self):
         for path in sorted((self.work.home.work / "errors").iterdir()):
-            text = re.sub(f".*{_UNCERTAIN}.*", "", path.read_text())
+            text = path.read_text()
             self.expect("Traceback" not in text and "bide: " not in text, "errors", f"{path.name}: {text[-400:]}")
         log = self.work.home.log()
         broke = re.search(r"Traceback| broke", log)
         self.expect(not broke, "errors", f"the daemon's log: {broke and log[broke.start() :][:2000]}")
         self.expect(not self.work.model.problems, "errors", f"the model: {self.work.model.problems}")
-
-
-def command_line(pid):
-    return (
-        processes._proc(pid, "cmdline").replace("\0", " ")
-        if processes.LINUX
-        else processes._ps("-o", "command=", "-p", str(pid))
-    )
 
 
 def descriptors(pid):

@@ -4,25 +4,29 @@ import argparse
 import os
 import random
 import shutil
+import signal
 import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
-from crash.guarantees import FAULTS, check, command_line
+from crash.guarantees import FAULTS, check
 from crash.work import KINDS, OWNERS, PATIENCE, Work
 
 from support import processes
 from support.home import Home
 from support.model import ScriptedModel
+from support.processes import command_line
 from support.waiting import until
 from support.web import Web
 
 # A kill at a random time seldom falls between two durable steps, so some are put there: after a random commit,
 # or before a random answer.
-_WEIGHTS = {"daemon": 22, "commit": 18, "answer": 8, "zygote": 16, "client": 30, "runner": 6}
+_WEIGHTS = {"daemon": 16, "commit": 16, "answer": 7, "zygote": 13, "client": 26, "runner": 5}
+# The daemon gets SIGTERM or `bide daemon stop`; its watcher is killed; the daemon dies with no client there at all.
+_WEIGHTS |= {"term": 4, "stop": 4, "watcher": 6, "alone": 3}
 _AT_ONCE = 8
 _KILLS_FOR_AN_AGENT = 30
 
@@ -68,6 +72,37 @@ class Soak:
             self.work.person.request("status")
         pid = self.home.daemon_pid()
         return pid in processes.marked(self.home.mark) and self._kill(pid)
+
+    def _term(self):
+        pid = self.work.person.request("status")["pid"]
+        return self._kill(pid, signal.SIGTERM)
+
+    def _stop(self):
+        self.work.person.request("status")
+        return self.home.json("daemon", "stop")["stopped"]
+
+    def _watcher(self):
+        return (pid := self._standing_watcher(self.work.person.request("status")["pid"])) and self._kill(pid)
+
+    def _standing_watcher(self, daemon):
+        return next((pid for pid in self.home.watchers() if processes._state_and_parent(pid)[1:] == [str(daemon)]), 0)
+
+    def _alone(self):
+        """Only the watcher can bring the daemon back, and the command of a park shows that it has."""
+        work = self.work
+        until(lambda: not work.busy(), "the clients to leave", PATIENCE)
+        until(lambda: all(view["state"] != "running" for view in work.conversations()), "the runners", PATIENCE)
+        work.stop_reading()
+        name = work.begin("alone", self.random.choice(OWNERS))
+        work.children[name].wait(PATIENCE)
+        daemon = work.person.request("status")["pid"]
+        if self.random.random() < 0.5:
+            self._kill(until(lambda: self._standing_watcher(daemon), "a watcher"))
+        until(lambda: self._standing_watcher(daemon), "a watcher")
+        self._kill(daemon, self.random.choice([signal.SIGKILL, signal.SIGTERM]))
+        (self.home.work / "flags" / name).touch()
+        until(lambda: work.runs(name), "the daemon to come back by itself", PATIENCE)
+        return True
 
     def _commit(self):
         return self._at_point("commit", self.random.randrange(12))
@@ -121,8 +156,9 @@ class Soak:
             self.work.begin("agent", None)
         return False
 
-    def _kill(self, pid):
-        processes.kill(pid)
+    def _kill(self, pid, number=signal.SIGKILL):
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
         until(lambda: not processes.alive(pid), "it to die")
         return True
 
@@ -155,7 +191,6 @@ def main():
         wakes = {wake["id"] for owner in OWNERS for wake in work.heard(owner)}
         print(f"seed {args.seed}, {time.monotonic() - began:.0f} s, {args.kills} kills: {dict(soak.kills)}")
         print(f"{len(work.owners)} tasks, {len(work.conversations())} conversations, {len(wakes)} wakes")
-        print(f"{work.uncertain} commands reported as perhaps never started")
     for fault in FAULTS:
         print(f"{fault}: {len(faults.get(fault, ()))}", *faults.get(fault, ())[:20], sep="\n    ")
     if faults:

@@ -97,6 +97,9 @@ class Task:
     def then(self):
         self.park("delay", duration=0.2, then=counting(self.name))
 
+    def alone(self):
+        self.park("for_file", path=f"flags/{self.name}", then=counting(self.name))
+
     def file(self):
         self.park("for_file", path=f"flags/{self.name}")
         Path("flags", self.name).touch()

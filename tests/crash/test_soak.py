@@ -18,7 +18,7 @@ def test_mixed_work_keeps_every_guarantee_under_random_kills(home, model, web):
     with Work(home, model, web) as work:
         soak = Soak(work, seed=1)
         assert soak.run(30) == {}
-    assert soak.kills.total() == 30 and len(soak.kills) == 6
+    assert soak.kills.total() == 30 and len(soak.kills) == 10
 
 
 def test_each_check_fails_when_its_guarantee_is_really_broken(home, model, web):

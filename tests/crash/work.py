@@ -52,7 +52,6 @@ class Work:
         self.readers = {}
         self.killed = set()  # the tasks whose clients were killed
         self.ticker = None
-        self.uncertain = 0
         self._numbers = itertools.count()
         for folder in ("runs", "ledger", "typed", "trees", "flags", "heard", "printed", "errors"):
             (home.work / folder).mkdir()

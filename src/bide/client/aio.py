@@ -20,7 +20,17 @@ from bide.client.shapes import (
     ToolFormat,
     Wake,
 )
-from bide.client.wire import LONG_WAIT, STEADY_SECONDS, TRIES, BaseClient, flattened, in_format, refused, unpack
+from bide.client.wire import (
+    LONG_WAIT,
+    STEADY_SECONDS,
+    TRIES,
+    BaseClient,
+    SpawnerWanted,
+    flattened,
+    in_format,
+    refused,
+    unpack,
+)
 from bide.core.errors import Refusal
 from bide.protocol import Message, tool_ops, wake_ops
 from bide.protocol.views import ToolResult
@@ -145,7 +155,11 @@ class AsyncClient(BaseClient):
                 failures = failures + fresh if time.monotonic() - began < STEADY_SECONDS else 0
             else:
                 self._idle = [*(self._idle or []), connection]
-                return unpack(bytes(reply))
+                try:
+                    return unpack(bytes(reply))
+                except SpawnerWanted as wanted:
+                    failures += TRIES // 4
+                    await asyncio.to_thread(wanted.satisfy, last_try=failures >= TRIES)
         raise self._gave_up()
 
     def _apart(self) -> Self:

@@ -7,7 +7,17 @@ import time
 
 from bide.client.connect import connect
 from bide.client.hello import read_line
-from bide.client.wire import LONG_WAIT, STEADY_SECONDS, TRIES, BaseClient, flattened, in_format, refused, unpack
+from bide.client.wire import (
+    LONG_WAIT,
+    STEADY_SECONDS,
+    TRIES,
+    BaseClient,
+    SpawnerWanted,
+    flattened,
+    in_format,
+    refused,
+    unpack,
+)
 from bide.core.errors import Refusal
 from bide.protocol import Message, tool_ops
 
@@ -67,19 +77,21 @@ class Client(BaseClient):
         """This owner's wakes, for ever. Each is acknowledged when the next is asked for, so a crash loses none."""
         from bide.protocol import wake_ops
 
-        while True:
-            # One at a time, since a later one may be withdrawn while this one is being handled.
-            for wake in (self.send(wake_ops.take(until=time.time() + LONG_WAIT)))[:1]:
-                yield wake
-                self.ack(wake["id"])
+        with self._apart() as reader:
+            while True:
+                # One at a time, since a later one may be withdrawn while this one is being handled.
+                for wake in (reader.send(wake_ops.take(until=time.time() + LONG_WAIT, single=True)))[:1]:
+                    yield wake
+                    reader.ack(wake["id"])
 
     def inbox(self, wait: float = 0, *, peek: bool = False) -> list[dict[str, Any]]:
         """This owner's wakes, waiting up to `wait` seconds for one. Unless `peek`, they are acknowledged."""
         from bide.protocol import wake_ops
 
-        wakes = self.send(wake_ops.take(until=time.time() + wait, peek=peek))
-        if wakes and not peek:
-            self.ack(*(wake["id"] for wake in wakes))
+        with self._apart() as reader:
+            wakes = reader.send(wake_ops.take(until=time.time() + wait, peek=peek))
+            if wakes and not peek:
+                reader.ack(*(wake["id"] for wake in wakes))
         return [dict(wake) for wake in wakes]
 
     def ack(self, *wake_ids: str) -> None:
@@ -131,6 +143,14 @@ class Client(BaseClient):
     def _connect(self) -> sockets.Connection:
         return connect(self.paths)
 
+    def _apart(self) -> Self:
+        """This client with connections of its own. A wake is lent to a connection, so readers must not share one."""
+        import copy
+
+        twin = copy.copy(self)
+        twin._idle = None
+        return twin
+
     def _exchange(self, op: str, args: dict[str, Any]) -> dict[str, Any]:
         line = self._pack(op, args, None)
         self._idle = self._idle or {}
@@ -152,5 +172,9 @@ class Client(BaseClient):
                 failures = failures + fresh if time.monotonic() - began < STEADY_SECONDS else 0
             else:
                 idle.append(connection)
-                return unpack(reply)
+                try:
+                    return unpack(reply)
+                except SpawnerWanted as wanted:
+                    failures += TRIES // 4
+                    wanted.satisfy(last_try=failures >= TRIES)
         raise self._gave_up()

@@ -7,6 +7,7 @@ import os
 
 from bide.core import limits
 from bide.core.errors import BideError, DaemonError, Refusal, choose
+from bide.system import has_proc, standing
 from bide.system.paths import Paths
 
 TYPE_CHECKING = False
@@ -23,12 +24,28 @@ LONG_WAIT = 86400.0
 STEADY_SECONDS = 2.0  # a connection that lasted this long starts the count again
 
 
+class SpawnerWanted(Exception):
+    """The daemon cannot give commands this process's namespaces or groups, so a child of this process must."""
+
+    def satisfy(self, *, last_try: bool) -> None:
+        from bide.system import contexts
+
+        trouble = contexts.launch_spawner(self.args[0])
+        if last_try:
+            raise DaemonError(
+                "this caller is confined differently from the daemon, and the process that would start its commands "
+                f"failed: {trouble or 'it did not stay'}. Set another BIDE_HOME to have a daemon inside."
+            )
+
+
 def new_key() -> str:
     return os.urandom(12).hex()
 
 
 def unpack(line: bytes) -> dict[str, Any]:
     reply: dict[str, Any] = json.loads(line)
+    if "spawner" in reply:
+        raise SpawnerWanted(reply["spawner"])
     if "refusal" in reply:
         raise Refusal(reply["refusal"])
     if "error" in reply:
@@ -81,6 +98,8 @@ class BaseClient:
 
     def _pack(self, op: str, args: dict[str, Any], key: str | None) -> bytes:
         caller = {**self._who, "place": self._place(bare=op == "confirm")}
+        if not has_proc():
+            caller["resources"] = standing.resources()
         try:
             request = {"op": op, "key": key or new_key(), "caller": caller, "args": args}
             line = json.dumps(request, separators=(",", ":"), default=os.fspath).encode()

@@ -14,7 +14,7 @@ from bide.core.tasks import Tasks
 from bide.core.wakes import Wake
 from bide.schedule.jobs import Jobs
 from bide.store.database import StoreError, TransientError
-from bide.system import desktop, detaching
+from bide.system import contexts, desktop
 from bide.system.locks import is_locked
 from bide.system.paths import Paths
 
@@ -81,19 +81,17 @@ class Runners:
             place = self._jobs.sealer.unseal(conversation.sealed, Place)
             # The caller's environment may point at other state: bide's own folders must be these.
             own = {k: v for k, v in os.environ.items() if k == "BIDE_HOME" or k.startswith("XDG_")}
-            runner = detaching.start(
-                [sys.executable, "-P", "-m", "bide", "agent", "--headless", conversation.id],
-                env=place.env | own,
-                umask=place.umask,
-            )
+            argv = [sys.executable, "-P", "-m", "bide", "agent", "--headless", conversation.id]
+            placing = self._jobs.sessions.contexts.placing(place.context)
+            runner = await asyncio.to_thread(contexts.start_program, argv, place.env | own, place.umask, placing)
         except (BideError, OSError, ValueError) as error:
             failure = f"its runner cannot start: {error}"
         else:
-            while runner.poll() is None:  # not asyncio's subprocess, which kills the child when the loop closes
+            while (status := runner.poll()) is None:  # asyncio's subprocess would kill it when the loop closes
                 await asyncio.sleep(_LOOK_AGAIN)
-            if not runner.returncode:
+            if not status:
                 return
-            failure = f"its runner died (status {runner.returncode}); see {self._paths.log}"
+            failure = f"its runner died (status {status}); see {self._paths.log}"
         conversation = self._conversations.find(conversation.id)
         if not self._jobs.store.peers.here(conversation.machine):
             return

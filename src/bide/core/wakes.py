@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from bide.core.caller import Context
 from bide.core.states import WAKE_MOVES, WakeState, check_move
 
 ADDRESS_PREFIX = "notify:"  # of the owner that stands for one of the person's addresses
@@ -67,3 +68,4 @@ class RouteSecrets(Struct, frozen=True):
     env: dict[str, str]
     umask: int
     headers: dict[str, str] = {}
+    context: Context | None = None

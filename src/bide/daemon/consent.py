@@ -21,6 +21,10 @@ def checked(app: App, connection: Connection, caller: Caller, op: Op[..., Any], 
     """Refuse what only the user may do, unless the user is asking. Returns the caller as it is to be believed."""
     steers = STEERS in op.needs_user
     acts = [need.act for need in op.needs_user if isinstance(need, UserOnly) and (not need.when or args.get(need.when))]
+    if steers and (context := caller.place.context) and context.confined:
+        own = app.sealer.unseal(app.conversations.find(str(args.get("id"))).sealed, Place).context
+        if not own or own.space != context.space:
+            raise Refusal("this caller is confined, and that conversation is not its own. Use an ordinary terminal.")
     if not (acts or steers or caller.yes) or not _run_by_bide(app, connection, caller):
         return caller
     if acts:

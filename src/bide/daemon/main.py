@@ -16,8 +16,9 @@ from bide.core.errors import BideError
 from bide.core.tasks import Tasks, log
 from bide.core.version import PROTOCOL, VERSION, build, installation
 from bide.daemon.app import App
+from bide.daemon.callers import SpawnerUpkeep
 from bide.daemon.dispatch import dispatch
-from bide.daemon.revival import Revival
+from bide.daemon.revival import Revival, is_needed
 from bide.daemon.server import Connection, Listener
 from bide.system import detaching, files, signals, standing
 from bide.system.locks import try_lock, write_pid
@@ -74,6 +75,7 @@ async def _serve(paths: Paths, lock: int, file_limit: int, take_over: bool, revi
     else:
         remove_markers(paths)
     connections = Tasks()
+    connections.spawn(SpawnerUpkeep(app).run())
     greeting = _IDENTITY | {"pid": os.getpid()} | ({"standing": standing.describe()} if revival else {})
     listener = Listener(paths.socket, lambda: Connection(partial(_answer, app, greeting), connections))
     await listener.mend()
@@ -92,6 +94,8 @@ async def _serve(paths: Paths, lock: int, file_limit: int, take_over: bool, revi
         if revival:
             await revival.tasks.stop()
         await connections.stop()
+        if revival and revival.is_wanted() and is_needed(paths):
+            await app.sessions.contexts.leave_spawner()
         await app.stop()
 
 

@@ -18,7 +18,7 @@ from bide.system.paths import Paths
 
 _BACKOFF = Backoff(first=1.0, longest=60.0)
 _FREE_DEATHS = 3  # in a row, before the pause grows
-_STEADY_SECONDS = 10.0
+_STEADY_SECONDS, _LOOK_SECONDS = 10.0, 2.0
 
 
 class Revival:
@@ -35,7 +35,12 @@ class Revival:
         self._write_marker(os.O_CREAT)
         self.tasks.spawn(self._keep_watcher(self._start_watcher()))
         self.tasks.spawn(self._become_steady())
+        self.tasks.spawn(self._keep_marker())
         remove_markers(self._paths, keep=self._marker)
+
+    def is_wanted(self) -> bool:
+        """False after `bide daemon stop`."""
+        return os.path.exists(self._marker)
 
     def _start_watcher(self) -> watcher.Watcher | None:
         argv = [sys.executable, "-P", "-m", "bide", "daemon", "start", "--revive", self._marker]
@@ -59,6 +64,13 @@ class Revival:
         await asyncio.sleep(_STEADY_SECONDS)
         self._deaths = 0
         self._write_marker(0)
+
+    async def _keep_marker(self) -> None:
+        """The stop of an earlier daemon may have removed it. A stop of this one removes it again afterwards."""
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            if not self.is_wanted():
+                self._write_marker(os.O_CREAT)
 
     def _write_marker(self, flags: int) -> None:
         """On a full disk it stays empty, which means the shortest pause."""

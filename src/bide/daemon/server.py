@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -11,6 +12,7 @@ from typing import Any
 from bide.core import codec, limits
 from bide.core.errors import BideError, Refusal
 from bide.core.tasks import Tasks, log
+from bide.sessions.contexts import SpawnerNeeded
 from bide.system import identity, streams
 
 _AHEAD_BYTES = 1 << 16
@@ -44,6 +46,7 @@ class Connection(asyncio.Protocol):
 
     def __init__(self, handler: Handler, tasks: Tasks) -> None:
         self.open = True
+        self.name = os.urandom(12).hex()
         self.peer: identity.PeerIdentity | None = None
         self.in_session: bool | None = None  # whether the peer is one of bide's commands, once that is known
         self._handler = handler
@@ -116,6 +119,8 @@ class Connection(asyncio.Protocol):
     async def _answer(self, line: bytes) -> bytes:
         try:
             return _line(await self._handler(_parse(line), self))
+        except SpawnerNeeded as error:
+            return _line({"refusal": str(error), "spawner": error.path})
         except Refusal as error:
             return _line({"refusal": str(error)})
         except BideError as error:

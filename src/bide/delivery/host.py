@@ -144,7 +144,7 @@ class HostSender(Sender):
             site="gateway",  # the agent host has its own sandbox, and needs its home and the network
             command=shlex.join([route.program or WAKEABLE[route.host].program, *words]),
             env={REOPENED: "1"},
-            place=Place(cwd, env, route.place.umask),
+            place=Place(cwd, env, route.place.umask, route.place.context),
             settings=self._services.settings.last_good(env),
             timeout=timeout,
             feed=as_events([wake]),

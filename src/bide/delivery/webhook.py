@@ -19,6 +19,7 @@ class WebhookSender(ChosenSender):
     async def prepare(
         self, target: str, headers: dict[str, str], place: Place, settings: Settings
     ) -> tuple[Subject, RouteSecrets]:
+        place.require_network("a webhook")
         check_url(target, "--url")
         filled, variables = fill_headers(headers, place.env)
         label = f"the webhook at {urlsplit(target).netloc.rpartition('@')[2]}"

@@ -50,11 +50,16 @@ def restrictions(pid: int) -> set[str]:
     return found
 
 
-def would_escape(peer: "socket") -> bool:
-    """Whether the other end is confined in some way that this process is not."""
+def peer_pid(peer: "socket") -> int:
+    """0 if the other end cannot be seen from here."""
     if sys.platform != "linux":
-        return False
+        return 0
     from _socket import SO_PEERCRED, SOL_SOCKET  # a client that only compares itself with the daemon loads less
 
-    pid = int.from_bytes(peer.getsockopt(SOL_SOCKET, SO_PEERCRED, 12)[:4], sys.byteorder)
+    return int.from_bytes(peer.getsockopt(SOL_SOCKET, SO_PEERCRED, 12)[:4], sys.byteorder)
+
+
+def would_escape(peer: "socket") -> bool:
+    """Whether the other end is confined in some way that this process is not."""
+    pid = peer_pid(peer)
     return bool(pid) and not restrictions(pid) <= restrictions(os.getpid())

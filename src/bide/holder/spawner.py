@@ -46,17 +46,23 @@ def main() -> None:
             if not confinement.would_escape(holder) and not os.fork():
                 try:
                     listener.close()
-                    _keep(holder)
+                    request, fds, _, _ = socket.recv_fds(holder, 8192, 4)
+                    _keep(holder, fds[0], fds[1:]) if fds else _identify(holder, request[1:])
                 finally:
                     os._exit(0)
 
 
-def _keep(holder: socket.socket) -> None:
+def _identify(daemon: socket.socket, path: bytes) -> None:
+    """Say which file the path leads to here, if that can be read."""
+    found = os.fstat(os.open(path, os.O_RDONLY)) if os.path.isfile(path) else os.stat(path)
+    daemon.send(b"%d %d" % (found.st_dev, found.st_ino))
+
+
+def _keep(holder: socket.socket, source: int, streams: list[int]) -> None:
     """Start one command, report its exit, pass on signals, and stay while any process of it does."""
     os.setsid()
     ProcessTree.prepare()
     exits = program.signal_pipe()
-    source, *streams = socket.recv_fds(holder, 1, 4)[1]
     with open(source, "rb") as file:
         order = json.load(file)
     holder.send(b"init")

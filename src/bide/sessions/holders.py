@@ -1,5 +1,6 @@
 """Gets holders: new ones from the zygote, and old ones by their folders."""
 
+import errno
 import os
 from contextlib import suppress
 
@@ -20,7 +21,10 @@ class HolderPool:
         while self._idle:
             if (link := self._idle.pop()).open:
                 return link
-        connection, self._forked = self._forked or self._zygote.new_holder(), None
+        try:
+            connection, self._forked = self._forked or self._zygote.new_holder(), None
+        except FileNotFoundError as error:  # its Python is being installed again, most likely
+            raise OSError(errno.EAGAIN, f"{error.filename} is missing") from None
         self.prepare()
         return await Link.over(connection)
 

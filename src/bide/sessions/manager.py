@@ -50,7 +50,7 @@ class Sessions:
         self.unsaved: set[Session] = set()
         self.tasks = Tasks()
         self.sites = Sites(paths, self.tasks, file_limit, lambda site: [s.id for s in self.at_site(site)])
-        self.nodes = self.sites.nodes
+        self.nodes, self.contexts = self.sites.nodes, self.sites.contexts
         self._announcer = Announcer(store, inbox, clock, self.tasks)
         self._on_exit = on_exit
 

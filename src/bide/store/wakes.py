@@ -67,6 +67,9 @@ class WakeTable:
     def route(self, owner: str) -> Route | None:
         return self._db.doc(Route, "SELECT doc FROM routes WHERE owner = ?", owner)
 
+    def sealed_routes(self) -> list[str]:
+        return [route.sealed for route in self._db.docs(Route, "SELECT doc FROM routes")]
+
     def host_owners(self) -> list[str]:
         return self._db.column("""SELECT owner FROM routes WHERE doc LIKE '{"kind":"host"%'""")
 

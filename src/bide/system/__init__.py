@@ -11,6 +11,7 @@ PLATFORM = sys.platform
 LINUX = PLATFORM == "linux"
 
 __all__ = [
+    "contexts",
     "detaching",
     "files",
     "folders",
@@ -28,6 +29,7 @@ __all__ = [
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bide.system.posix import (
+        contexts,
         detaching,
         files,
         folders,

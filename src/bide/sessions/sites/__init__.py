@@ -5,6 +5,7 @@ from typing import assert_never, cast
 
 from bide.core.sites import SiteKind
 from bide.core.tasks import Tasks
+from bide.sessions.contexts import Contexts
 from bide.sessions.folders import SessionFolders
 from bide.sessions.holders import HolderPool
 from bide.sessions.nodes import Nodes
@@ -20,6 +21,7 @@ class Sites:
         """`active_at` gives the sessions whose folders the site with that name must keep."""
         self._paths = paths
         self.holders = HolderPool(file_limit, paths.state)
+        self.contexts = Contexts(paths.state, tasks, file_limit)
         self.folders = SessionFolders(paths.state, tasks)
         self.nodes = Nodes(paths, tasks, lambda node: active_at(f"node:{node}"))
 
@@ -27,9 +29,9 @@ class Sites:
         prefix, _, machine = name.partition(":")
         match kind := cast(SiteKind, prefix):
             case "gateway":
-                return LocalSite(self.holders, self.folders)
+                return LocalSite(self.holders, self.folders, self.contexts)
             case "sandbox":
-                return SandboxSite(self.holders, self.folders, self._paths)
+                return SandboxSite(self.holders, self.folders, self.contexts, self._paths)
             case "node":
                 return NodeSite(self.nodes, machine)
         assert_never(kind)

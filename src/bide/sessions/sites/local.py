@@ -3,12 +3,15 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import replace
+from typing import cast
 
+from bide.core.arguments import check_text
 from bide.holder.log import last_word
 from bide.holder.record import Record
 from bide.holder.spec import Spec
 from bide.holder.strays import kill_strays
 from bide.sessions import holders
+from bide.sessions.contexts import Contexts
 from bide.sessions.folders import SessionFolders
 from bide.sessions.launch import Launch
 from bide.sessions.link import Link
@@ -22,18 +25,24 @@ _REUSE_BELOW = 1 << 20  # a holder that has moved much output has grown, and is 
 class LocalSite(Site):
     name = "gateway"
 
-    def __init__(self, pool: holders.HolderPool, folders: SessionFolders) -> None:
+    def __init__(self, pool: holders.HolderPool, folders: SessionFolders, contexts: Contexts) -> None:
+        self._contexts = contexts
         self._pool = pool
         self._folders = folders
 
     def folders(self, call: Call, workdir: str | None) -> Folders:
+        place = call.caller.place
+        if place.context and place.context.confined and place.cwd:  # only its spawner can tell what it has
+            check_text(workdir or "", "workdir")
+            return Folders(call.path(workdir or "."))
         return Folders(call.directory(workdir))
 
     def prepare(self, launch: Launch) -> Launch:
         return replace(launch, prepared=self.spec(launch))
 
     def spec(self, launch: Launch) -> Spec:
-        return launch.spec(launch.place.cwd, launch.place.env)
+        placing = self._contexts.placing(launch.place.context)
+        return cast(Spec, launch.spec(launch.place.cwd, launch.place.env) | placing)
 
     async def start(self, session: Session, launch: Launch) -> Link:
         spec = launch.prepared or await caller_paths.run(launch.place.cwd, self.spec, launch)
@@ -54,6 +63,9 @@ class LocalSite(Site):
 
     async def kill_strays(self, session: Session) -> int:
         return await asyncio.to_thread(kill_strays, session.record)
+
+    def fails_for_good(self, error: str) -> bool:
+        return "confinement no longer exists" in error
 
     def retire(self, link: Link, record: Record) -> None:
         if record["size"] < _REUSE_BELOW and "unstarted" not in record:

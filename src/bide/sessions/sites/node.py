@@ -29,6 +29,8 @@ class NodeSite(Site):
         self.name, self.label = f"node:{node}", f"node {node}"
 
     def folders(self, call: Call, workdir: str | None) -> Folders:
+        if (context := call.caller.place.context) and context.confined:
+            raise Refusal(f"this caller is confined, and {self.label} is outside that. Leave host and node out.")
         return Folders(node_directory(self._nodes.get(self._node).workdir, workdir or "."))
 
     async def start(self, session: Session, launch: Launch) -> Link:

@@ -13,6 +13,7 @@ from bide.core.settings import Settings
 from bide.core.version import installation
 from bide.holder.spec import Sandbox, Spec
 from bide.secrets.detector import may_hold_secret
+from bide.sessions.contexts import Contexts
 from bide.sessions.folders import SessionFolders
 from bide.sessions.holders import HolderPool
 from bide.sessions.launch import Launch
@@ -36,8 +37,8 @@ _HIT_A_WALL = re.compile(
 class SandboxSite(LocalSite):
     name = "sandbox"
 
-    def __init__(self, pool: HolderPool, folders: SessionFolders, paths: Paths) -> None:
-        super().__init__(pool, folders)
+    def __init__(self, pool: HolderPool, folders: SessionFolders, contexts: Contexts, paths: Paths) -> None:
+        super().__init__(pool, folders, contexts)
         self._paths = paths
 
     def folders(self, call: Call, workdir: str | None) -> Folders:
@@ -54,6 +55,11 @@ class SandboxSite(LocalSite):
         view = self._view(settings, Folders(cwd, launch.project), inherited)
         spec = launch.spec(cwd, _environment(view, settings, inherited))
         spec["sandbox"] = _describe(view, settings, cwd, inherited)
+        context, placing = launch.place.context, self._contexts.placing(launch.place.context)
+        if context and "spawner" in placing and (context.confined or context.restrictions):
+            raise Refusal("this caller is confined already, and bide's sandbox cannot be set up inside that.")
+        if "limits" in placing:
+            spec["limits"] = placing["limits"]
         return spec
 
     def failure_hint(self, session: Session, output: str) -> str:

@@ -29,6 +29,13 @@ def is_freer_than(other: dict[str, Any]) -> bool:
     return allowed_more and all(own >= given for own, given in pairs)
 
 
+def resources() -> dict[str, list[int]]:
+    """This process's resource limits, as `holder/limits.py` spells them."""
+    pairs = {name[7:]: resource.getrlimit(getattr(resource, name)) for name in dir(resource) if name[:7] == "RLIMIT_"}
+    pairs.pop("OFILE", None)
+    return {name: [-1 if n == resource.RLIM_INFINITY else n for n in pair] for name, pair in pairs.items()}
+
+
 def _allowances() -> list[int]:
     limits = [resource.getrlimit(resource.RLIMIT_NOFILE)[1]]
     for kind in (*_SOFT_AND_HARD, getattr(resource, "RLIMIT_AS", resource.RLIMIT_DATA)):

@@ -12,6 +12,7 @@ from collections import deque
 from bide.core.version import installation
 from bide.system.posix import detaching
 from bide.system.posix.sockets import Connection
+from bide.system.services import scopes
 
 # Loads the holder as a package of its own, so that nothing else of bide is imported.
 _BOOT = "import sys; sys.path.append(sys.argv.pop(1)); from holder.zygote import main; main()"
@@ -72,5 +73,6 @@ class Zygote:
             argv += ["--portable"] if os.environ.get("BIDE_TEST_PORTABLE") else []
             with theirs:
                 self._running = (detaching.start(argv, pass_fds=[theirs.fileno()]), ours)
+            scopes.separate(self._running[0].pid, "commands")  # before it forks any holder
             asyncio.get_running_loop().add_reader(ours, self._hear, ours)
         return self._running[1]

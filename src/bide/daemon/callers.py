@@ -1,0 +1,80 @@
+"""Learns each caller's context from the kernel, and keeps a confined one from reaching past it."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from bide.core.caller import Caller
+from bide.core.errors import BideError, Refusal
+from bide.daemon.app import App
+from bide.daemon.server import Connection
+
+_LOOK_SECONDS = 2.0
+# Operations that neither start a command nor keep the caller's place for one. Any other needs its spawner.
+_READING = ("status", "drain", "confirm", "abort", "tools", "signal", "inbox.", "exec.wait", "exec.result", "session.")
+_READING_TOO = (".list", ".page", ".show", ".read", ".wait", ".overview", ".failing", ".status", ".cancel", ".listen")
+# These change what runs or connects outside.
+_OUTSIDE = ("policy.edit", "node.add", "node.remove", "notify.add", "import.add")
+
+
+def with_context(app: App, connection: Connection, caller: Caller, op: str, args: dict[str, Any]) -> Caller:
+    peer, contexts = getattr(connection, "peer", None), app.sessions.contexts
+    context = None  # for a call within the daemon's process, and for the quickest operation
+    if peer and op != "confirm":
+        try:
+            context = contexts.of(peer.pid, connection.name, caller.resources)
+        except ProcessLookupError:  # it has left its connection to a child, which nothing names
+            context = contexts.of(0, connection.name, caller.resources)
+        if context.confined and peer.pid and op in _OUTSIDE:
+            raise Refusal("this caller is confined, and that would reach outside. Do it from an ordinary terminal.")
+        reads = op.startswith(_READING) or op.endswith(_READING_TOO) or (op, args.get("name")) == ("tool", "process")
+        if not reads:
+            contexts.require_spawner(context, peer.pid)
+    return replace(caller, place=replace(caller.place, context=context))
+
+
+class SpawnerUpkeep:
+    """Dismisses each spawner once nothing that is stored may need it."""
+
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._jobs: dict[str, str] = {}  # for each spawner a job that needs it, to save looking through them all
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            with suppress(BideError):  # the store is away or damaged, which others report
+                await self._sweep()
+
+    async def _sweep(self) -> None:
+        app, contexts = self._app, self._app.sessions.contexts
+        self._jobs = {name: id_ for name, id_ in self._jobs.items() if (job := app.store.jobs.get(id_)) and job.sealed}
+        if not (unused := set(contexts.unused()) - self._jobs.keys()):
+            return
+        async for job_id, sealed in self._sealed():
+            with suppress(BideError):
+                text = repr(app.sealer.unseal(sealed, object))
+                for name in [name for name in unused if name in text]:
+                    unused.remove(name)
+                    self._jobs |= {name: job_id} if job_id else {}
+            if not unused:
+                return
+        for name in unused.intersection(contexts.unused()):  # a caller may have come meanwhile
+            contexts.dismiss(name)
+
+    async def _sealed(self) -> AsyncIterator[tuple[str, str]]:
+        """Whatever may hold a caller's place, with its job's id if it is a job's."""
+        app, store = self._app, self._app.store
+        for sealed in store.wakes.sealed_routes():
+            yield "", sealed
+        for conversation in filter(None, map(store.conversations.get, store.conversations.unfinished())):
+            yield "", conversation.sealed
+        async for job in app.scheduler.each(None):
+            if job.sealed:
+                yield job.id, job.sealed
+        for session in list(app.sessions.active.values()):  # last, since a job hands its command on to one
+            if session.row.launch:
+                yield "", session.row.launch
