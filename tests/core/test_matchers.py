@@ -88,7 +88,9 @@ def test_ordinary_text_means_body_contains_and_says_so(text):
         *((spec, '"json:x"') for spec in ("jsno:x", "json=x", "jq:x")),
         *((spec, "no negation") for spec in ("body not contains:x", "!body matches:x")),
         *((spec, "nothing after the colon") for spec in ("body contains:", "body matches: ", "json:")),
-        ("exit!=0", '"exit=1..255"'),
+        ("exitcode != 0", '"exit!=0"'),
+        ("status_code<400", '"status<400"'),
+        ("status<100", "could never hold"),
         ("status=200 and body contains:x", "give a list"),
     ],
 )

@@ -108,7 +108,8 @@ def test_a_process_that_is_killed_fails_its_park(world, action):
 
 def test_a_park_warns_if_its_command_will_time_out_first_and_spares_it_at_the_deadline(world):
     session = start(world, "sleep 600")
-    assert "own timeout kills it in 30m" in world.park("for_process", sessionId=session)["text"]
+    assert "own timeout kills it in 30m" in world.park("for_process", sessionId=session, deadline="2h")["text"]
+    assert "Warning" not in world.park("for_process", sessionId=session)["text"]
     assert "Warning" not in world.park("for_process", sessionId=session, deadline="1m")["text"]
     world.advance(MINUTE)
     wake = world.wake()

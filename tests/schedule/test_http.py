@@ -172,13 +172,28 @@ def test_a_url_that_is_denied_later_or_by_redirect_is_an_error(home, world, web)
 
 def test_each_park_uses_its_callers_proxy(home, world, web):
     with Web() as proxy:
-        url = web.serve("/", Reply(body="direct"))
+        url = "http://ci.invalid/"  # only the proxy is contacted, and it answers by itself
         proxy.serve("/", Reply(body="proxied"))
         home.env["HTTP_PROXY"] = proxy.origin.replace("//", "//me:pw@")
         assert "proxied" in probe_once(world, url)["text"]
         assert (proxy.seen[0].target, proxy.seen[0].headers["proxy-authorization"]) == (url, "Basic bWU6cHc=")
-        home.env["no_proxy"] = "example.com, 127.0.0.1"
-        assert "direct" in probe_once(world, url)["text"]
+        assert "direct" in probe_once(world, web.serve("/", Reply(body="direct")))["text"]
+
+
+@pytest.mark.parametrize(
+    ("hostname", "no_proxy", "direct"),
+    [
+        *((hostname, "", True) for hostname in ("localhost", "127.0.0.2", "[::1]", "app.localhost")),
+        ("ci.invalid", "example.com, ci.invalid", True),
+        ("192.0.2.7", "example.com, 192.0.2.0/24", True),
+        ("[2001:db8::1]", "2001:db8::/32", True),
+        ("192.0.2.7", "127.0.0.0/8,", False),
+        ("ci.invalid", "192.0.2.0/24", False),
+    ],
+)
+def test_loopback_and_the_networks_in_no_proxy_go_direct(hostname, no_proxy, direct):
+    env = {"http_proxy": "proxy.invalid:3128", "NO_PROXY": no_proxy}
+    assert (http._proxy_for(f"http://{hostname}:81/", env) == "") == direct
 
 
 def test_each_park_trusts_its_callers_certificates(home, world):
@@ -213,7 +228,7 @@ def test_hung_probes_are_bounded_and_make_no_other_park_late(world, web):
 
 def test_an_endless_stream_is_cut_at_the_limit_and_says_so(world, web):
     wake = probe_once(world, web.serve("/", endless()), success_when="never")
-    assert "cut at the first 1 MiB" in wake["text"] and len(wake["text"]) < 3000
+    assert "cut at the first 64 MiB" in wake["text"] and len(wake["text"]) < 3000
 
 
 def test_a_stream_that_drips_is_cut_off_and_judged_as_far_as_it_came(world, web):

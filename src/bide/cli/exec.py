@@ -56,6 +56,7 @@ def define_options(parser: ArgumentParser, *, timeout: str) -> None:
     parser.add_argument("--cols", metavar="N", help="the terminal's width")
     parser.add_argument("--rows", metavar="N", help="the terminal's height")
     parser.add_argument("--title", help="a label for listings, which also serves as its id")
+    parser.add_argument("--key", help="start it only once: the same key finds the first session")
     parser.add_argument("--host", help="gateway (this machine), sandbox or node")
     parser.add_argument("--node", metavar="NAME", help="run it on this node")
     parser.add_argument("--elevated", action="store_true", help="leave the sandbox, if the settings allow that")
@@ -86,7 +87,7 @@ def _parse(parser: ArgumentParser, argv: list[str]) -> Namespace:
 def run_exec(args: Namespace) -> int:
     client = client_for(args)
     names = ("command", "workdir", "pty", "cols", "rows", "stdin", "title", "background")
-    fields = {name: getattr(args, name) for name in (*names, "host", "node", "elevated")} | {
+    fields = {name: getattr(args, name) for name in (*names, "host", "node", "elevated", "key")} | {
         "env": pairs(args.env, "=", "--env"),
         "timeout": in_units(args.timeout, "--timeout", 1),
         "yield_ms": in_units(args.yield_ms, "--yield-ms", 0.001),

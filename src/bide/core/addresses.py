@@ -26,13 +26,31 @@ def is_local_address(hostname: str, port: int, shared: Collection[str]) -> bool:
     hostname = hostname.strip("[]").lower().rstrip(".")
     if f"[{hostname}]:{port}" in shared or f"{hostname}:{port}" in shared:
         return False
+    address = _ip_address(hostname)
+    return is_loopback(hostname) or bool(address and address.is_link_local)
+
+
+def is_loopback(hostname: str) -> bool:
+    hostname = hostname.strip("[]").lower().rstrip(".")
     if hostname in ("", "localhost", "localhost.localdomain", "ip6-localhost") or hostname.endswith(".localhost"):
         return True
+    address = _ip_address(hostname)
+    return bool(address and (address.is_loopback or address.is_unspecified))
+
+
+def is_in_network(hostname: str, network: str) -> bool:
+    """`network` is such as 10.0.0.0/8."""
+    with suppress(ValueError):
+        address = _ip_address(hostname)
+        return address is not None and address in ipaddress.ip_network(network.strip(" []"), strict=False)
+    return False
+
+
+def _ip_address(hostname: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     with suppress(OSError, ValueError):
         hostname = socket.inet_ntoa(socket.inet_aton(hostname))  # 127.1 and 2130706433 are addresses too
     try:
         address = ipaddress.ip_address(hostname)
     except ValueError:
-        return False
-    address = getattr(address, "ipv4_mapped", None) or address
-    return address.is_loopback or address.is_unspecified or address.is_link_local
+        return None
+    return getattr(address, "ipv4_mapped", None) or address

@@ -1,5 +1,7 @@
 """What a park waits for, as it is stored. All else about a condition is in its file in `schedule/conditions/`."""
 
+from typing import Literal
+
 from msgspec import Struct, field
 
 
@@ -7,6 +9,11 @@ class _Condition(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_fiel
     def topics(self) -> set[str]:
         """The events at which it must be checked."""
         return set()
+
+    @property
+    def target(self) -> str:
+        """The session or path whose matches `since` counts from."""
+        return ""
 
 
 class TimerCondition(_Condition, frozen=True, kw_only=True, tag="timer"):
@@ -30,11 +37,15 @@ class PolledCondition(MatcherCondition, frozen=True, kw_only=True):
     probe_timeout: float
     eager: bool = False  # cheap enough to try more often at first
     brisk: bool = False  # a person is waiting at a terminal, so it is tried every second at first
+    fail_fast: bool = False
+    changed: str = ""  # "true", or the JMESPath of the value to compare
 
 
 class UrlCondition(PolledCondition, frozen=True, kw_only=True, tag="url"):
     url: str  # as shown: the real one is sealed, with the headers and body
     method: str = "GET"
+    insecure: bool = False
+    ca_file: bool = False  # its path is sealed, as SSL_CERT_FILE
 
 
 class CommandCondition(PolledCondition, frozen=True, kw_only=True, tag="command"):
@@ -42,20 +53,43 @@ class CommandCondition(PolledCondition, frozen=True, kw_only=True, tag="command"
     cwd: str
     site: str = field(default="", name="host")  # if empty, this machine, in the sandbox whenever that is enabled
     project: str = ""  # what the sandbox lets it write, if not the directory of the park
+    stream: Literal["stdout", "stderr", "both"] = "stdout"
 
 
 class PortCondition(PolledCondition, frozen=True, kw_only=True, tag="port"):
     hostname: str = field(name="host")
     port: int
+    gone: bool = False
 
 
 class FileCondition(PolledCondition, frozen=True, kw_only=True, tag="file"):
     path: str
+    pattern: str = ""  # for glob, if the path as it was given has *, ? or [
+    since: Literal["start", "now", "last"] = "start"
+    gone: bool = False
+    steady: float | None = None
+
+    def topics(self) -> set[str]:
+        return {"files"}
+
+    @property
+    def target(self) -> str:
+        return self.path
 
 
 class ProcessCondition(MatcherCondition, frozen=True, kw_only=True, tag="process"):
     session_id: str
     own: bool  # it belongs to the park's owner, so the park replaces its exit wake
+    since: Literal["start", "now", "last"] = "start"
+    quiet: float | None = None
+    whole_tree: bool = False
+    pid: int = 0  # in place of a session
+    birth: str = ""  # tells that process from a later one with its pid
+    label: str = ""
+
+    @property
+    def target(self) -> str:
+        return self.session_id
 
     def topics(self) -> set[str]:
         return {f"exit:{self.session_id}", f"claim:{self.session_id}"} if self.own else {f"exit:{self.session_id}"}

@@ -32,10 +32,10 @@ class Events(Struct, omit_defaults=True):
             self.count += count
             self.last = []
 
-    def merge(self, later: "Events") -> None:
-        self.add(later.first)
+    def merge(self, later: "Events", prefix: str = "") -> None:
+        self.add([prefix + text for text in later.first])
         self.skip(later.left_out)
-        self.add(later.last)
+        self.add([prefix + text for text in later.last])
 
     def lines(self) -> list[str]:
         gap = [f"[… {self.left_out:,} more …]"] if self.left_out else []

@@ -52,7 +52,7 @@ class Watch(Struct, kw_only=True, omit_defaults=True):
     skipped: bool = False  # some was dropped from the log before they could
     hits: list[str] = []  # the matchers that it has satisfied
     found: dict[str, Hit] = {}  # and where
-    hit_line: str = ""  # the line or the value that decided it
+    hit_line: str = ""  # what its wake leads with: the line or the value that decided it
     signals: list[str] = []  # the texts of signals not yet judged
     # By session id or path: where matchers begin, where the match ends, and where the owner's last report of one did.
     starts: dict[str, Mark] = {}
@@ -66,6 +66,12 @@ class Watch(Struct, kw_only=True, omit_defaults=True):
     hopeless: int = 0  # probes in a row that could not work
     problem: str = ""  # why, once there have been enough of them
     turn_at: float | None = None  # the next turn of `every`
+
+    def still_since(self, state: str, now: float) -> float:
+        """When it was first seen in this state."""
+        if not self.still or self.still[0] != state:
+            self.still = state, now
+        return self.still[1]
 
 
 class Group(Struct, frozen=True):
@@ -110,7 +116,7 @@ class Park(Struct, kw_only=True, omit_defaults=True, tag="park", tag_field="kind
     zone: str = "UTC"
     args_digest: str = ""  # if it was made with a `key`
     repeats: Repeats | None = None
-    reported: dict[str, Mark] = {}  # where its latest match ended, by session id or path
+    reported: dict[str, dict[str, Mark]] = {}  # the `matched` that its wakes have reported, by a condition's target
     reported_at: float = 0.0
 
     def command_after(self, outcome: Outcome | None) -> str | None:
@@ -119,8 +125,8 @@ class Park(Struct, kw_only=True, omit_defaults=True, tag="park", tag_field="kind
     def note_reported(self, now: float) -> None:
         """A wake is reporting what its conditions have matched."""
         for watch in self.watches:
-            if watch.matched and not watch.stale:
-                self.reported, self.reported_at = self.reported | watch.matched, now
+            if watch.matched and (self.repeats or not watch.stale):  # an old match must not move `last` back
+                self.reported[watch.condition.target], self.reported_at = watch.matched, now
 
     def problem(self) -> str:
         """Why it needs a person, if it does."""

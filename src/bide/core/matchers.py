@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from dataclasses import field as attribute
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, AnyStr, Literal, NamedTuple
 
 from bide.core.errors import Refusal, shown, suggestion
 
@@ -16,7 +16,7 @@ Kind = Literal["status", "exit", "contains", "matches", "json"]
 
 MAX_BYTES = 4096
 
-_KEYWORD = r"(?ai)\s*(?:(status|exit)\s*=(?!=)|body\s*(contains|matches)\s*:|(json)\s*:)"
+_KEYWORD = r"(?ai)\s*(?:(status|exit)\s*(?:=(?!=)|(?=(?:!=|[<>]=?)\s*[0-9]))|body\s*(contains|matches)\s*:|(json)\s*:)"
 _BOUNDS = {"status": (100, 599), "exit": (0, 255)}
 
 # What people write in place of each keyword, reduced to its letters.
@@ -38,6 +38,16 @@ class Observation:
     body: str
     status: int | None = None
     exit: int | None = None
+    cut: bool = False  # there was more than `body`
+    searched: bool = False  # the text matchers have been tried already, on the part that they may see
+
+
+class Location(NamedTuple):
+    """Of a match in a text. Lines count from 0."""
+
+    first_line: int
+    last_line: int
+    column: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,10 +56,13 @@ class Term:
 
     text: str
     kind: Kind
-    _test: Callable[[Observation], bool] = attribute(compare=False, repr=False)
+    holds: Callable[[Observation], bool] = attribute(compare=False, repr=False)
+    locate: Callable[[str], Location | None] = attribute(compare=False, repr=False, default=lambda _: None)
+    values: Callable[[str], list[Any]] = attribute(compare=False, repr=False, default=lambda _: [])  # that decide it
 
-    def holds(self, obs: Observation) -> bool:
-        return self._test(obs)
+    @property
+    def reads_text(self) -> bool:
+        return self.kind in ("contains", "matches")
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,7 +147,7 @@ def _near_miss(text: str) -> str | None:
     numeric = r"(?ai)([a-z][a-z _-]{0,20}?)(?:\s*(==+|[!<>]=?|[=:])\s*|\s+)([0-9][0-9x., -]*)"
     if (found := re.fullmatch(numeric, text)) and (keyword := _resembled(found, _NUMERIC_SLIPS)):
         if found[2] and found[2][0] in "!<>":
-            return "status=400..599" if keyword == "status=" else "exit=1..255"
+            return keyword.removesuffix("=") + (found[2] if found[2] != "!" else "!=") + found[3].replace("-", "..")
         return keyword + found[3].replace("-", "..")
     if found := re.match(r"(?ai)(status|exit)\s*(?:==|!=)", text):
         return "status=200" if found[1].lower() == "status" else "exit=0"
@@ -165,6 +178,7 @@ def _code(kind: Literal["status", "exit"], value: str, subject: Subject, given: 
     if kind == "exit" and subject == "url":
         raise Refusal(f'{given} cannot apply: a URL has no exit code. Use "status=200" or "status=2xx".')
     least, most = _BOUNDS[kind]
+    sign, value = re.findall(r"(?s)^(!=|[<>]=?|)(.*)", value)[0]
     value = value.strip().lower()
     low = high = -1
     if kind == "status" and re.fullmatch("[0-9]xx", value):
@@ -179,16 +193,34 @@ def _code(kind: Literal["status", "exit"], value: str, subject: Subject, given: 
             f"{given} needs one code or a rising range, from {least} to {most}. Write {forms}. "
             'For several conditions give a list, and for text use "body contains:TEXT".'
         )
-    codes = range(low, high + 1)
-    return Term(f"{kind}={value}", kind, lambda obs: getattr(obs, kind) in codes)
+    below, within, above = set(range(least, low)), set(range(low, high + 1)), set(range(high + 1, most + 1))
+    by_sign = {"": within, "!=": below | above, "<": below, "<=": below | within, ">": above, ">=": within | above}
+    if not (codes := by_sign[sign]):
+        raise Refusal(f"{given} could never hold, since {kind} is from {least} to {most}. Give another number.")
+
+    def holds(obs: Observation) -> bool:
+        code = getattr(obs, kind)
+        return code in codes or (code is not None and code > most and sign in ("!=", ">", ">="))  # as on Windows
+
+    return Term(f"{kind}{sign or '='}{value}", kind, holds)
 
 
 def _spelt(keyword: str, text: str) -> str:
     return f"body {keyword}:{' ' if text.startswith(' ') else ''}{text}"
 
 
+def _location(body: AnyStr, newline: AnyStr, start: int, end: int) -> Location:
+    first = body.count(newline, 0, start)
+    last = first + body.count(newline, start, max(end - 1, start))
+    return Location(first, last, start - body.rfind(newline, 0, start) - 1)
+
+
 def _contains(text: str) -> Term:
-    return Term(_spelt("contains", text), "contains", lambda obs: text in obs.body)
+    def locate(body: str) -> Location | None:
+        at = body.find(text)
+        return _location(body, "\n", at, at + len(text)) if at >= 0 else None
+
+    return Term(_spelt("contains", text), "contains", lambda obs: text in obs.body, locate)
 
 
 def _matches(pattern: str, given: str) -> Term:
@@ -208,16 +240,29 @@ def _matches(pattern: str, given: str) -> Term:
         ) from None
     wants_returns = "\\r" in pattern or "\r" in pattern
 
-    def found_in(body: bytes) -> bool:
+    def found_in(body: bytes) -> Location | None:
         found = regex.search(body)
         # RE2 sees one more, empty, line after a final newline, where "^$" would match any output.
-        return found is not None and not (found.start() == len(body) and body.endswith(b"\n"))
+        if found is None or (found.start() == len(body) and body.endswith(b"\n")):
+            return None
+        location = _location(body, b"\n", *found.span())
+        before = body[found.start() - location.column : found.start()]
+        return location if before.isascii() else location._replace(column=len(before.decode(errors="ignore")))
 
-    def test(obs: Observation) -> bool:
-        body = obs.body.encode(errors="replace")
-        return found_in(body.replace(b"\r\n", b"\n")) or (wants_returns and found_in(body))
+    def locate(text: str) -> Location | None:
+        body = text.encode(errors="replace")
+        return found_in(body.replace(b"\r\n", b"\n")) or (found_in(body) if wants_returns else None)
 
-    return Term(_spelt("matches", pattern), "matches", test)
+    return Term(_spelt("matches", pattern), "matches", lambda obs: locate(obs.body) is not None, locate)
+
+
+@lru_cache(maxsize=256)
+def json_query(source: str, field: str) -> Callable[[Any], Any]:
+    """A JMESPath that selects a value, checked as a matcher's is."""
+    import jmespath
+
+    _json(source, f"{field} {shown(source)}")
+    return jmespath.compile(source).search
 
 
 def _json(source: str, given: str) -> tuple[Term, str]:
@@ -252,7 +297,28 @@ def _json(source: str, given: str) -> tuple[Term, str]:
             return False
         return not (value is None or value is False or value in ("", [], {}))  # 0 is true in JMESPath
 
-    return Term(f"json:{source}", "json", test), note
+    def values(body: str) -> list[Any]:
+        """Of a comparison, "true" would say nothing, so this gives what was compared."""
+        from jmespath.visitor import TreeInterpreter
+
+        document = json.loads(body.removeprefix("\ufeff"))
+        found = []
+        for node in _operands(query.parsed):
+            with suppress(Exception):  # a branch that the query never took
+                found.append(TreeInterpreter().visit(node, document))
+        return found
+
+    return Term(f"json:{source}", "json", test, values=values), note
+
+
+def _operands(node: Any) -> Iterator[Any]:
+    test = node["type"] == "function_expression" and node["value"] in ("contains", "starts_with", "ends_with")
+    counts = node["type"] == "function_expression" and node["value"] == "length"
+    if test or counts or node["type"] in ("comparator", "and_expression", "or_expression", "not_expression"):
+        for child in node["children"]:
+            yield from _operands(child)
+    elif node["type"] != "literal":
+        yield node
 
 
 def _nodes(node: Any) -> Iterator[dict[str, Any]]:
@@ -281,5 +347,5 @@ def _check_call(name: object, count: int, given: str) -> None:
 
 
 def status_terms(texts: list[str]) -> list[Term]:
-    """The terms about the HTTP status, among canonical spellings. They are cheap to parse."""
+    """The terms that name an HTTP status, among canonical spellings. A comparison names none."""
     return [_term(text, "url", "")[0] for text in texts if text.startswith("status=")]

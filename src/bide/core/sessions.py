@@ -34,6 +34,7 @@ class SessionRow(Struct, kw_only=True, omit_defaults=True):
     notify: Literal["always", "unless-silent", "never"]
     site: str = field(default="gateway", name="host")
     title: str | None = None
+    args_digest: str = ""  # if it was started with a `key`
     cols: int = 0  # the width that its terminal started with; 0 on pipes
     desktop: dict[str, str] | None = None  # what a desktop notification needs of the caller's environment
     secrets: str = ""  # sealed: the values to mask in its output

@@ -100,6 +100,10 @@ class Hold(Holding[Peer, Feeder]):
             data = b""
         if not data:
             self._streams.remove(fd)
+            if fd == self._child.output:
+                self.record["outputClosed"] = True
+                if self.record["exit"]:
+                    self._announce()
         elif fd == self._child.errors:
             self._keep_errors(data)
         else:
@@ -139,6 +143,8 @@ class Hold(Holding[Peer, Feeder]):
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
                 if reaped[0] == self._child.pid and not self._ended:
                     self._ended = (reaped[1], time.time())
+                elif self._killing_since is None and os.waitstatus_to_exitcode(reaped[1]) == -signal.SIGHUP:
+                    self.record["hungUp"] = self.record.get("hungUp", 0) + 1
         if reporter := self._enclosure or self._guest:
             reporter.listen()
             if reporter.status is not None and not self._ended:

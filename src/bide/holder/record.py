@@ -58,6 +58,8 @@ class Record(TypedDict):
     reading: str  # blocked, listening, busy or unknown
     secret: bool  # the terminal is set up for a password
     leftovers: int
+    outputClosed: NotRequired[bool]  # nothing that is left can print
+    hungUp: NotRequired[int]  # how many of the processes that it left died when its terminal closed
     answered: int  # terminal queries before this offset have been answered
     sizes: list[list[int]]  # the latest terminal sizes, as [offset, cols, rows]
     gap: Gap | None

@@ -60,6 +60,8 @@ def start(spec: Spec) -> Child:
 def _on_pipes(spec: Spec) -> Child:
     output, stdout = os.pipe()
     errors, stderr = os.pipe() if spec.get("splitStderr") else (-1, stdout)
+    if spec.get("swapStreams"):
+        stdout, stderr = stderr, stdout
     stdin, input_ = os.pipe() if spec["stdin"] else (0, -1)  # the holder's own input is the null device
     moves = [(fd, n) for n, fd in enumerate((stdin, stdout, stderr)) if fd]
     try:

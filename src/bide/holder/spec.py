@@ -29,6 +29,7 @@ class Spec(TypedDict):
     pty: NotRequired[list[int]]  # [cols, rows]
     feed: NotRequired[str]  # the whole of its input
     splitStderr: NotRequired[bool]
+    swapStreams: NotRequired[bool]  # with that, stderr goes to the log, and only the end of stdout is kept
     awaited: NotRequired[bool]  # its caller waits for the end, and is in no hurry for the pid
     sandbox: NotRequired[Sandbox]
     limits: NotRequired[Limits]  # its caller's, where they differ from the holder's

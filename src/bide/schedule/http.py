@@ -6,25 +6,29 @@ import importlib
 import os
 import re
 import zlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urljoin, urlsplit
 from weakref import WeakValueDictionary
 
 from bide.core import limits
+from bide.core.addresses import is_in_network, is_loopback
 from bide.core.errors import BideError, Refusal, shown
 from bide.core.version import VERSION
 from bide.secrets.url_masking import public_url
 
 if TYPE_CHECKING:
+    import ssl
+
     import httpx2
 
 AT_ONCE, AT_ONCE_PER_ORIGIN = 256, 64
 VALIDATORS = ("if-none-match", "if-modified-since")
 TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 VARIABLE = re.compile(r"\$\{(\w+)\}")
+_LONGEST_BODY = 64 * limits.MIB
 _KEEP_ALIVE_SECONDS = 75.0
 _REDIRECTS = (301, 302, 303, 307, 308)
 _CA_FILES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
@@ -39,6 +43,14 @@ class HttpTimeout(HttpFailure):
     pass
 
 
+class UntrustedServer(HttpFailure):
+    pass
+
+
+# Is given a body piece by piece, however long it is, and says whether it wants more.
+BodyReader = Callable[[bytes], Awaitable[bool]]
+
+
 @dataclass
 class Response:
     status: int
@@ -46,6 +58,7 @@ class Response:
     body: bytearray = field(default_factory=bytearray)
     cut: str = ""  # why this is not the whole answer
     redirected: bool = False
+    size: int = 0  # how much was read, of which `body` is the first 1 MiB
 
     def text(self) -> str:
         charset = self.headers.get("content-type", "").lower().partition("charset=")[2].split(";")[0]
@@ -96,7 +109,7 @@ def origin(url: str) -> str:
 
 class Http:
     def __init__(self) -> None:
-        self._transports: dict[tuple[str, ...], httpx2.AsyncHTTPTransport] = {}
+        self._transports: dict[tuple[str, str, str, bool], httpx2.AsyncHTTPTransport] = {}
         self._all = asyncio.Semaphore(AT_ONCE)
         self._origins: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
         self._building = asyncio.Lock()
@@ -116,15 +129,23 @@ class Http:
         env: Mapping[str, str],
         seconds: float,
         may_follow: Callable[[int, str], Awaitable[bool]] | None = None,
+        *,
+        reader: BodyReader | None = None,
+        insecure: bool = False,
     ) -> Response:
-        """`may_follow` is asked about each redirect, with its status and target. Without it none is followed."""
-        await self._transport(url, env)  # the first one loads libraries, which is not the server's time
+        """`may_follow` is asked about each redirect, with its status and target. Without it none is followed.
+
+        `insecure` holds for the first origin alone.
+        """
+        first = origin(url)
+        await self._transport(url, env, insecure)  # the first one loads libraries, which is not the server's time
         got: list[Response] = []
         try:
             async with asyncio.timeout(seconds):
                 for hop in range(limits.PROBE_REDIRECTS + 1):
                     got.clear()
-                    await self._exchange(method, url, headers, body, env, got)
+                    transport = await self._transport(url, env, insecure and origin(url) == first)
+                    await self._exchange(transport, method, url, headers, body, reader, got)
                     response = got[0]
                     response.redirected = hop > 0
                     if response.status not in _REDIRECTS or "location" not in response.headers:
@@ -154,16 +175,15 @@ class Http:
 
     async def _exchange(
         self,
+        transport: "httpx2.AsyncHTTPTransport",
         method: str,
         url: str,
         headers: Mapping[str, str],
         body: bytes | None,
-        env: Mapping[str, str],
+        reader: BodyReader | None,
         got: list[Response],
     ) -> None:
         """Puts the response in `got` as soon as it starts, so that a timeout leaves what had arrived."""
-        # Transports rather than clients, whose cookie jars would be shared between parks.
-        transport = await self._transport(url, env)
         import httpx2
 
         sent = {"user-agent": f"bide/{VERSION}", "accept": "*/*", "accept-encoding": "gzip"}
@@ -182,18 +202,23 @@ class Http:
                 reply = await transport.handle_async_request(request)  # a kept connection had gone stale
             got.append(Response(reply.status_code, dict(reply.headers)))
             try:
-                await _read_body(reply, got[0])
+                redirects = reply.status_code in _REDIRECTS and "location" in reply.headers
+                await _read_body(reply, got[0], None if redirects else reader)
             finally:
                 await reply.aclose()
         except (httpx2.HTTPError, httpx2.InvalidURL, zlib.error, OSError) as error:
             if not got:
-                raise HttpFailure(_cause(error)) from None
+                import ssl
+
+                untrusted = isinstance(_innermost(error), ssl.SSLCertVerificationError)
+                raise (UntrustedServer if untrusted else HttpFailure)(_cause(error)) from None
             got[0].cut = f"broke off: {_cause(error)}"
 
-    async def _transport(self, url: str, env: Mapping[str, str]) -> "httpx2.AsyncHTTPTransport":
+    async def _transport(self, url: str, env: Mapping[str, str], insecure: bool) -> "httpx2.AsyncHTTPTransport":
+        """Transports rather than clients, whose cookie jars would be shared between parks."""
         ca_file = next((env[name] for name in _CA_FILES if env.get(name)), "")
         trust = (ca_file, env.get("SSL_CERT_DIR", "")) if url.lower().startswith("https") else ("", "")
-        key = (_proxy_for(url, env), *trust)
+        key = (_proxy_for(url, env), *trust, insecure)
         if key not in self._transports:
             async with self._building:
                 if key not in self._transports:
@@ -201,22 +226,33 @@ class Http:
         return self._transports[key]
 
 
-def _build_transport(proxy: str, ca_file: str, ca_folder: str) -> "httpx2.AsyncHTTPTransport":
+def tls_context(ca_file: str, ca_folder: str) -> "ssl.SSLContext":
+    """Trusts these, or else the system's CAs, and accepts the chains that curl does."""
     import ssl
 
     import httpx2
 
-    importlib.import_module("anyio._backends._asyncio")  # here, so that the first request does not stall the loop
     try:
         custom = (ca_file or ca_folder) and ssl.create_default_context(cafile=ca_file or None, capath=ca_folder or None)
+    except OSError as error:
+        raise Refusal(f"the CA certificates in {shown(ca_file or ca_folder, 500)} cannot be loaded: {error}.") from None
+    context = custom or httpx2.create_ssl_context(trust_env=False)
+    # From Python 3.13 the default is strict, which refuses many a company's CA for a missing extension.
+    context.verify_flags = context.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
+
+
+def _build_transport(proxy: str, ca_file: str, ca_folder: str, insecure: bool) -> "httpx2.AsyncHTTPTransport":
+    import httpx2
+
+    importlib.import_module("anyio._backends._asyncio")  # here, so that the first request does not stall the loop
+    try:
         return httpx2.AsyncHTTPTransport(
-            verify=custom or True,
+            verify=False if insecure else tls_context(ca_file, ca_folder),
             trust_env=False,
             proxy=proxy or None,
             limits=httpx2.Limits(max_keepalive_connections=64, keepalive_expiry=_KEEP_ALIVE_SECONDS),
         )
-    except OSError as error:
-        raise Refusal(f"the CA certificates in {shown(ca_file or ca_folder, 500)} cannot be loaded: {error}.") from None
     except (ValueError, ImportError, httpx2.InvalidURL):
         raise Refusal("the proxy in the environment cannot be used. Set it to an http:// address.") from None
 
@@ -225,7 +261,12 @@ def _proxy_for(url: str, env: Mapping[str, str]) -> str:
     settings = {name: env.get(name, env.get(name.upper(), "")) for name in _PROXIES}
     parts = urlsplit(url)
     proxy = settings.get(f"{parts.scheme}_proxy") or settings["all_proxy"]
-    if not proxy:
+    hostname = parts.hostname or ""
+    if (
+        not proxy
+        or is_loopback(hostname)
+        or any(is_in_network(hostname, one) for one in settings["no_proxy"].split(","))
+    ):
         return ""
     from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
@@ -235,27 +276,45 @@ def _proxy_for(url: str, env: Mapping[str, str]) -> str:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-async def _read_body(reply: "httpx2.Response", response: Response) -> None:
-    # Inflated here rather than by the library, which would expand a whole chunk of a compression bomb.
-    packed = response.headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate")
+async def _pieces(reply: "httpx2.Response") -> AsyncGenerator[bytes, None]:
+    """Inflated here rather than by the library, which would expand a whole chunk of a compression bomb."""
+    packed = reply.headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate")
     inflate = zlib.decompressobj(zlib.MAX_WBITS | 32)
     async for chunk in reply.aiter_raw():
-        room = limits.PROBE_BODY_BYTES + 1 - len(response.body)
-        response.body += inflate.decompress(chunk, room) if packed else chunk[:room]
-        if len(response.body) > limits.PROBE_BODY_BYTES:
-            del response.body[limits.PROBE_BODY_BYTES :]
-            response.cut = "cut at the first 1 MiB"
-            return
+        if not packed:
+            yield chunk
+        while packed and (piece := inflate.decompress(chunk, limits.PROBE_BODY_BYTES)):
+            yield piece
+            chunk = inflate.unconsumed_tail
         if inflate.unused_data:
             return
 
 
-def _cause(error: BaseException) -> str:
-    """The innermost reason, since the outer ones only say that all attempts failed."""
+async def _read_body(reply: "httpx2.Response", response: Response, reader: BodyReader | None) -> None:
+    """The reader is called only for a body that is too long to keep, and then gets it from the start."""
+    async with aclosing(_pieces(reply)) as pieces:
+        async for piece in pieces:
+            earlier, response.size = response.size, response.size + len(piece)
+            unread = bytes(response.body) + piece if earlier <= limits.PROBE_BODY_BYTES < response.size else piece
+            response.body += piece[: limits.PROBE_BODY_BYTES - len(response.body)]
+            if response.size <= limits.PROBE_BODY_BYTES:
+                continue
+            if not reader or not await reader(unread) or response.size >= _LONGEST_BODY:
+                response.cut = f"cut at the first {response.size // limits.MIB if reader else 1} MiB"
+                return
+
+
+def _innermost(error: BaseException) -> BaseException:
+    """The outer errors only say that all attempts failed."""
     while inner := error.__cause__ or error.__context__:
         error = inner
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    return error
+
+
+def _cause(error: BaseException) -> str:
+    error = _innermost(error)
     if isinstance(error, ConnectionError) and error.errno:
         return os.strerror(error.errno)
     return str(error) or type(error).__name__

@@ -67,6 +67,8 @@ class Jobs:
         """Returns False if it had ended already."""
         job.status, job.ended_at = status, job.ended_at or self.clock.now()
         job.sealed = job.sealed if job.owes_command else None
+        for watch in job.park.watches if job.is_park else ():
+            watch.baseline = b""
         tick_again = self.store.peers.ended(job)
         with self.store.transaction():
             if moved := self.store.jobs.move(job):

@@ -4,6 +4,7 @@ import asyncio
 import copy
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from bide.core import limits, wake_ids
 from bide.core.approvals import Subject
@@ -25,6 +26,7 @@ from bide.store.database import StoreError
 from bide.system import caller_paths
 
 _WAKE_CHARS = 30_000  # at four bytes each, within what Linux allows one variable
+_BASELINE_SECONDS = 10.0
 
 
 class Parks:
@@ -51,6 +53,18 @@ class Parks:
             self._jobs.add(job, job.park.summary, due)
             for watch in job.park.watches:
                 self.kind(watch).armed(watch.condition)
+
+    async def take_baselines(self, job: Job) -> Job:
+        """Wait briefly for the probes that later ones are compared with, so that what comes next counts as new."""
+        waiting = [
+            index for index, watch in enumerate(job.park.watches) if self.kind(watch).needs_baseline(watch.condition)
+        ]
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_BASELINE_SECONDS):
+                while job.status == "waiting" and not all(job.park.watches[index].probes for index in waiting):
+                    await asyncio.sleep(0.02)  # another machine may be the one that probes
+                    self._store.jobs.refresh(job)
+        return job
 
     async def tick(self, job_id: str) -> float | None:
         """Check whatever is due, and end the park as soon as its outcome is plain.
@@ -155,6 +169,9 @@ class Parks:
                 if current.park.repeats:
                     current.park.repeats.pending.merge(events)
                 self._store.jobs.update(current)
+                if watch.problem and not before.problem and not watch.verdict:
+                    text = f"A park cannot work\nPark {job.park.token[:8]} on {job.park.summary}: {watch.problem}"
+                    self._jobs.inbox.notifier.tell(f"park-{job.id}-{watch.probes}", f"{text}\nIt keeps trying.", env={})
                 if watch.probes > before.probes:
                     self._jobs.record(job, "probe", watch.last.partition("\n")[0])
 

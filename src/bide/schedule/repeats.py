@@ -69,6 +69,8 @@ def post(jobs: Jobs, job: Job) -> None:
     jobs.record(job, "wake", f"{count:,} event{'s' * (count != 1)}")
     jobs.store.after_commit(lambda: _announce(jobs, job.id))
     park.note_reported(now)
+    park.watches[0].stale = park.watches[0].stale and bool(job.outcome)
+    park.watches[0].skipped = False
     repeats.pending, repeats.woke_at = Events(), now
     repeats.events, repeats.notes = repeats.events + count, len(park.notes)
 

@@ -35,8 +35,8 @@ class Scheduler:
         for job_id in self._store.jobs.waiting_for("then"):
             with suppress(StoreError):  # its tick tries again
                 self.parks.start_command(job_id)
-        # Only a running daemon listens to output, so parks on processes must look again.
-        for job_id in self._store.jobs.waiting_for_any("exit:"):
+        # Only a running daemon listens to output and to folders, so parks on those must look again.
+        for job_id in self._store.jobs.waiting_for_any("exit:") + self._store.jobs.waiting_for("files"):
             self.jobs.poke(job_id)
 
     async def tick(self, job_id: str) -> float | None:

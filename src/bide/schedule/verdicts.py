@@ -65,7 +65,7 @@ def repeat_text(job: Job, now: float) -> str:
 
 
 def _lead(watch: Watch) -> str:
-    return f"Matched: {' '.join(watch.hit_line.splitlines())}"
+    return " ".join(watch.hit_line.splitlines())
 
 
 def _events(count: int) -> str:

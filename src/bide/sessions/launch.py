@@ -29,8 +29,10 @@ class Launch:
     stdin: bool = False
     pty: tuple[int, int] | None = None
     title: str | None = None
+    args_digest: str = ""
     feed: str | None = None
     split_stderr: bool = False
+    swap_streams: bool = False  # so that the log has stderr
     awaited: bool = False
     cap: int | None = None
     site: str = ""  # by default this machine, in the sandbox if that is enabled
@@ -62,6 +64,7 @@ class Launch:
             notify="always" if config.notify_on_exit_empty_success else "unless-silent",
             site=self.site_name,
             title=self.title,
+            args_digest=self.args_digest,
             cols=self.pty[0] if self.pty else 0,
         )
         if self.role == "internal" or not config.notify_on_exit:
@@ -87,6 +90,8 @@ class Launch:
         )
         if self.pty:
             spec["pty"] = list(self.pty)
+        if self.swap_streams:
+            spec["swapStreams"] = True
         if self.feed is not None:
             spec["feed"] = self.feed
         return spec

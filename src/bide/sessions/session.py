@@ -91,6 +91,10 @@ class Session:
     def leftovers(self) -> int:
         return self.record["leftovers"] if self.row.held else 0
 
+    @property
+    def can_print(self) -> bool:
+        return self.row.held and not self.record.get("outputClosed")
+
     def waiting_for_input(self, now: float, idle_ms: int) -> bool:
         idle = now - self.record["activeAt"] >= idle_ms / 1000
         return self.blocked or (self.stdin_writable and self.record["reading"] == "unknown" and idle)

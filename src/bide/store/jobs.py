@@ -160,6 +160,12 @@ class JobTable:
     def waiting_for(self, topic: str) -> list[str]:
         return self._db.column("SELECT job FROM job_topics WHERE topic = ?", topic)
 
+    def latest_for(self, topic: str) -> list[Job]:
+        """A few of those with this topic: the pending ones, and then the last to end."""
+        sql = """SELECT id, doc FROM jobs WHERE id IN (SELECT job FROM job_topics WHERE topic = ?)
+                 ORDER BY ended_at IS NULL DESC, ended_at DESC, rowid DESC LIMIT 10"""
+        return self._jobs(sql, topic)
+
     def waiting_for_any(self, prefix: str) -> list[str]:
         sql = "SELECT DISTINCT job FROM job_topics WHERE topic BETWEEN ? AND ?"
         return self._db.column(sql, *prefix_range(prefix))

@@ -1,14 +1,17 @@
 """The `exec` tool."""
 
+import dataclasses
 import re
 from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from bide.core import idempotency
 from bide.core.approvals import Subject
 from bide.core.arguments import about, check_command, check_env, parse
 from bide.core.errors import Refusal
+from bide.core.idempotency import Key
 from bide.core.settings.policy import PolicySettings
 from bide.core.sites import SiteKind
 from bide.core.times import span
@@ -54,6 +57,7 @@ class ExecArgs(Struct, kw_only=True, rename="camel"):
     node: Annotated[str | None, about("A remote machine, by name.")] = None
     elevated: Annotated[bool, about("Leave the sandbox, if allowed. Not sudo.")] = False
     ask: Annotated[Literal["off", "on-miss", "always"], about()] = "off"
+    key: Key = None
 
 
 async def run(call: ToolCall, raw: dict[str, Any]) -> Result:
@@ -71,7 +75,8 @@ async def run(call: ToolCall, raw: dict[str, Any]) -> Result:
             left = min(session.row.started_at + wait - call.now(), wait)
             await session.until(lambda: session.row.ending or session.blocked, left)
             await session.refresh()  # a holder does not volunteer how much has been printed
-        if session.row.ending and (synchronous or not args.background or not session.record["pid"]):
+        asked_again = args.key and session.row.role == "background"
+        if session.row.ending and (synchronous or asked_again or not args.background or not session.record["pid"]):
             return await finished(call, session)
     result = _backgrounded(call, session)
     if session.blocked and (screen := await call.services.sessions.full_screen(session)):
@@ -82,11 +87,15 @@ async def run(call: ToolCall, raw: dict[str, Any]) -> Result:
 async def start(call: ToolCall, args: ExecArgs) -> Session:
     """Start the command in the foreground, or find the one that this call started before."""
     sessions = call.services.sessions
+    digest = idempotency.digest(args) if args.key else ""
+    if args.key:
+        call = dataclasses.replace(call, key=idempotency.request_key("exec", call.caller.owner, args.key))
     if not (session := sessions.for_key(call.key)):
-        launch = await _launch(call, args)
+        launch = dataclasses.replace(await _launch(call, args), args_digest=digest)
         # The agent repeats an unanswered call even after a power cut, so its row must survive one.
-        with call.services.store.transaction(durable=call.caller.actor == "agent"):
+        with call.services.store.transaction(durable=call.caller.actor == "agent" or bool(args.key)):
             session = sessions.start(launch)
+    idempotency.require_same(args.key, session.row.args_digest, digest, f"session {session.id}")
     session.attendant = call.connection
     await session.until(lambda: session.record["pid"] or session.row.ending or session.unreachable, _START_PATIENCE)
     return session
@@ -143,7 +152,7 @@ async def finished(call: ToolCall, session: Session, *, streamed: bool = False) 
     details = report.status_fields(session, call.now()) | {"aggregated": whole.text}
     if whole.truncated:
         details["truncated"] = True
-    keep = (brief.truncated and not streamed) or session.leftovers or session.status == "lost"
+    keep = (brief.truncated and not streamed) or session.leftovers or session.status == "lost" or row.args_digest
     if keep or row.role == "background":
         details["sessionId"] = session.id
     if keep and row.role == "foreground":

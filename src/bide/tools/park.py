@@ -80,11 +80,16 @@ async def run(
     result: dict[str, Any] = details | {"mode": park.mode, "note": park.note}
     if key and (over := _already_over(call, job)):
         return Result(over.text, result | over.details)
+    watches = (await services.scheduler.parks.take_baselines(job)).park.watches
+    unready = [w.last or "it is still running" for w in watches if getattr(w.condition, "changed", "") and not w.digest]
+    warning = unready and f"Warning: the first probe gave nothing to compare with: {unready[0][:500]}"
     if park.repeats:
         result["repeat"] = True
     if approvals:
         result["approvals"] = [services.gate.view(approval) for approval in approvals]
-    return Result(paragraphs(park.announcement, not attended and _delivery(call, job), _reboot(call, job)), result)
+    return Result(
+        paragraphs(park.announcement, warning, not attended and _delivery(call, job), _reboot(call, job)), result
+    )
 
 
 def _already_over(call: ToolCall, job: Job) -> Result | None:

@@ -38,7 +38,7 @@ class Planner(Draft):
             return self._plan(mode, fields, None)
         root = await caller_paths.run(self.caller.place.cwd, self._plan, mode, fields, None)
         for watch in self.watches:
-            self._call.services.scheduler.parks.kind(watch).bind(watch.condition, watch, self)
+            await self._call.services.scheduler.parks.kind(watch).bind(watch.condition, watch, self)
         return root
 
     def sealed(self) -> str | None:

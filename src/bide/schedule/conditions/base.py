@@ -151,8 +151,12 @@ class ConditionKind(ABC, Generic[Args, Stored]):
 
     # What only some kinds need
 
-    def bind(self, condition: Stored, watch: Watch, draft: Draft) -> None:
+    async def bind(self, condition: Stored, watch: Watch, draft: Draft) -> None:
         """Finish the plan, with the services at hand."""
+
+    def needs_baseline(self, condition: Stored) -> bool:
+        """Whether it waits for news since its first probe, so that the call must not return before that."""
+        return False
 
     def armed(self, condition: Stored) -> None:
         """Called in the transaction that stores the park."""

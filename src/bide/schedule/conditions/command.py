@@ -1,9 +1,10 @@
 """`for_cmd`: a command, run again and again."""
 
 import asyncio
+import hashlib
 import os
 from collections.abc import Collection
-from typing import Annotated, Literal, final
+from typing import Annotated, Literal, NamedTuple, final
 from weakref import WeakValueDictionary
 
 from msgspec import field
@@ -18,33 +19,37 @@ from bide.core.conditions import (
     ProbeSecrets,
 )
 from bide.core.errors import Refusal, shown
-from bide.core.jobs import Job, Watch
+from bide.core.jobs import Hit, Job, Watch
 from bide.core.matchers import Observation
 from bide.core.sites import SiteKind, is_remote
 from bide.core.times import span
 from bide.policy.gate import refuse_if_denied
 from bide.schedule.conditions.base import Check, Draft
-from bide.schedule.conditions.matching import plan_matchers
-from bide.schedule.conditions.polled import Pace, PolledArgs, PolledKind, ProbeResult
+from bide.schedule.conditions.matching import plan_matchers, stored_matchers
+from bide.schedule.conditions.polled import ContentArgs, Pace, PolledKind, ProbeResult
+from bide.schedule.conditions.scanning import TextSearch
 from bide.schedule.jobs import Jobs
 from bide.secrets.masking import Masker
 from bide.sessions import report
 from bide.sessions.launch import Launch
 from bide.sessions.output import Output
 from bide.sessions.session import Session
+from bide.sessions.shell import find_shell
 from bide.sessions.ssh import NodeUnreachable
+from bide.sessions.syntax import check_syntax
 from bide.system import caller_paths
 
 COMMANDS_AT_ONCE, NEW_COMMANDS_AT_ONCE = 512, 32
 _NEW_SECONDS = 2.0
 
 
-class ForCmdArgs(PolledArgs, kw_only=True):
+class ForCmdArgs(ContentArgs, kw_only=True):
     command: Annotated[str, about("for_cmd: a check, run again and again.", "cmd")]
-    workdir: Annotated[str | None, about("for_cmd: where.")] = None
+    workdir: Annotated[str | None, about("for_cmd, for_ci: where.")] = None
     env: Annotated[dict[str, str], about()] = field(default_factory=dict)
     host: Annotated[Literal["auto", SiteKind] | None, about()] = None
     node: Annotated[str | None, about()] = None
+    stream: Annotated[Literal["stdout", "stderr", "both"], about("for_cmd: what to match. Default stdout.")] = "stdout"
 
 
 @final
@@ -63,6 +68,7 @@ class CommandKind(PolledKind[ForCmdArgs, CommandCondition]):
         check_command(args.command, "cmd")
         check_env(args.env)
         where = draft.site(args.host, args.node, args.workdir)
+        check_syntax(args.command, find_shell(draft.settings.tools.exec.shell, draft.caller.place.env))
         draft.seal(ProbeSecrets(env=args.env, command=args.command))
         draft.subjects.append(where.subject(args.command, args.env, repeats=True))
         return CommandCondition(
@@ -70,19 +76,23 @@ class CommandKind(PolledKind[ForCmdArgs, CommandCondition]):
             cwd=where.cwd,
             site="" if where.site.name == "gateway" else where.site.name,
             project=where.project,
+            stream=args.stream,
             **pace,
             **plan_matchers(args, draft, "cmd"),
         )
 
     @classmethod
     def describe(cls, condition: CommandCondition) -> str:
-        return f"{shown(condition.command, 120)} every {span(condition.interval)}"
+        return (
+            "a change in " * bool(condition.changed)
+            + f"{shown(condition.command, 120)} every {span(condition.interval)}"
+        )
 
     @classmethod
     def is_local(cls, condition: CommandCondition, secrets: ProbeSecrets | None, shared: Collection[str]) -> bool:
         return True
 
-    def bind(self, condition: CommandCondition, watch: Watch, draft: Draft) -> None:
+    async def bind(self, condition: CommandCondition, watch: Watch, draft: Draft) -> None:
         draft.runs_commands = True
         if condition.site:
             self.jobs.sessions.sites.named(condition.site).hurry(draft.caller.place.env)
@@ -128,8 +138,9 @@ class CommandKind(PolledKind[ForCmdArgs, CommandCondition]):
             env=env,
             settings=settings,
             timeout=self.time_allowed(check.watch),
-            split_stderr=True,
-            cap=4 * limits.PROBE_BODY_BYTES,  # of which a quarter is the head
+            split_stderr=condition.stream != "both",
+            swap_streams=condition.stream == "stderr",
+            cap=None if _reads_all(condition) else 4 * limits.PROBE_BODY_BYTES,  # of which a quarter is the head
         )
         launch = await self.jobs.sessions.prepare(launch)
         async with self._new_commands:
@@ -140,7 +151,7 @@ class CommandKind(PolledKind[ForCmdArgs, CommandCondition]):
         if not (ending := session.row.ending):
             # The next probe finds it by its key, and takes its result instead of running beside it.
             return ProbeResult(f"the command {report.verdict(session)}", self.jobs.clock.now())
-        body, cut = await session.read(_first_mebibyte)
+        printed = await session.read(lambda output: _read(output, condition))
         if session.row.held:
             await self.jobs.sessions.kill(session)
         self.jobs.sessions.discard(session)
@@ -149,11 +160,21 @@ class CommandKind(PolledKind[ForCmdArgs, CommandCondition]):
             raise Refusal(ending.detail)  # no later probe would fare better
         if ending.code is None or ending.failure == "timeout" or ending.status == "killed":
             return ProbeResult(f"the command {report.verdict(session)}", started, hung=ending.failure == "timeout")
-        line = f"exit {ending.code}" + (" (output cut at the first 1 MiB)" if cut else "")
+        line = f"exit {ending.code}{printed.remark}"
         errors = session.masker.text(clean(ending.detail.encode()).strip())
         errors = session.masker.screen(errors)  # it is only the end, and may start inside a value
-        observation = Observation(body, exit=ending.code)
-        return ProbeResult(line, started, observation, remark=errors and f"stderr: {errors}", secrets=hidden)
+        other = "stdout" if condition.stream == "stderr" else "stderr"
+        cause = errors or session.masker.text(printed.head[-300:].strip())
+        return ProbeResult(
+            line,
+            started,
+            Observation(printed.head, exit=ending.code, cut=bool(printed.remark)),
+            remark=errors and f"{other}: {errors}",
+            secrets=hidden,
+            found=printed.found,
+            rest_digest=printed.rest_digest,
+            hopeless=f"the command {report.verdict(session)}. {cause}".strip() if ending.code in (126, 127) else "",
+        )
 
 
 async def _ended(session: Session, seconds: float | None) -> None:
@@ -167,5 +188,30 @@ def _key(job: Job, position: int) -> str:
     return f"probe:{job.id}:{position}"
 
 
-def _first_mebibyte(output: Output) -> tuple[str, bool]:
-    return clean(output.log.read(0, limits.PROBE_BODY_BYTES)), output.log.size > limits.PROBE_BODY_BYTES
+class _Printed(NamedTuple):
+    head: str
+    remark: str = ""  # if there is more than that
+    found: dict[str, Hit] | None = None
+    rest_digest: str = ""
+
+
+def _reads_all(condition: CommandCondition) -> bool:
+    return bool(condition.changed) or any(
+        text.startswith("body") for text in condition.success_when + condition.fail_when
+    )
+
+
+def _read(output: Output, condition: CommandCondition) -> _Printed:
+    log = output.log
+    head = clean(log.read(0, limits.PROBE_BODY_BYTES))
+    if log.size <= limits.PROBE_BODY_BYTES:
+        return _Printed(head)
+    if not _reads_all(condition):
+        return _Printed(head, " (output cut at the first 1 MiB)")
+    success, failure = stored_matchers(condition, "cmd")
+    search, digest = TextSearch((*success.terms, *failure.terms), output.masker), hashlib.sha256()
+    for offset, raw in log.blocks(0, log.size):
+        search.add(raw, offset)
+        digest.update(raw)
+    seen = "a part past tools.exec.maxLogBytes was dropped unseen" if log.gap else "matchers saw them all"
+    return _Printed(head, f" ({log.size:,} bytes: {seen})", search.finish(), digest.hexdigest())

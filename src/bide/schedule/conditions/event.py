@@ -10,6 +10,8 @@ from bide.core.jobs import Watch
 from bide.core.matchers import Observation
 from bide.schedule.conditions.base import Check, ConditionKind, Cooldown, Draft, Repeat
 from bide.schedule.conditions.matching import MatcherArgs, excerpt, judge, plan_matchers
+from bide.schedule.conditions.scanning import shown_line
+from bide.secrets.masking import Masker
 
 
 class ForEventArgs(MatcherArgs, kw_only=True):
@@ -41,7 +43,11 @@ class EventKind(ConditionKind[ForEventArgs, EventCondition]):
             text = watch.signals.pop(0)
             watch.last = f"signal {condition.name}\n{excerpt(text)}".strip()
             watch.last_at = self.jobs.clock.now()
-            watch.verdict = await judge(condition, Observation(text, exit=0))
+            watch.verdict, watch.hit_line, _ = await judge(condition, Observation(text, exit=0), Masker())
+            if text and not watch.hit_line:
+                watch.hit_line = f"Signal: {shown_line(excerpt(text), Masker())}"
             if watch.verdict == "matched" and check.repeating:
                 watch.verdict = None
                 check.events.add([excerpt(text) or f"signal {condition.name}"])
+        if not watch.verdict:
+            watch.hit_line = ""

@@ -13,8 +13,8 @@ from bide.core.conditions import (
     ProbeSecrets,
 )
 from bide.core.errors import Refusal, shown
-from bide.core.matchers import Observation
 from bide.schedule.conditions.base import Check, Draft
+from bide.schedule.conditions.matching import Verdict
 from bide.schedule.conditions.polled import Pace, PolledArgs, PolledKind, ProbeResult
 from bide.system.sandbox import require_network
 
@@ -22,6 +22,7 @@ from bide.system.sandbox import require_network
 class ForPortArgs(PolledArgs, kw_only=True):
     port: Annotated[int, about("for_port: a TCP port to open.")]
     host: Annotated[str, about("for_port: default localhost.")] = "localhost"
+    gone: Annotated[bool, about("for_port, for_file: wait for it to go instead.")] = False
 
 
 @final
@@ -38,11 +39,11 @@ class PortKind(PolledKind[ForPortArgs, PortCondition]):
             raise Refusal(f"host {shown(args.host)} is not a host name or address. Give one such as localhost.")
         if args.success_when or args.fail_when:
             raise Refusal("success_when and fail_when cannot apply to for_port. To check a reply, use for_url.")
-        return PortCondition(hostname=hostname, port=args.port, **pace)
+        return PortCondition(hostname=hostname, port=args.port, gone=args.gone, **pace)
 
     @classmethod
     def describe(cls, condition: PortCondition) -> str:
-        return f"port {condition.hostname}:{condition.port}"
+        return f"port {condition.hostname}:{condition.port}" + " to close" * condition.gone
 
     @classmethod
     def is_local(cls, condition: PortCondition, secrets: ProbeSecrets | None, shared: Collection[str]) -> bool:
@@ -60,6 +61,9 @@ class PortKind(PolledKind[ForPortArgs, PortCondition]):
             return ProbeResult(f"{address} does not answer", started, hung=True)
         except OSError as error:
             cause = f" ({error.strerror})" if error.errno and error.errno < 0 else ""
-            return ProbeResult(f"{address} is not open{cause}", started)
+            # With several addresses there is no number. Any other error says nothing of the port.
+            closed = isinstance(error, ConnectionRefusedError) or error.errno is None
+            gone = Verdict("matched" if condition.gone and closed else None)
+            return ProbeResult(f"{address} is not open{cause}", started, verdict=gone)
         transport.close()
-        return ProbeResult(f"{address} is open", started, Observation("", exit=0))
+        return ProbeResult(f"{address} is open", started, verdict=Verdict(None if condition.gone else "matched"))
