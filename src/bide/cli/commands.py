@@ -15,7 +15,10 @@ from bide.core.version import VERSION
 GROUPS = {
     "Every day": {
         "status": ("status", "Show what needs you, and what is running, waiting and finished."),
+        "top": ("top", "The same, live. Look inside, approve, attach and kill."),
+        "run": ("run", "Start a command in the background, and print its id."),
         "logs": ("logs", "Show a command's output, a job's trail or a conversation."),
+        "wait": ("wait", "Wait for a time, URL, port, file or id."),
         "kill": ("kill", "End a command, park, schedule or conversation."),
         "attach": ("attach", "Take over a command's terminal. Ctrl-] detaches."),
         "ls": ("status", "The same as status."),
@@ -47,7 +50,7 @@ GROUPS = {
         "mcp": ("mcp", "Serve the tools to another agent, over MCP on stdio."),
     },
     "Settings and upkeep": {
-        "config": ("policy", "Show and change the settings. `config security` is `policy`."),
+        "config": ("config", "Show and change the settings. `config security` is `policy`."),
         "policy": ("policy", "Show what policy says of a command, and change its rules."),
         "audit": ("policy", "List what policy and you have decided."),
         "doctor": ("doctor", "Check the installation, and say how to mend it."),

@@ -3,14 +3,19 @@
 from argparse import ArgumentParser, Namespace
 from datetime import datetime
 
-from bide.cli.parked import all_jobs, delivery
-from bide.cli.show import client_for, emit, owner_column, relative, seconds_until, table
+from bide.cli.job_lines import latest_run, trail_line
+from bide.cli.parked import all_jobs, delivery, due, lines_beneath, most_pressing_first
+from bide.cli.show import add_quiet, client_for, emit, owner_column, relative, screen_width, seconds_until, table
+from bide.cli.wording import labelled, with_local_times
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal
-from bide.protocol import job_ops
+from bide.core.times import local_time
+from bide.protocol import job_ops, job_text
 from bide.protocol.job_ops import JobDetails, JobView, TrailView
+from bide.protocol.status_ops import short
 
-_ACTIONS = ("list", "show", "logs", "history", "pause", "resume", "cancel", "gc")
+_ACTIONS = ("list", "show", "logs", "history", "pause", "resume", "cancel", "gc", "run", "edit")
+_PLAN = ("at", "every", "cron", "tz", "run", "timeout", "agent", "model")
 _HISTORY = ("result", "outcome", "cancelled", "omitted")
 _ACTIONS_HELP = """\
 actions:
@@ -18,12 +23,20 @@ actions:
   show JOB        everything about one
   logs JOB        its audit trail, and the output of its latest run
   history [JOB]   the jobs that are over; or one job's runs and outcome
+  run JOB         run a schedule now
+  edit JOB …      change what is given of a schedule, with the flags of `bide schedule`
   pause JOB, resume JOB, cancel JOB
   gc [AGE]        forget the jobs that have been over for AGE"""
 
 
 def define_schedule(parser: ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME")
+    _define_plan(parser)
+    add_quiet(parser)
+    parser.add_argument("--yes", action="store_true", help="for --agent: grant what policy would ask about")
+
+
+def _define_plan(parser: ArgumentParser) -> None:
     parser.add_argument("--at", metavar="WHEN", help="once, at this time")
     parser.add_argument("--every", metavar="DURATION", help="again and again, first after one interval")
     parser.add_argument("--cron", metavar="EXPR", help="five fields, or @daily and the like")
@@ -32,7 +45,6 @@ def define_schedule(parser: ArgumentParser) -> None:
     parser.add_argument("--timeout", metavar="DURATION", help="kill a --run that takes longer")
     parser.add_argument("--agent", metavar="TEXT", help="a task for the agent")
     parser.add_argument("--model", help="for --agent")
-    parser.add_argument("--yes", action="store_true", help="for --agent: grant what policy would ask about")
 
 
 def run_schedule(args: Namespace) -> None:
@@ -50,14 +62,22 @@ def run_schedule(args: Namespace) -> None:
             yes=args.yes,
         )
     )
-    if not args.at and view["nextAt"]:
-        first = f"The first run is at {_local(view['nextAt'])}, {relative(view['nextAt'])}."
-    elif view["nextAt"] and seconds_until(view["nextAt"]) > 0:
-        first = f"It runs {relative(view['nextAt'])}."
-    else:
-        first = "That time has come, so it runs now."
-    text = f"Scheduled {view['name']} ({view['job']}), {view['summary']}. {first}"
-    emit(args, view, visible(f"{text}\n{view['advice']}".strip()))
+    lines = [f"Scheduled {view['name']} ({short(view['job'])}), {view['summary']}.", _next_run(view), view["advice"]]
+    emit(args, view, view["job"] if args.only_id else visible("\n".join(lines).strip()))
+
+
+def _next_run(view: JobView) -> str:
+    """On the schedule's own clock, and on this shell's too if that differs."""
+    if not (instant := view["nextAt"]) or seconds_until(instant) <= 0:
+        return "That time has come, so it runs now."
+    if view["status"] == "paused":
+        return "It is paused."
+    moment = datetime.fromisoformat(instant)
+    there = local_time(moment.timestamp(), view["zone"])
+    when = labelled(instant)
+    if there.utcoffset() != moment.astimezone().utcoffset():
+        when = f"{there:%Y-%m-%d %H:%M:%S} {view['zone']} ({when} here)"
+    return f"The {'next' if view['runs'] else 'first'} run is at {when}, {relative(instant)}."
 
 
 def define_jobs(parser: ArgumentParser) -> None:
@@ -65,12 +85,16 @@ def define_jobs(parser: ArgumentParser) -> None:
     parser.add_argument("action", metavar="ACTION", nargs="?", choices=_ACTIONS, default="list")
     parser.add_argument("job", metavar="JOB", nargs="?", help="a name, or the start of a job id or a token")
     parser.add_argument("--all", action="store_true", help="list: the jobs that are over as well")
+    _define_plan(parser)
 
 
 def run_jobs(args: Namespace) -> None:
     client, action = client_for(args), args.action
     if action == "list" and args.job:
         raise Refusal("list takes no job. For one job, use `bide jobs show JOB`.")
+    given = [name for name in _PLAN if getattr(args, name) is not None]
+    if given and action != "edit":
+        raise Refusal(f"--{given[0]} goes with `bide jobs edit JOB`, or with `bide schedule NAME`.")
     if action == "gc":
         removed = client.send(job_ops.prune(parks_only=False, age=args.job or "0"))
         emit(args, {"removed": removed}, f"Removed {len(removed)} finished.")
@@ -79,14 +103,27 @@ def run_jobs(args: Namespace) -> None:
         emit(args, jobs, lambda: _listing(jobs))
     elif not args.job:
         raise Refusal(f"name the job: `bide jobs {action} JOB`.")
+    elif action == "run":
+        view = client.send(job_ops.run_now(job=args.job))
+        then = f" {_next_run(view)}" if view["nextAt"] else " It will not run again."
+        emit(
+            args,
+            view,
+            visible(f"Running {view['name']}. `bide logs {short(view['job'])}` shows how it went.\n{then.strip()}"),
+        )
+    elif action == "edit":
+        if not given:
+            raise Refusal(f"say what to change, as in `bide jobs edit JOB --every 1h`: --{', --'.join(_PLAN)}.")
+        view = client.send(job_ops.edit(job=args.job, **{name: getattr(args, name) for name in given}))
+        emit(args, view, visible(f"Changed {view['name']}: {view['summary']}.\n{_next_run(view)}"))
     elif action == "cancel":
         ended = client.send(job_ops.cancel(job=args.job))
-        state = f"is {ended['status']}" if ended["changed"] else f"had ended already ({_status(ended)})"
-        emit(args, ended, f"Job {ended['job']} {state}.")
+        state = f"is {ended['status']}" if ended["changed"] else f"had ended already ({job_text.state_of(ended)})"
+        emit(args, ended, f"Job {short(ended['job'])} {state}.")
     elif action in ("pause", "resume"):
         view = client.send(job_ops.pause(job=args.job, paused=action == "pause"))
         going = " The run in progress carries on." if action == "pause" and view.get("running") else ""
-        emit(args, view, f"Job {view['job']} is {view['status']}.{going}")
+        emit(args, view, f"Job {short(view['job'])} is {view['status']}.{going}")
     else:
         _show(args, client.send(job_ops.show(job=args.job, output=action == "logs")))
 
@@ -96,59 +133,43 @@ def _show(args: Namespace, view: JobDetails) -> None:
         lines = [line for line in view["trail"] if line["event"] in _HISTORY]
         emit(args, lines, _trail(lines))
     elif args.action == "logs":
-        output = f"\n\nOutput of the latest run:\n{view['output'].rstrip()}" if view["output"] else ""
-        if view.get("elsewhere"):
-            output = f"\n\nIts output is on machine {view['machine']}. Run this there."
-        if view.get("conversation"):
-            output = f"\n\nThe latest run is a conversation: bide agent --continue {view['conversation']}"
-        emit(args, view, _trail(view["trail"]) + visible(output))
+        emit(args, view, "\n\n".join(filter(None, [_trail(view["trail"]), latest_run(view)])))
     else:
         emit(args, view, _details(view))
 
 
 def _listing(jobs: list[JobView]) -> str:
+    jobs = most_pressing_first(jobs)
     rows = [
         (
-            view["job"][:8],
-            view.get("name") or f"park {view['token'][:8]}",
-            _status(view),
-            _when(view),
+            short(view["job"]),
+            view.get("name") or f"park {short(view['token'])}",
+            job_text.state_of(view),
+            "" if view["status"] == "paused" else relative(due(view)),
             owner_column(view["owner"]),
-            view["summary"],
-            view.get("lastResult") or view.get("lastProbe"),
-            delivery(view["delivery"]),
+            view.get("note") or view["summary"],
         )
         for view in jobs
     ]
-    return table(("JOB", "NAME", "STATUS", "WHEN", "OWNER", "WHAT", "LAST", "WAKE"), rows, "No jobs.")
+    beneath = [[*_last(view), *lines_beneath(view)] for view in jobs]
+    return table(("JOB", "NAME", "STATUS", "WHEN", "OWNER", "WHAT"), rows, "No jobs.", beneath, screen_width())
 
 
-def _when(view: JobView) -> str:
-    return "" if view["status"] == "paused" else relative(view["endedAt"] or view.get("nextAt") or view.get("resumeAt"))
-
-
-def _status(view: JobView) -> str:
-    if view["kind"] == "schedule" and view["outcome"] == "elapsed":
-        return "completed"
-    return "running" if view.get("running") and view["status"] == "waiting" else view["outcome"] or view["status"]
+def _last(view: JobView) -> list[str]:
+    if view["kind"] == "schedule":
+        return [f"last run {view['lastResult']}"] if view["lastResult"] else []
+    return [f"last probe: {view['lastProbe']}"] if view["lastProbe"] and len(view["conditions"]) == 1 else []
 
 
 def _trail(lines: list[TrailView]) -> str:
-    def line(entry: TrailView) -> str:
-        repeats = f" ({entry['count']} times, until {_local(entry['lastAt'])})" if entry["count"] > 1 else ""
-        return visible(f"{_local(entry['at'])}  {entry['event']} {entry['detail']}".rstrip() + repeats)
-
-    return "\n".join(map(line, lines)) or "Nothing yet."
+    return "\n".join(map(trail_line, lines)) or "Nothing yet."
 
 
 def _details(view: JobView) -> str:
     fields = {**view, "delivery": delivery(view["delivery"]) or (view["delivery"] and "delivered"), "trail": None}
     fields |= {
-        name: f"{_local(str(at))} ({relative(str(at))})" for name, at in view.items() if name.endswith("At") and at
+        name: f"{labelled(str(at))} ({relative(str(at))})" for name, at in view.items() if name.endswith("At") and at
     }
     fields["notes"] = "; ".join(view.get("notes", ()))
+    fields["conditions"] = with_local_times(("\n" + " " * 15).join(job_text.member_lines(view)))
     return visible("\n".join(f"{name + ':':<15}{value}" for name, value in fields.items() if value))
-
-
-def _local(instant: str) -> str:
-    return f"{datetime.fromisoformat(instant).astimezone():%Y-%m-%d %H:%M:%S}"

@@ -3,13 +3,17 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
-from bide.cli.show import client_for, emit, owner_column, relative, table
+from bide.cli.show import client_for, emit, owner_column, relative, screen_width, table
+from bide.cli.wording import with_local_times
 from bide.client.sync import Client
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal
-from bide.protocol import job_ops
+from bide.protocol import job_ops, job_text
 from bide.protocol.job_ops import EndedJob, JobView
+from bide.protocol.status_ops import short
 from bide.protocol.views import DeliveryView
+
+_FINISHED_SHOWN = 10
 
 
 def all_jobs(client: Client) -> Iterator[JobView]:
@@ -33,6 +37,7 @@ def define_parked(parser: ArgumentParser) -> None:
     actions = "prune forgets delivered and cancelled parks; gc AGE removes all older ones, even if waiting"
     parser.add_argument("action", nargs="?", choices=("list", "prune", "gc", "help"), default="list", help=actions)
     parser.add_argument("age", metavar="AGE", nargs="?", help="such as 24h")
+    parser.add_argument("--all", action="store_true", help="list: every park that is over, not only the last 10")
     parser.set_defaults(usage=parser.format_help)
 
 
@@ -51,23 +56,48 @@ def run_parked(args: Namespace) -> None:
         emit(args, swept, "\n".join([*lines, f"Removed {len(swept['removed']) + len(lines)} in all."]))
     else:
         parks = [view for view in all_jobs(client) if view["kind"] == "park"]
-        emit(args, parks, lambda: _listing(parks))
+        emit(args, parks, lambda: _listing(parks, everything=args.all))
 
 
-def _listing(parks: list[JobView]) -> str:
+def _listing(parks: list[JobView], *, everything: bool) -> str:
+    parks = most_pressing_first(parks)
+    hidden = 0 if everything else max(sum(bool(view["endedAt"]) for view in parks) - _FINISHED_SHOWN, 0)
+    parks = parks[: len(parks) - hidden]
     rows = [
         (
-            view["token"][:8],
-            view["outcome"] or view["status"],
-            relative(view["endedAt"] or view["resumeAt"]),
+            short(view["token"]),
+            job_text.state_of(view),
+            relative(due(view)),
             owner_column(view["owner"]),
             view["note"] or view["summary"],
-            view["lastProbe"],
-            delivery(view["delivery"]),
+            view["lastProbe"] if len(view["conditions"]) == 1 else "",
         )
-        for view in sorted(parks, key=lambda view: (view["endedAt"] or "~", view["resumeAt"]))
+        for view in parks
     ]
-    return table(("TOKEN", "STATUS", "ENDS", "OWNER", "FOR", "LAST PROBE", "WAKE"), rows, "No parks.")
+    headings = ("TOKEN", "STATUS", "ENDS", "OWNER", "FOR", "LAST PROBE")
+    text = table(headings, rows, "No parks.", [lines_beneath(view) for view in parks], screen_width())
+    return f"{text}\n… and {hidden:,} older ones that are over: bide parked --all" if hidden else text
+
+
+def due(view: JobView) -> str | None:
+    return view["endedAt"] or view.get("nextAt") or view.get("resumeAt")
+
+
+def most_pressing_first(jobs: list[JobView]) -> list[JobView]:
+    """Those in trouble, then those that are due soonest, and then those that are over, the latest first."""
+
+    def urgency(view: JobView) -> tuple[bool, str]:
+        return job_text.state_of(view) not in ("stuck", "failing"), due(view) or ""
+
+    over = sorted((view for view in jobs if view["endedAt"]), key=lambda view: view["endedAt"] or "", reverse=True)
+    return sorted((view for view in jobs if not view["endedAt"]), key=urgency) + over
+
+
+def lines_beneath(view: JobView) -> list[str]:
+    """What would not fit in a column: its conditions, what it runs, and any trouble."""
+    lines = [view.get("needsYou") or "", *map(with_local_times, job_text.member_lines(view))]
+    wake = delivery(view["delivery"])
+    return [line for line in (*lines, *job_text.command_lines(view), wake and f"wake: {wake}") if line]
 
 
 def define_resume(parser: ArgumentParser) -> None:

@@ -8,15 +8,14 @@ from datetime import datetime
 
 from bide.cli.show import client_for, emit, owner_column, pairs, remark, table
 from bide.core.cleaning import visible
-from bide.core.errors import Refusal, choose, shown
+from bide.core.errors import Refusal, shown
 from bide.core.style import paint
 from bide.protocol import policy_ops
 from bide.protocol.approval_text import subject_of
 from bide.protocol.policy_ops import AuditEntry, CheckKind, PolicyView, RuleView
-from bide.system.paths import Paths
 
 _DECISIONS = ("deny", "ask", "allow")
-_ACTIONS = {name: name for name in ("check", "rules", *_DECISIONS, "forget")} | {"list": "rules"}
+ACTIONS = {name: name for name in ("check", "rules", *_DECISIONS, "forget")} | {"list": "rules"}
 _LOGGED = (*_DECISIONS, "approved", "always", "denied", "expired", "withdrawn", "revoked")
 _NOUNS = {"commands": "command", "urls": "URL", "paths": "path"}
 _KINDS: dict[str, CheckKind] = {"commands": "command", "urls": "url"}
@@ -33,13 +32,13 @@ examples:
 
 def define_policy(parser: ArgumentParser) -> None:
     parser.epilog = _EXAMPLES
-    parser.add_argument("action", choices=tuple(_ACTIONS), nargs="?", default="rules", metavar="ACTION",
+    parser.add_argument("action", choices=tuple(ACTIONS), nargs="?", default="rules", metavar="ACTION",
                         help="check, rules (the default), allow, ask, deny or forget")  # fmt: skip
-    _define_subject(parser)
+    define_subject(parser, "CMD", "a command, a URL or a rule; quote it, or put -- first")
 
 
-def _define_subject(parser: ArgumentParser) -> None:
-    parser.add_argument("words", metavar="CMD", nargs="*", help="a command, a URL or a rule; quote it, or put -- first")
+def define_subject(parser: ArgumentParser, name: str, about: str) -> None:
+    parser.add_argument("words", metavar=name, nargs="*", help=about)
     parser.add_argument("--path", action="store_true", help="it is a path, for the agent's file tools")
     parser.add_argument("--write", action="store_true", help="check: it is a path, to be written")
     parser.add_argument("--env", metavar="NAME=VALUE", action="append", help="check: a variable that the call adds")
@@ -47,7 +46,7 @@ def _define_subject(parser: ArgumentParser) -> None:
 
 
 def run_policy(args: Namespace) -> None:
-    if (action := _ACTIONS[args.action]) == "rules":
+    if (action := ACTIONS[args.action]) == "rules":
         if args.words:
             raise Refusal(f"rules takes no command. To judge one: bide policy check {shlex.quote(args.words[0])}")
         view = client_for(args).send(policy_ops.rules())
@@ -116,24 +115,6 @@ def _rules_text(view: PolicyView) -> str:
 
 def _line(text: str) -> str:
     return visible(text).replace("\n", "\\n")
-
-
-def define_config(parser: ArgumentParser) -> None:
-    parser.epilog = "With nothing after it, this prints the settings file's path.\n\n" + _EXAMPLES.replace(
-        "bide policy", "bide config security"
-    )
-    parser.add_argument("area", metavar="security", nargs="?", help="the same as `bide policy`")
-    parser.add_argument("action", metavar="ACTION", nargs="?", default="rules")
-    _define_subject(parser)
-
-
-def run_config(args: Namespace) -> None:
-    if args.area is None:
-        emit(args, {"file": Paths().config}, visible(Paths().config))
-        return
-    choose(args.area, "config:", {"security": "security", "policy": "security"})
-    args.action = choose(args.action, "action", _ACTIONS)
-    run_policy(args)
 
 
 def define_audit(parser: ArgumentParser) -> None:

@@ -26,7 +26,7 @@ _Path = tuple[str, ...]
 _T = TypeVar("_T", bound=Table)
 
 
-class _Key(NamedTuple):
+class Key(NamedTuple):
     attribute: str
     name: str
     spellings: tuple[str, ...]
@@ -107,7 +107,7 @@ class SettingsFile:
 
 
 @cache
-def _keys(table: type[Table]) -> tuple[_Key, ...]:
+def keys_of(table: type[Table]) -> tuple[Key, ...]:
     keys = []
     for field in msgspec.structs.fields(table):
         shape = inspect.type_info(field.type)
@@ -116,7 +116,7 @@ def _keys(table: type[Table]) -> tuple[_Key, ...]:
         alias, variable = extra.get("alias", ""), extra.get("variable")
         names = (field.encode_name, field.name, re.sub("_(.)", lambda m: m[1].upper(), alias), alias)
         keys.append(
-            _Key(
+            Key(
                 attribute=field.name,
                 name=field.encode_name,
                 spellings=tuple(filter(None, names)),
@@ -131,8 +131,8 @@ def _keys(table: type[Table]) -> tuple[_Key, ...]:
     return tuple(keys)
 
 
-def _all_keys(table: type[Table], path: _Path = ()) -> Iterator[tuple[_Path, _Key]]:
-    for key in _keys(table):
+def _all_keys(table: type[Table], path: _Path = ()) -> Iterator[tuple[_Path, Key]]:
+    for key in keys_of(table):
         yield path, key
         if key.table:
             yield from _all_keys(key.table, (*path, key.name))
@@ -170,7 +170,7 @@ def _checked(table: type[Table], given: dict[str, Any], path: _Path) -> dict[str
     values: dict[str, Any] = {}
     for name, value in given.items():
         here = (*path, name)
-        key = next((key for key in _keys(table) if name in key.spellings), None)
+        key = next((key for key in keys_of(table) if name in key.spellings), None)
         if key is None:
             raise _Mistake(here, _unknown(name, table, path))
         if key.attribute in values:
@@ -179,10 +179,10 @@ def _checked(table: type[Table], given: dict[str, Any], path: _Path) -> dict[str
             values[key.attribute] = _checked(key.table, value, here)
             continue
         try:
-            values[key.attribute] = _converted(value, key)
+            values[key.attribute] = converted(value, key)
         except msgspec.ValidationError:
-            wanted = f"a table, headed [{'.'.join(here)}]" if key.table else _wanted(key.shape)
-            raise _Mistake(here, f"{'.'.join(here)} is {shown(value)}, but it must be {wanted}.") from None
+            kind = f"a table, headed [{'.'.join(here)}]" if key.table else wanted(key.shape)
+            raise _Mistake(here, f"{'.'.join(here)} is {shown(value)}, but it must be {kind}.") from None
     return values
 
 
@@ -193,7 +193,7 @@ def _unknown(name: str, table: type[Table], path: _Path) -> str:
         return f"under [{'.'.join(path)}]" if path else "at the top of the file"
 
     problem = f"{shown(name)} is not a setting {heading(path)}."
-    known = [key.name for key in _keys(table)]
+    known = [key.name for key in keys_of(table)]
     everywhere = list(_all_keys(Settings))
     spellings = {spelling for _, key in everywhere for spelling in key.spellings}
     nearest = get_close_matches(name[:200], spellings, n=1, cutoff=0.8)
@@ -206,7 +206,7 @@ def _unknown(name: str, table: type[Table], path: _Path) -> str:
     return f'{problem} "{key.name}" belongs {" or ".join(heading(home) for home, _ in homes)}.'
 
 
-def _converted(value: object, key: _Key, *, strict: bool = True) -> Any:
+def converted(value: object, key: Key, *, strict: bool = True) -> Any:
     if isinstance(value, float) and value.is_integer() and isinstance(key.shape, inspect.IntType):
         value = int(value)
     if key.clamp and type(value) is int:
@@ -214,10 +214,10 @@ def _converted(value: object, key: _Key, *, strict: bool = True) -> Any:
     return msgspec.convert(value, key.annotation, strict=strict)
 
 
-def _wanted(shape: inspect.Type) -> str:
+def wanted(shape: inspect.Type) -> str:
     match shape:
         case inspect.UnionType():
-            return " or ".join(_wanted(one) for one in shape.types if not isinstance(one, inspect.NoneType))
+            return " or ".join(wanted(one) for one in shape.types if not isinstance(one, inspect.NoneType))
         case inspect.BoolType():
             return "true or false"
         case inspect.IntType() | inspect.FloatType():
@@ -228,7 +228,7 @@ def _wanted(shape: inspect.Type) -> str:
         case inspect.StrType():
             return "text in quotes, and not empty"
         case inspect.VarTupleType():
-            return f"a list in [brackets], each item {_wanted(shape.item_type)}"
+            return f"a list in [brackets], each item {wanted(shape.item_type)}"
     return "a table"
 
 
@@ -256,7 +256,7 @@ def _line_of(path: _Path | None, lines: list[str]) -> int:
 
 def _build(table: type[_T], values: dict[str, Any], env: Mapping[str, str]) -> _T:
     fields = dict(values)
-    for key in _keys(table):
+    for key in keys_of(table):
         if key.table:
             fields[key.attribute] = _build(key.table, values.get(key.attribute, {}), env)
         elif key.attribute not in values:
@@ -266,13 +266,13 @@ def _build(table: type[_T], values: dict[str, Any], env: Mapping[str, str]) -> _
     return table(**fields)
 
 
-def _from_variable(name: str, text: str, key: _Key) -> Any:
+def _from_variable(name: str, text: str, key: Key) -> Any:
     value = text.strip()
     try:
         if isinstance(key.shape, inspect.IntType | inspect.FloatType) and value.isascii():
-            return _converted(float(value), key)
-        return _converted(value, key, strict=False)
+            return converted(float(value), key)
+        return converted(value, key, strict=False)
     except (ValueError, msgspec.ValidationError):
         raise Refusal(
-            f"The variable {name} is {shown(text)}, but it must be {_wanted(key.shape)}. Change or unset it."
+            f"The variable {name} is {shown(text)}, but it must be {wanted(key.shape)}. Change or unset it."
         ) from None

@@ -3,7 +3,7 @@
 from typing import Literal, Required, TypedDict
 
 from bide.core.states import JobStatus, Outcome
-from bide.protocol import GIVES_YES, op
+from bide.protocol import GIVES_YES, UserOnly, op
 from bide.protocol.views import DeliveryView, WakeView
 
 
@@ -142,6 +142,27 @@ def pause(*, job: str, paused: bool) -> JobView: ...
 
 @op("job.cancel", masked=True, needs_user=False)
 def cancel(*, job: str) -> EndedJob: ...
+
+
+@op("job.run", masked=True, needs_user=False)
+def run_now(*, job: str) -> JobView:
+    """Start a schedule's run. One that repeats keeps its rhythm, and one that does not is then over."""
+
+
+@op("job.edit", masked=True, needs_user=[UserOnly("change a schedule")])
+def edit(
+    *,
+    job: str,
+    run: str | None = ...,
+    agent: str | None = ...,
+    at: str | None = ...,
+    every: str | None = ...,
+    cron: str | None = ...,
+    tz: str | None = ...,
+    timeout: str | None = ...,
+    model: str | None = ...,
+) -> JobView:
+    """Change what is given. It keeps the directory and the environment that it was made with."""
 
 
 @op("job.prune", masked=True, needs_user=False)

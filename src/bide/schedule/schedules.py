@@ -82,6 +82,21 @@ class Schedules:
             self._forget_runs(started, keep=KEPT_RUNS)
         return None
 
+    async def run_now(self, job: Job, key: str) -> Job:
+        """`key` is stored with the start, so that a request which is repeated starts nothing more."""
+        place = await self._cleared(job)
+        with self._store.transaction(launches=True):
+            self._store.jobs.refresh(job)
+            plan = job.schedule
+            if plan.current or not job.pending:
+                raise Refusal(f"job {plan.name} is running already. `bide logs {job.id[:8]} -f` follows it.")
+            plan.runs += 1
+            plan.next_at = plan.next_at if plan.cron or plan.every else None
+            self._begin_run(job, place, ", on request")
+            self._store.job_answers.put(key, [job.id])
+        self._forget_runs(job, keep=KEPT_RUNS)
+        return job
+
     def cancel(self, job: Job) -> None:
         """A run in progress is ended, since nobody would hear how it went."""
         with self._store.transaction():
@@ -131,7 +146,9 @@ class Schedules:
             return None
         plan = job.schedule
         assert plan.next_at is not None
-        late = now - plan.next_at
+        if (late := now - plan.next_at) < 0:
+            self._jobs.poke(job_id)  # it was put off meanwhile
+            return None
         plan.runs += 1
         # From now, so that missed runs merge into this one.
         plan.next_at = next_run(plan, plan.next_at, max(now, plan.next_at))
@@ -142,12 +159,15 @@ class Schedules:
             if not (turn := self._take_turn(job_id)):
                 return None
             job, late = turn
-            plan = job.schedule
-            plan.current = plan.latest = self._launch(job, place)
-            plan.recent.append(plan.current)
-            self._store.jobs.update(job)
-            self._jobs.record(job, "run", f"{plan.runs}" + (f", {span(late)} late" if late > _LATE else ""))
+            self._begin_run(job, place, f", {span(late)} late" if late > _LATE else "")
         return job
+
+    def _begin_run(self, job: Job, place: Place, remark: str) -> None:
+        plan = job.schedule
+        plan.current = plan.latest = self._launch(job, place)
+        plan.recent.append(plan.current)
+        self._store.jobs.update(job)
+        self._jobs.record(job, "run", f"{plan.runs}{remark}")
 
     def _skip(self, job_id: str, why: str) -> float | None:
         with self._store.transaction():

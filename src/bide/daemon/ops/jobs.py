@@ -143,6 +143,32 @@ async def cancel(request: Request, job: str) -> EndedJob:
     return {**_view(request, request.app.store.jobs.get(found.id) or found), "changed": changed}
 
 
+@handles(job_ops.run_now)
+async def run_now(request: Request, job: str) -> JobView:
+    found = _job(request, job)
+    if not request.app.store.job_answers.get(request.key):
+        schedule_tool.require_pending_schedule(found, "run", request.app.scheduler.jobs)
+        found = await request.app.scheduler.schedules.run_now(found, request.key)
+    return _view(request, found)
+
+
+@handles(job_ops.edit)
+async def edit(
+    request: Request,
+    job: str,
+    run: str | None = None,
+    agent: str | None = None,
+    at: str | None = None,
+    every: str | None = None,
+    cron: str | None = None,
+    tz: str | None = None,
+    timeout: str | None = None,
+    model: str | None = None,
+) -> JobView:
+    timing, action = Timing(at, every, cron, tz), Action(run, agent, timeout, model, False)
+    return _view(request, await schedule_tool.edit(request.tool_call(), _job(request, job), timing, action))
+
+
 @handles(job_ops.prune)
 async def prune(request: Request, parks_only: bool, age: str = "0") -> list[JobView]:
     seconds = parse_duration(age, "age")
