@@ -3,6 +3,7 @@ import signal
 
 import pytest
 
+from bide.system import WINDOWS, signals
 from support.cluster import cluster_fixture  # noqa: F401
 from support.home import Home
 from support.model import ScriptedModel
@@ -10,12 +11,13 @@ from support.servers import servers_fixture  # noqa: F401
 from support.virtual import world_fixture  # noqa: F401
 from support.web import web_fixture  # noqa: F401
 
+collect_ignore = [] if WINDOWS else ["windows"]
 SLOW_FOLDERS = ("tests/cluster/", "tests/crash/", "tests/e2e/")
 
 
 def pytest_configure():
     # A shell's `&` and `nohup` ignore these, and the programs under test would inherit that.
-    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
+    for number in (*signals.FROM_KEYS, signals.HANG_UP):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
 

@@ -10,7 +10,6 @@ import bide
 from bide.system.locks import is_locked
 from bide.system.markers import remove_markers
 from support import processes
-from support.terminal import Terminal
 from support.waiting import until
 
 BIDE = [sys.executable, "-m", "bide"]
@@ -30,7 +29,7 @@ class Home:
             folder.mkdir(parents=True)
         self.mark = os.urandom(8).hex()
         self.env = {
-            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "HOME": str(root / "user"),
             "LANG": "C.UTF-8",
             "TZ": "UTC",
@@ -41,6 +40,10 @@ class Home:
             **{f"GIT_{who}_NAME": "Test" for who in ("AUTHOR", "COMMITTER")},
             **{f"GIT_{who}_EMAIL": "test@example.com" for who in ("AUTHOR", "COMMITTER")},
         }
+        if processes.WINDOWS:
+            kept = ("SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC", "PATHEXT", "TEMP", "TMP", "PYTHONPATH")
+            self.env |= {name: os.environ[name] for name in kept if name in os.environ}
+            self.env |= {name: str(root / "user") for name in ("USERPROFILE", "APPDATA", "LOCALAPPDATA")}
         self._clients = []
         self._children = []
         self.client = self.new_client()
@@ -90,7 +93,7 @@ class Home:
     def run(self, *arguments, env=None, **options):
         options = {"cwd": self.work, "timeout": 120, **({} if "input" in options else _NO_INPUT), **options}
         done = subprocess.run(
-            [*BIDE, *map(str, arguments)], env=self.env | (env or {}), capture_output=True, text=True, **options
+            [*BIDE, *map(str, arguments)], env=self.env | (env or {}), capture_output=True, encoding="utf-8", **options
         )
         assert "Traceback" not in done.stderr, done.stderr
         return done
@@ -107,6 +110,8 @@ class Home:
         return child
 
     def terminal(self, *arguments, env=None, **options):
+        from support.terminal import Terminal  # which only POSIX can load
+
         return Terminal([*BIDE, *arguments], self.env | (env or {}), self.work, **options)
 
     # The daemon

@@ -1,13 +1,21 @@
 """Looks at real processes: through /proc on Linux, where `ps` may not be installed."""
 
 import os
-import signal
 import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
 
-LINUX = sys.platform == "linux"
+import psutil
+
+LINUX, WINDOWS = sys.platform == "linux", sys.platform == "win32"
+
+
+def _asked(pid, question, otherwise):
+    try:
+        return question(psutil.Process(pid))
+    except (psutil.Error, OSError):
+        return otherwise
 
 
 def _ps(*arguments):
@@ -31,16 +39,22 @@ def _threads(pid):
 
 
 def alive(pid):
+    if WINDOWS:
+        return pid in psutil.pids()
     fields = _state_and_parent(pid)
     # A zombie whose threads are still exiting has not yet closed its files, or let go of its locks.
     return bool(fields) and (not fields[0].startswith("Z") or _threads(pid) > 1)
 
 
 def parent(pid):
+    if WINDOWS:
+        return psutil.Process(pid).ppid()
     return int(_state_and_parent(pid)[1])
 
 
 def command_line(pid):
+    if WINDOWS:
+        return " ".join(_asked(pid, psutil.Process.cmdline, []))
     return _proc(pid, "cmdline").replace("\0", " ") if LINUX else _ps("-o", "command=", "-p", str(pid))
 
 
@@ -49,6 +63,10 @@ def marked(mark):
     if LINUX:
         names = filter(str.isdigit, os.listdir("/proc"))
         pids = [int(name) for name in names if mark in _proc(name, "environ") + _proc(name, "cmdline")]
+    elif WINDOWS:
+        pids = [
+            pid for pid in psutil.pids() if mark in str(_asked(pid, psutil.Process.environ, "")) + command_line(pid)
+        ]
     else:
         pids = [int(line.split()[0]) for line in _ps("axeww", "-o", "pid=,command=").splitlines() if mark in line]
     return [pid for pid in pids if pid != os.getpid() and alive(pid)]
@@ -56,5 +74,5 @@ def marked(mark):
 
 def kill(*pids):
     for pid in pids:
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
+        with suppress(psutil.Error):
+            psutil.Process(pid).kill()

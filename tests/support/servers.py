@@ -1,7 +1,6 @@
 """A real PostgreSQL and a real Temporal on loopback. They can be killed, and started again on the same data."""
 
 import os
-import pwd
 import shutil
 import signal
 import socket
@@ -82,6 +81,8 @@ class Postgres(_Server):
         self._names = count()
         self._as = {"env": {"LANG": "C"}}
         if os.geteuid() == 0:  # it refuses to run as root
+            import pwd
+
             nobody = pwd.getpwnam("nobody")
             os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
             self._as |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}

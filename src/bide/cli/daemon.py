@@ -31,7 +31,7 @@ actions:
   stop       commands keep running, and parks fire when it next starts
   drain      wait until no command is running
   repair     read the whole database, and rebuild it if it is damaged
-  install    have systemd or launchd run it, so that parks fire after a reboot
+  install    have systemd, launchd or Windows start it, so that parks fire after a reboot
   uninstall  go back to starting it on demand
   run        stay in the foreground, for a service manager"""
 _START_SECONDS = 60.0
@@ -172,13 +172,17 @@ def _install(client: Client, take_over: bool) -> tuple[Json, str]:
             stop_daemon(paths)
             try:
                 service.install(manager, definition, paths)
-                pid = _await_service(manager, paths)
+                pid = _await_service(manager, paths) if manager.start else 0
             except (BideError, OSError) as error:
                 service.uninstall(manager, paths)
                 raise BideError(f"the service is not installed: {error}. `bide doctor` may say more.") from None
     finally:
         if before:  # whatever became of the service, parks must go on firing
             start_daemon(paths)[0].close()
+    if not pid:  # nothing manages it between logons
+        connection, hello = start_daemon(paths)
+        connection.close()
+        pid = hello["pid"]
     view = _service_view(manager) | {"pid": pid}
     lines = [f"Installed {manager.file}.", f"The daemon (pid {pid}) now starts {manager.when}, and after a crash."]
     return view, "\n".join([*lines, gap.what, gap.fix] if (gap := manager.gap()) else lines)

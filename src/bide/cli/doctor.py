@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import shutil
-import stat
 import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
@@ -105,17 +104,15 @@ def _folders(client: Client) -> Findings:
         return
     private = (paths.state, paths.sessions, paths.conversations, paths.database, os.path.dirname(paths.key), paths.key)
     # Others may read the settings, but whoever can write them can change policy.
-    for path, forbidden in (*((path, 0o077) for path in private), (paths.config, 0o002)):
+    for path in (*private, paths.config):
         if not os.path.exists(path):
             continue
-        info = os.stat(path)
         if path != paths.config and not identity.owns(path):
             sound = False
-            yield Finding("problem", f"{path} is another user's.", f"Run: sudo chown -R $USER {shlex.quote(path)}")
-        elif info.st_mode & forbidden:
-            sound, wanted = False, "700" if stat.S_ISDIR(info.st_mode) else "600"
-            detail = f"{path} has mode {stat.S_IMODE(info.st_mode):o}, which lets other users in."
-            yield Finding("problem", detail, f"Run: chmod {wanted} {shlex.quote(path)}")
+            yield Finding("problem", f"{path} is another user's.", f"Run: {identity.taking_over(path)}")
+        elif exposure := identity.exposure(path, reading=path != paths.config):
+            sound = False
+            yield Finding("problem", f"{path} {exposure[0]}.", f"Run: {exposure[1]}")
     if sound:
         yield Finding("ok", f"State is in {paths.state}, and private.")
 
@@ -175,7 +172,7 @@ def _daemon(client: Client) -> Findings:
 
 
 def _command(client: Client) -> Findings:
-    with Client("doctor", cwd="/", actor="person", yes=True) as tester:
+    with Client("doctor", cwd=os.sep, actor="person", yes=True) as tester:
         result = tester.tool("exec", {"command": "echo ready", "pty": True, "timeout": 30, "yieldMs": 60_000})
     if result["details"].get("exitCode") == 0 and "ready" in result["details"]["aggregated"]:
         yield Finding("ok", "A test command ran in a terminal.")
@@ -191,7 +188,7 @@ def _sandbox(client: Client) -> Findings:
     if not enabled and not shutil.which("bwrap"):
         yield Finding("ok", "It is not enabled. To use it, on Linux, install bubblewrap.")
         return
-    with Client("doctor", cwd="/", actor="person", yes=True) as tester:
+    with Client("doctor", cwd=os.sep, actor="person", yes=True) as tester:
         result = tester.tool("exec", {"command": "echo ready", "host": "sandbox", "timeout": 30, "yieldMs": 60_000})
     if result["details"].get("exitCode") == 0:
         yield Finding("ok", f"A test command ran in it. It is {'enabled' if enabled else 'there for calls that ask'}.")
@@ -223,7 +220,7 @@ def _service(client: Client) -> Findings:
         yield Finding("problem", f"{name} is gone or disabled, or {service['manager']} does not answer.", again)
     elif not os.access(program, os.X_OK):
         yield Finding("problem", f"{name} runs {program}, which is gone.", again)
-    elif service["pid"] != status(client)["pid"]:
+    elif service["manager"] != "logon" and service["pid"] != status(client)["pid"]:
         yield Finding("warning", f"The daemon is running outside {name}, so a crash would not restart it.", again)
     else:
         yield Finding("ok", f"{name} is installed in {service['manager']}.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
+from bide import system
 from bide.core.errors import BideError, Refusal
 
 
@@ -37,6 +38,8 @@ def _prepare_streams() -> None:
             setattr(sys, name, os.fdopen(fd, "w" if fd else "r", closefd=False))
         if fd and hasattr(stream := getattr(sys, name), "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
+    if system.WINDOWS:
+        system.terminal.prepare()
 
 
 def _silence(*fds: int) -> None:

@@ -12,15 +12,14 @@ from typing import Any
 from bide.client.hello import greet, read_line, should_replace
 from bide.core.damage import kept_aside
 from bide.core.errors import DaemonError
-from bide.system import detaching, sockets
+from bide.system import detaching, files, sockets
 from bide.system.locks import is_locked, locked
 from bide.system.paths import Paths, make_private
-from bide.system.processes import has_open, is_alive, with_arguments
+from bide.system.processes import is_alive, with_arguments
 
 _START_SECONDS, _STOP_SECONDS = 60.0, 10.0
 _STARTING, _CANNOT_START = "starting the daemon", "cannot start: "
 # All that the daemon needs. The rest of this caller's environment, secrets and all, is none of its business.
-_KEPT = ("HOME", "PATH", "LANG", "TMPDIR", "USER", "LOGNAME", "LD_LIBRARY_PATH")
 _KEPT_PREFIXES = ("XDG_", "LC_", "PYTHON", "BIDE_TEST_")
 
 
@@ -75,7 +74,7 @@ def stop_daemon(paths: Paths) -> bool:
         return True
     for force in (False, True):
         detaching.stop(pid, force=force)
-        if _soon(lambda: not has_open(pid, paths.daemon_lock) and not is_alive(pid)):
+        if _soon(lambda: not files.has_open(pid, paths.daemon_lock) and not is_alive(pid)):
             break
     # Its last thread may still be on its way out, with the lock.
     _soon(lambda: not is_locked(paths.daemon_lock) or _lock_holder(paths))
@@ -84,9 +83,9 @@ def stop_daemon(paths: Paths) -> bool:
 
 def _lock_holder(paths: Paths) -> int:
     """The daemon's pid as this process knows it, or 0. The one in the file may be from another pid namespace."""
-    if has_open(pid := _read_pid(paths.daemon_lock), paths.daemon_lock):
+    if files.has_open(pid := _read_pid(paths.daemon_lock), paths.daemon_lock):
         return pid
-    return next((pid for pid in with_arguments("daemon", "run") if has_open(pid, paths.daemon_lock)), 0)
+    return next((pid for pid in with_arguments("daemon", "run") if files.has_open(pid, paths.daemon_lock)), 0)
 
 
 def _ask_to_stop(paths: Paths) -> None:
@@ -138,14 +137,15 @@ def daemon_command() -> list[str]:
 
 
 def daemon_env(paths: Paths) -> dict[str, str]:
-    env = {name: value for name, value in os.environ.items() if name in _KEPT or name.startswith(_KEPT_PREFIXES)}
+    kept = detaching.KEPT_VARIABLES
+    env = {name: value for name, value in os.environ.items() if name in kept or name.startswith(_KEPT_PREFIXES)}
     return env | ({"BIDE_HOME": paths.home} if paths.home else {})
 
 
 def _spawn(paths: Paths, options: list[str]) -> int:
     argv = detaching.orphaning([*daemon_command(), "--on-demand", *options], paths.log, paths.start_lock)
-    with suppress(OSError), open(os.open(paths.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "w") as log:
-        log.write(f"{_STARTING}\n")
+    with suppress(OSError), open(files.open_fd(paths.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "wb") as log:
+        log.write(f"{_STARTING}\n".encode())
     if not _ask_holder(paths, argv):
         detaching.start(argv, daemon_env(paths), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).wait()
     # On a full disk the pid cannot be written down. Then this one stands in, and only the deadline ends the wait.
@@ -166,9 +166,12 @@ def _complaint(paths: Paths) -> str:
 
 def _start_service(paths: Paths) -> bool:
     try:
-        with open(paths.service) as file:
+        with open(paths.service, "rb") as file:
             command = json.load(file)["start"]
-        return not subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=30).returncode
+        return (
+            bool(command)
+            and not subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=30).returncode
+        )
     except (OSError, ValueError, KeyError, subprocess.TimeoutExpired):
         return False
 
@@ -187,7 +190,7 @@ def _ask_holder(paths: Paths, argv: list[str]) -> bool:
 
 def _read_pid(path: str) -> int:
     try:
-        with open(path) as file:
+        with open(path, "rb") as file:
             return int(file.read())
     except (OSError, ValueError):
         return 0

@@ -13,6 +13,6 @@ def kept_aside(state: str) -> dict[str, str]:
     for name in sorted(os.listdir(state)) if os.path.isdir(state) else ():
         folder = os.path.join(state, name)
         if name.startswith(ASIDE):
-            with suppress(OSError), open(os.path.join(folder, NOTICE), errors="replace") as file:
+            with suppress(OSError), open(os.path.join(folder, NOTICE), encoding="utf-8", errors="replace") as file:
                 found[folder] = file.read().strip()
     return found

@@ -25,7 +25,7 @@ class Listener:
     def __init__(self, path: str, connect: Callable[[], "Connection"]) -> None:
         self._path = path
         self._connect = connect
-        self._server: asyncio.AbstractServer | None = None
+        self._server: streams.Server | None = None
 
     async def mend(self) -> None:
         """Listen, unless it does already and its socket is still there."""
@@ -87,9 +87,9 @@ class Connection(asyncio.Protocol):
     async def _serve(self) -> None:
         try:
             # The socket's mode keeps others out already, unless they are root or the file system ignores it.
-            if not self.peer or self.peer.user != identity.user():
+            if objection := identity.objection(self.peer):
                 await self._arrived.wait()  # or the client would take the closed socket for a daemon that has died
-                self._transport.write(_line({"error": "this daemon serves only its own user. Use your own BIDE_HOME."}))
+                self._transport.write(_line({"error": objection}))
                 return
             while (line := await self._next_line()) is not None:
                 self._transport.write(await self._answer(line))

@@ -11,7 +11,7 @@ from bide.core.settings import Settings
 from bide.core.wakes import Route, RouteSecrets, Wake
 from bide.delivery.base import ChosenSender, attempt_key
 from bide.sessions.launch import Launch
-from bide.system import caller_paths
+from bide.system import caller_paths, shells
 from bide.wakes.views import wake_view
 
 _SECONDS = 600.0
@@ -27,7 +27,7 @@ class CommandSender(ChosenSender):
             raise Refusal("--cmd is over the limit of 64 KiB. Put it in a script, and run that.")
         if not await caller_paths.run(place.cwd, os.path.isdir, place.cwd):
             raise Refusal("the current directory has been deleted. Change to another.")
-        secrets = RouteSecrets(target, place.cwd, place.env, place.umask)
+        secrets = RouteSecrets(target, place.cwd, place.env, place.umask, context=place.context)
         return _subject(secrets, settings), secrets
 
     async def send(self, route: Route, wake: Wake) -> None:
@@ -40,8 +40,8 @@ class CommandSender(ChosenSender):
             key=attempt_key(wake),
             owner=wake.owner,
             role="internal",
-            command='eval "$BIDE_ROUTE"',  # a session's command is stored unsealed
-            place=Place(secrets.cwd, secrets.env, secrets.umask),
+            command=shells.from_variable("BIDE_ROUTE", secrets.target),  # a session's command is stored unsealed
+            place=Place(secrets.cwd, secrets.env, secrets.umask, secrets.context),
             settings=settings,
             timeout=_SECONDS,
             env={"BIDE_ROUTE": secrets.target, "BIDE_WAKE_ID": wake.id, "BIDE_OUTCOME": wake.outcome},

@@ -16,6 +16,7 @@ from bide.core.approvals import Subject
 from bide.core.clock import Clock
 from bide.core.times import rfc3339
 from bide.policy.redacting import summary
+from bide.system import files
 
 FILE_BYTES, OLDER_FILES = 4 << 20, 3
 _TEXT_CHARS = 2000
@@ -71,13 +72,13 @@ class AuditLog(logging.Handler):
             self._failing = True
 
     def _append(self, line: bytes) -> int:
-        fd = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        fd = files.open_fd(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         try:
             written = os.write(fd, line)
-            if os.lseek(fd, 0, os.SEEK_CUR) >= FILE_BYTES:
+            if os.fstat(fd).st_size >= FILE_BYTES:
                 for newer, older in reversed(list(pairwise(self._paths))):
-                    with suppress(FileNotFoundError):
-                        os.rename(newer, older)
+                    with suppress(FileNotFoundError, PermissionError):  # Windows refuses while somebody reads it
+                        os.replace(newer, older)
             return written
         finally:
             os.close(fd)

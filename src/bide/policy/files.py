@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from bide.core.errors import shown
 from bide.policy.rules import Rules, Verdict
-from bide.system.paths import Paths
+from bide.system.paths import Paths, comparable
 from bide.system.sandbox import within
 
 PROJECT_FILE = ".bide.toml"
@@ -30,7 +30,7 @@ def is_bides(path: str, paths: Paths) -> bool:
 
 def runs_code(path: str) -> bool:
     """Whether writing there changes what git runs, or what policy allows."""
-    parts = path.lower().split("/")
+    parts = comparable(path).lower().split("/")
     return ".git" in parts or parts[-1] == PROJECT_FILE
 
 
@@ -56,13 +56,16 @@ def judge_file(path: str, write: bool, project: str, rules: Rules) -> Verdict:
 
 def _covers(rule: str, path: str, project: str, *, generous: bool) -> bool:
     """A rule covers what it names and all beneath. One with no slash names a file or folder at any depth."""
-    rule = os.path.expanduser(rule).rstrip("/") or "/"
+    rule = os.path.expanduser(rule).replace(os.sep, "/").rstrip("/") or "/"
+    rule += "/" if os.path.splitdrive(rule) == (rule, "") else ""  # C: alone would be the current folder there
     if "/" in rule or rule in (".", ".."):
         # The path has its links resolved, so the rule's fixed part must too.
         fixed = re.sub(r"[^/]*\*.*", "", rule, flags=re.DOTALL)
         base, pattern = os.path.realpath(os.path.join(project, fixed)), rule[len(fixed) :]
     else:
-        base, pattern = "/" if generous else project, f"**/{rule}"
+        root = os.path.splitdrive(path)[0] + os.sep
+        base, pattern = root if generous else project, f"**/{rule}"
+    base, pattern, path = map(comparable, (base, pattern, path))
     if generous:
         base, pattern, path = base.lower(), pattern.lower(), path.lower()
     return within(path, base) and bool(_regex(pattern).match(path[len(base.rstrip("/")) :] + "/"))

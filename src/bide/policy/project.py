@@ -20,7 +20,7 @@ def project_files(*folders: str) -> list[str]:
     """Those in these directories and above them, nearest first."""
     found, seen = [], set()
     for folder in folders:
-        while folder.startswith("/") and folder not in seen:
+        while os.path.isabs(folder) and folder not in seen:
             seen.add(folder)
             if os.access(path := os.path.join(folder, PROJECT_FILE), os.F_OK) and not _planted(path):
                 found.append(path)

@@ -1,5 +1,6 @@
 """Tells what will read the input that is written to a session: a shell, or some other program."""
 
+import ntpath
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,8 +17,8 @@ from bide.system.processes import ProcessInfo
 # unknown: no shell is in sight, but there is no telling what the program does with its input.
 InputReader = Literal["shell", "program", "question", "unknown"]
 
-_SHELLS = re.compile(r"(?:ba|da|a|z|k|mk|c|tc|rba)?sh|fish|nu|xonsh|elvish")
-_RELAYS = re.compile(r"tmux:?|screen|zellij|byobu|mosh(?:-client)?|telnet|su|login|script|nix-shell")
+_SHELLS = re.compile(r"(?:ba|da|a|z|k|mk|c|tc|rba)?sh|fish|nu|xonsh|elvish|pwsh|powershell|cmd")
+_RELAYS = re.compile(r"tmux:?|screen|zellij|byobu|mosh(?:-client)?|telnet|su|login|script|nix-shell|wsl")
 _LAUNCHERS = re.compile(
     r"exec|command|env|sudo|doas|nice|nohup|setsid|stdbuf|time|timeout|chroot|nsenter|unshare|busybox|ssh|"
     r"docker(?:-compose)?|podman|nerdctl|kubectl|oc|lxc|incus|adb|vagrant|uv|poetry|pipenv|hatch|pixi|nix|conda"
@@ -62,6 +63,8 @@ def _commands(command: str) -> list[tuple[str, ...]]:
 
 
 def _name(argv: Sequence[str]) -> str:
+    if argv[0].lower().endswith(".exe"):
+        return ntpath.basename(argv[0]).lower().removesuffix(".exe")
     return argv[0].partition(" ")[0].rpartition("/")[2].removeprefix("-").lower()  # a login shell is "-bash"
 
 
@@ -82,6 +85,10 @@ def _takes_commands(argv: Sequence[str]) -> bool:
 def _is_shell(argv: Sequence[str]) -> bool:
     if not _SHELLS.fullmatch(_name(argv)):
         return bool(_RELAYS.fullmatch(_name(argv)))
+    if _name(argv) in ("pwsh", "powershell", "cmd"):
+        options = [word.lower() for word in argv[1:]]
+        stays = options[-1:] == ["-"] or any(word.startswith("-noe") for word in options)
+        return stays or not any(word in ("/c", "-c", "-command", "-f", "-file") for word in options)
     words = iter(argv[1:])
     for word in words:
         if word[:1] not in ("-", "+"):

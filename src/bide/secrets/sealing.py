@@ -51,7 +51,7 @@ class Sealer:
         try:
             if not os.path.exists(self._path):
                 self._make_key()
-            with open(self._path) as file:
+            with open(self._path, encoding="ascii") as file:
                 return AESGCM(bytes.fromhex(file.read()))
         except (OSError, ValueError) as error:
             raise SealError(f"cannot use the key in {self._path}: {error}. Restore it, or remove it.") from None
@@ -60,9 +60,9 @@ class Sealer:
         folder = os.path.dirname(self._path)
         make_private(folder)
         draft = self._path + ".new"
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="ascii") as file:
             file.write(os.urandom(32).hex() + "\n")
             file.flush()
-            os.fsync(file.fileno())
-        os.rename(draft, self._path)
+            files.sync(file.fileno())
+        files.replace(draft, self._path)
         files.sync_folder(folder)  # what the key seals is synced, so the key's name must be too

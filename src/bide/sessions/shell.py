@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from bide.core.errors import Refusal, shown
 from bide.shell.reader import read_line
+from bide.system import WINDOWS, powershell
 
 _PIECE = 30_000  # characters: Linux takes at most 128 KiB in one variable
 
@@ -33,6 +34,8 @@ _NO_EDITOR = (
 
 
 def find_shell(configured: str | None, env: Mapping[str, str]) -> str:
+    if WINDOWS:
+        return powershell.find(configured, env)
     path = env.get("PATH", "")
     shell = _which(configured or "bash", path)
     if configured and not shell:
@@ -56,6 +59,8 @@ def _search(name: str, path: str) -> str | None:
 
 def invocation(shell: str, command: str, env: dict[str, str], *, here: bool = True) -> list[str]:
     """Returns the argv, and puts the command in `env`: in argv, `ps` would show it and `pgrep -f` match it."""
+    if WINDOWS:
+        return powershell.invocation(shell, command, env)
     command = _exec_last(command, env, here)
     names: list[str] = []
     for start in range(0, len(command), _PIECE):

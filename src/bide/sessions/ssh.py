@@ -23,7 +23,7 @@ from bide.system import detaching, groups, streams
 
 IDLE = "it was idle"
 _GREETING = b"bide-relay "
-_GREETING_SECONDS, _ANSWER_SECONDS, _PING_SECONDS = 40.0, 20.0, 30.0
+_GREETING_SECONDS, _ANSWER_SECONDS, _PING_SECONDS, _SILENT_SECONDS = 40.0, 20.0, 5.0, 15.0
 _LINE_BYTES = 1 << 22
 _BOOT = "import sys; exec(sys.stdin.buffer.readline())"
 # ssh takes the first value that it finds, so these win over the user's configuration.
@@ -95,6 +95,7 @@ class SshConnection:
         self._said = b""
         self._answers: dict[int, asyncio.Future[dict[str, Any] | None]] = {}
         self._last_id = 0
+        self._unanswered = 0  # pings since the last frame
 
     async def connect(self, env: Mapping[str, str]) -> None:
         try:
@@ -122,6 +123,7 @@ class SshConnection:
         try:
             while self.open:
                 frame = json.loads(await self._reader.readuntil())
+                self._unanswered = 0
                 data = await self._reader.readexactly(frame["bytes"])
                 if receiver := self.receivers.get(frame.get("session")):
                     receiver.take(frame, data)
@@ -185,7 +187,7 @@ class SshConnection:
         python = f"~/{shlex.quote(node.python[2:])}" if node.python.startswith("~/") else shlex.quote(node.python)
         argv = [program, "-T", "-x", *(f"-o{option}" for option in _OPTIONS), *node.options, "--", node.destination]
         argv.append(f"exec {python} -I -S -X utf8 -c '{_BOOT}'")
-        (ours, theirs), (self._errors, errors) = socket.socketpair(), socket.socketpair()
+        (ours, theirs), (self._errors, errors) = streams.pair(), socket.socketpair()
         self._errors.setblocking(False)
         loop.add_reader(self._errors, self._hear_errors)
         with theirs, errors:
@@ -197,8 +199,13 @@ class SshConnection:
 
     async def _ping(self, idle: Callable[[], bool]) -> None:
         while not idle():
-            self.tell("ping")
+            # ssh's own keep-alives do not run through a ControlMaster. Any frame counts, since output may be ahead.
+            self.tell("ping", id=0)
             await asyncio.sleep(_PING_SECONDS)
+            self._unanswered += 1
+            if self._unanswered * _PING_SECONDS > _SILENT_SECONDS:
+                self.close("it does not answer")
+                return
         self.close(IDLE)
 
     async def _wait_for_ssh(self) -> None:

@@ -11,6 +11,7 @@ from urllib.parse import quote
 from bide.core.crash import crash_point
 from bide.core.version import installation
 from bide.store.database import Database, StoreError
+from bide.system import PLATFORM
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 COMPANIONS = ("-wal", "-shm", "-journal")
@@ -40,6 +41,7 @@ def open_database(path: str, *, take_over: bool = False, migrations: Path = MIGR
         if version < len(scripts) or take_over:
             migrate(connection, scripts, version)
         connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA fullfsync = ON")  # or on macOS a sync stops at the drive's cache
         connection.execute("PRAGMA foreign_keys = ON")
         on_failure.pop_all()
     return Database(connection, path)
@@ -61,7 +63,12 @@ def connect(path: str, *, read_only: bool = False) -> sqlite3.Connection:
     """Only a connection that is `read_only` leaves the file as it is: closing another folds the log into it."""
     folder, name = os.path.split(path)
     address = quote(os.fsencode(os.path.join(_reachable(folder), name)))
-    return sqlite3.connect(f"file:{address}?mode={'ro' if read_only else 'rw'}", uri=True, isolation_level=None)
+    # With no log there is nothing to fold in, and the SQLite of macOS cannot open such a file to read only.
+    only_reads = read_only and (PLATFORM != "darwin" or os.path.exists(f"{path}-wal"))
+    connection = sqlite3.connect(f"file:{address}?mode={'ro' if only_reads else 'rw'}", uri=True, isolation_level=None)
+    if read_only and not only_reads:
+        connection.execute("PRAGMA query_only = ON")
+    return connection
 
 
 def connect_anyhow(path: str, *, read_only: bool = False) -> sqlite3.Connection:
@@ -133,7 +140,7 @@ def too_new(path: str, version: int, latest: int) -> StoreError:
 
 def migrate(connection: sqlite3.Connection, scripts: list[Path], version: int) -> None:
     """All in one transaction, so that an interrupted upgrade leaves a store that the older bide still reads."""
-    steps = "\n;".join(script.read_text() for script in scripts[version:])
+    steps = "\n;".join(script.read_text("utf-8") for script in scripts[version:])
     connection.executescript(f"BEGIN; {steps}\n; PRAGMA user_version = {len(scripts)};")
     # The format is here as well, for the day when the file's header cannot be read.
     connection.execute("REPLACE INTO meta VALUES ('installation', ?), ('format', ?)", (installation(), len(scripts)))

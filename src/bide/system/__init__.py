@@ -9,6 +9,7 @@ import sys
 
 PLATFORM = sys.platform
 LINUX = PLATFORM == "linux"
+WINDOWS = PLATFORM == "win32"
 
 __all__ = [
     "contexts",
@@ -28,27 +29,44 @@ __all__ = [
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bide.system.posix import (
-        contexts,
-        detaching,
-        files,
-        folders,
-        groups,
-        identity,
-        signals,
-        sockets,
-        standing,
-        streams,
-        terminal,
-        watcher,
-        zygote,
-    )
+    if sys.platform == "win32":
+        from bide.system.windows import (
+            contexts,
+            detaching,
+            files,
+            folders,
+            groups,
+            identity,
+            signals,
+            sockets,
+            standing,
+            streams,
+            terminal,
+            watcher,
+            zygote,
+        )
+    else:
+        from bide.system.posix import (
+            contexts,
+            detaching,
+            files,
+            folders,
+            groups,
+            identity,
+            signals,
+            sockets,
+            standing,
+            streams,
+            terminal,
+            watcher,
+            zygote,
+        )
 else:
 
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'bide.system' has no attribute {name!r}")
-        return __import__(f"bide.system.posix.{name}", fromlist=["*"])
+        return __import__(f"bide.system.{'windows' if WINDOWS else 'posix'}.{name}", fromlist=["*"])
 
 
 def has_proc() -> bool:

@@ -41,4 +41,5 @@ def is_locked(path: str) -> bool:
 
 def write_pid(lock: int) -> None:
     """Name this process in a lock that it has just taken, for whoever finds that held."""
+    files.note_open(lock)
     os.write(lock, b"%-20d\n" % os.getpid())

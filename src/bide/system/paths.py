@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import os
 
-from bide.system import LINUX
+from bide.system import LINUX, WINDOWS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
 
 
 class Paths:
@@ -45,7 +49,7 @@ def _platform_folders() -> list[str]:
         ]
     import platformdirs
 
-    folders = platformdirs.PlatformDirs("bide")
+    folders = platformdirs.PlatformDirs("bide", appauthor=False)
     return [folders.user_config_dir, folders.user_data_dir, folders.user_state_dir]
 
 
@@ -57,3 +61,13 @@ def make_private(folder: str) -> None:
         if (parent := os.path.dirname(folder)) != folder:
             make_private(parent)
         files.make_private_folder(folder)
+
+
+def comparable(path: str) -> str:
+    """With / between its parts, and in lower case where the system ignores case."""
+    return os.path.normcase(path).replace(os.sep, "/")
+
+
+def home_in(env: Mapping[str, str]) -> str:
+    """The home of the process that has this environment. Empty if it names none."""
+    return env.get("USERPROFILE" if WINDOWS else "HOME", "")

@@ -1,12 +1,11 @@
 """Looks at running processes. psutil takes 39 ms to import, so each function loads it for itself."""
 
-import os
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
 from bide.holder.stat_linux import stat
-from bide.system import LINUX, groups, has_proc
+from bide.system import LINUX, groups
 
 
 class ProcessInfo(NamedTuple):
@@ -46,23 +45,6 @@ def is_alive(pid: int, born: str = "") -> bool:
     """Whether the process with this `birth` still runs. With no birth, any process with the pid will do."""
     now = birth(pid)
     return now is not None and born in ("", now)
-
-
-def has_open(pid: int, path: str) -> bool:
-    """Proof that a pid found in a lock file is that lock's holder, and not a number from another machine."""
-    if LINUX:  # psutil would look at each of its files, and one may be on a mount that hangs
-        with suppress(OSError):
-            for fd in os.listdir(f"/proc/{pid}/fd"):
-                with suppress(OSError):
-                    named = os.readlink(link := f"/proc/{pid}/fd/{fd}").endswith(os.path.basename(path))
-                    if named and os.path.samefile(link, path):
-                        return True
-        return False
-    import psutil
-
-    with suppress(psutil.Error, OSError, ValueError):
-        return any(os.path.realpath(path) == file.path for file in psutil.Process(pid).open_files())
-    return False
 
 
 def with_arguments(*words: str) -> list[int]:
@@ -108,23 +90,5 @@ def tree(pid: int) -> list[ProcessInfo]:
 
 
 def in_session(pid: int, sessions: str, leaders: set[int]) -> bool:
-    """Whether a process belongs to one of the sessions in that folder, whose commands have these pids."""
-    import psutil
-
-    if not is_alive(pid):
-        return True  # it connected and exited, leaving the connection to a child
-    try:
-        line = [process := psutil.Process(pid), *process.parents()]
-        if not has_proc():
-            return groups.session_leader(pid) in leaders or any(above.pid in leaders for above in line)
-    except (psutil.Error, OSError):
-        return True
-    # Orphans stay beneath their holder, which keeps its session's files open.
-    folder = os.path.realpath(sessions) + "/"
-    for above in line:
-        with suppress(psutil.Error):
-            if "holder.zygote" in " ".join(above.cmdline()) and any(
-                file.path.startswith(folder) for file in above.open_files()
-            ):
-                return True
-    return False
+    """One that connected and exited, leaving the connection to a child, counts as being in one."""
+    return not is_alive(pid) or groups.in_session(pid, sessions, leaders)

@@ -11,7 +11,7 @@ from bide.core.errors import Refusal, shown
 from bide.core.settings import Settings
 from bide.core.version import installation
 from bide.system import identity
-from bide.system.paths import Paths
+from bide.system.paths import Paths, comparable
 
 # Scratch is an empty folder that goes with the command. Hidden is empty too, and cannot be written.
 Access = Literal["read", "write", "scratch", "hidden"]
@@ -27,6 +27,7 @@ _MOST_LINKS = 40
 
 
 def within(path: str, folder: str) -> bool:
+    path, folder = comparable(path), comparable(folder)
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 

@@ -17,7 +17,8 @@ from bide.schedule.scheduler import Scheduler
 from bide.sessions.manager import Sessions
 from bide.store.store import Store
 from bide.system import caller_paths
-from bide.system.paths import Paths
+from bide.system.paths import Paths, comparable, home_in
+from bide.system.sandbox import within
 from bide.wakes.leases import Reader
 
 _T = TypeVar("_T")
@@ -72,10 +73,10 @@ class ToolCall:
     def path(self, name: str) -> str:
         """As the caller would read it."""
         place = self.caller.place
-        if (name == "~" or name.startswith("~/")) and "HOME" in place.env:
-            name = place.env["HOME"] + name[1:]
+        if within(name, "~") and (home := home_in(place.env)):
+            name = home + name[1:]
         path = os.path.join(place.cwd or "/", name)
-        return os.path.realpath(path) if ".." in path.split("/") else os.path.normpath(path)
+        return os.path.realpath(path) if ".." in comparable(path).split("/") else os.path.normpath(path)
 
 
 class Receipt(Struct, frozen=True, omit_defaults=True):

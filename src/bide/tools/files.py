@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from bide import system
 from bide.core.approvals import Subject
 from bide.core.arguments import as_object, check_text, parse, properties
 from bide.core.errors import Refusal, shown
@@ -16,7 +17,7 @@ from bide.policy.judging import rules_for
 from bide.policy.rules import Rules, Verdict
 from bide.protocol.file_ops import FileTarget
 from bide.protocol.views import ToolDefinition
-from bide.system.sandbox import SandboxView
+from bide.system.sandbox import SandboxView, within
 from bide.tools.call import ToolCall
 
 
@@ -36,7 +37,7 @@ def prepare(call: ToolCall, name: str, args: Any) -> FileTarget:
     if name not in FILE_TOOLS or name in call.settings.tools.deny:
         raise Refusal("this tool is switched off by tools.deny in config.toml.")
     parsed = parse(as_object(args, "the arguments"), FILE_TOOLS[name])
-    check_text(parsed.path, "path")
+    _check_path(call, parsed.path)
     if not parsed.path and isinstance(parsed, Read | Write | Patch):
         raise Refusal("path is empty. Name the file.")
     if (limit := getattr(parsed, "limit", None)) is not None and limit < 1:
@@ -80,9 +81,15 @@ def guides(call: ToolCall) -> list[tuple[str, str]]:
         folders.insert(0, os.path.dirname(folders[0]))
     names = [name for folder in folders if os.path.isfile(name := os.path.join(folder, "AGENTS.md"))]
     # No approval covers these, and a repository could link one to any file of the user's.
-    real = {name: path for name in names if (path := os.path.realpath(name)).startswith(project.rstrip("/") + "/")}
+    real = {name: path for name in names if within(path := os.path.realpath(name), project)}
     allowed = visible(call, list(real.values()), project) if real else []
     return [(name, path) for name, path in real.items() if path in allowed]
+
+
+def _check_path(call: ToolCall, path: str) -> None:
+    check_text(path, "path")
+    if why := system.folders.objection(path, call.caller.place.cwd):
+        raise Refusal(f"{shown(path, 500)} {why}.")
 
 
 def _of_a_process(path: str) -> bool:
@@ -91,7 +98,7 @@ def _of_a_process(path: str) -> bool:
 
 
 def subject_for(call: ToolCall, path: str, write: bool, diff: str) -> Subject:
-    check_text(path, "path")
+    _check_path(call, path)
     real, cwd = os.path.realpath(call.path(path)), os.path.realpath(call.directory(None))
     if is_bides(real, call.services.paths):
         raise Refusal(f"{shown(path, 500)} is part of bide's own state, keys or settings, which no tool may touch.")

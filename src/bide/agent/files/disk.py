@@ -8,7 +8,7 @@ import stat
 from contextlib import suppress
 
 from bide.core.errors import Refusal
-from bide.system import folders
+from bide.system import files, folders
 
 MOST_BYTES = 16 << 20
 
@@ -35,7 +35,7 @@ def replace(path: str, before: bytes | None, data: bytes, draft: str) -> None:
                 file.flush()
                 if before is not None:
                     _copy_attributes(name, parent, file.fileno())
-                os.fsync(file.fileno())
+                files.sync(file.fileno())
             try:
                 now = _load(name, parent)
             except FileNotFoundError:

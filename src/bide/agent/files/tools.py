@@ -122,7 +122,7 @@ class FileCall:
     def _plan(self, args: Write | Patch, target: FileTarget) -> _Change:
         before = disk.load(target["path"])
         if isinstance(args, Write):
-            if args.path.endswith("/"):
+            if args.path.endswith(("/", os.sep)):
                 raise Refusal("that names a folder. Give a file, and its folders will be made.")
             old = _text(before or b"")
             new = old.replaced(_given(args.content, args.encoding, "content"), self._masker)
@@ -134,7 +134,7 @@ class FileCall:
             said = f"Patched {args.path}{f' in {count} places' * (count > 1)}."
         name = (
             os.path.relpath(target["path"], target["cwd"])
-            if target["path"].startswith(target["cwd"] + "/")
+            if target["path"].startswith(target["cwd"] + os.sep)
             else target["path"]
         )
         changes = self._masker.text(diff(old.text, new, name, created=before is None))

@@ -73,9 +73,9 @@ class Walk:
 
     def _inherited(self) -> _Ignores:
         ignores: _Ignores = ()
-        if self.root.startswith(self._project + "/"):
+        if self.root.startswith(self._project + os.sep):
             above = self._project
-            for name in os.path.relpath(self.root, above).split("/"):
+            for name in os.path.relpath(self.root, above).split(os.sep):
                 ignores += _ignore_file(above)
                 above = os.path.join(above, name)
                 if _ignored(above, True, ignores):
@@ -107,8 +107,8 @@ async def tree(args: Tree, walk: Walk) -> list[str]:
             walk.notes.append(f"Only the first {args.limit:,} entries, by level. Give a narrower path.")
             break
     lines = []
-    for item in sorted(items[: args.limit], key=lambda item: item.path.split("/")):
-        *above, name = os.path.relpath(item.path, walk.root).split("/")
+    for item in sorted(items[: args.limit], key=lambda item: item.path.split(os.sep)):
+        *above, name = os.path.relpath(item.path, walk.root).split(os.sep)
         lines.append("  " * len(above) + name + ("/" if item.is_folder else f" -> {item.link}" if item.link else ""))
     return lines or ["The folder is empty."]
 
@@ -126,7 +126,7 @@ async def search(args: Search, walk: Walk, cwd: str, masker: Masker) -> list[str
                 # The masked text is searched, so a pattern cannot sound out a secret.
                 lines = text.lines(masker)
                 if regex.search("\n".join(lines).encode()):
-                    name = os.path.relpath(path, cwd) if path.startswith(cwd + "/") else path
+                    name = os.path.relpath(path, cwd) if path.startswith(cwd + os.sep) else path
                     for number, line in enumerate(lines, 1):
                         if len(found) <= args.limit and (match := regex.search(line.encode())):
                             found.append(f"{name}:{number}: {_around(line, match.start())}")
@@ -183,7 +183,7 @@ def _valid(pattern: str) -> bool:
 
 def _ignored(path: str, is_folder: bool, ignores: _Ignores) -> bool:
     for folder, spec in reversed(ignores):
-        name = path[len(folder) :].lstrip("/").encode(errors="replace").decode()
+        name = path[len(folder) :].replace(os.sep, "/").lstrip("/").encode(errors="replace").decode()
         if (verdict := spec.check_file(name + "/" * is_folder).include) is not None:
             return verdict
     return False

@@ -1,4 +1,3 @@
-# mypy: ignore-errors
 """Declares functions of Windows that `_winapi` lacks."""
 
 import _winapi
@@ -7,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-Handle = Pointer = ctypes.c_void_p
+Handle = ctypes.c_void_p
+Pointer = ctypes.c_void_p
 Dword, Bool, Size, Text = ctypes.c_ulong, ctypes.c_int, ctypes.c_size_t, ctypes.c_wchar_p
 
 kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)

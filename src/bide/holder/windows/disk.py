@@ -1,4 +1,3 @@
-# mypy: ignore-errors
 """Opens, locks, reads and writes files so that they behave as they do on other systems."""
 
 import ctypes

@@ -9,6 +9,7 @@ from typing import Any
 
 from bide.holder.stat_linux import stat
 
+KEPT_VARIABLES = ("HOME", "PATH", "LANG", "TMPDIR", "USER", "LOGNAME", "LD_LIBRARY_PATH")  # for the daemon
 # The shell exits at once, which leaves the daemon a child of init and its starter with nothing to reap.
 _ORPHAN = 'log=$1 pid=$2; shift 2; umask 077; "$@" </dev/null >>"$log" 2>&1 & echo $! >"$pid"'
 

@@ -74,3 +74,8 @@ def copy_attributes(source: int, target: int) -> None:
                 with suppress(OSError):
                     os.setxattr(target, attribute, os.getxattr(source, attribute))
     os.fchmod(target, stat.S_IMODE(info.st_mode))
+
+
+def objection(path: str, cwd: str) -> str:
+    """Why a path, as a caller wrote it, cannot be judged by its name. Here any can, once its links are resolved."""
+    return ""

@@ -35,3 +35,24 @@ def kill(leader: int) -> None:
     """End a process that `detaching.start` started, with those that it has started."""
     with suppress(OSError):
         os.killpg(leader, signal.SIGKILL)
+
+
+def in_session(pid: int, sessions: str, leaders: set[int]) -> bool:
+    """Whether a process belongs to one of the sessions in that folder, whose commands have these pids."""
+    import psutil
+
+    try:
+        line = [process := psutil.Process(pid), *process.parents()]
+        if not has_proc():
+            return session_leader(pid) in leaders or any(above.pid in leaders for above in line)
+    except (psutil.Error, OSError):
+        return True
+    # Orphans stay beneath their holder, which keeps its session's files open.
+    folder = os.path.realpath(sessions) + "/"
+    for above in line:
+        with suppress(psutil.Error):
+            if "holder.zygote" in " ".join(above.cmdline()) and any(
+                file.path.startswith(folder) for file in above.open_files()
+            ):
+                return True
+    return False

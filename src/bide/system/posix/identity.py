@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import shlex
 import socket
 import stat
 import struct
@@ -52,3 +53,22 @@ def peer(transport: Any, platform: str = PLATFORM) -> PeerIdentity:
         return PeerIdentity(uid, pid)
     _, uid = struct.unpack_from("II", sock.getsockopt(_SOL_LOCAL, _LOCAL_PEERCRED, _XUCRED_BYTES))
     return PeerIdentity(uid, sock.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID) if platform == "darwin" else 0)
+
+
+def objection(caller: PeerIdentity | None) -> str:
+    """Why this process must not serve that one, if it must not."""
+    return "" if caller and caller.user == user() else "this daemon serves only its own user. Use your own BIDE_HOME."
+
+
+def exposure(path: str, *, reading: bool) -> tuple[str, str] | None:
+    """How others can write it, or if `reading` do anything with it, and the command that mends that."""
+    mode = os.stat(path).st_mode
+    if not mode & (0o077 if reading else 0o002):
+        return None
+    wanted = "700" if stat.S_ISDIR(mode) else "600"
+    return f"has mode {stat.S_IMODE(mode):o}, which lets other users in", f"chmod {wanted} {shlex.quote(path)}"
+
+
+def taking_over(path: str) -> str:
+    """The command that makes it this user's."""
+    return f"sudo chown -R $USER {shlex.quote(path)}"

@@ -7,8 +7,10 @@ from collections.abc import Callable
 
 from bide.system.posix.sockets import Connection, bind
 
+Server = asyncio.AbstractServer
 
-async def serve(path: str, protocol: Callable[[], asyncio.Protocol]) -> asyncio.AbstractServer:
+
+async def serve(path: str, protocol: Callable[[], asyncio.Protocol]) -> Server:
     listener = socket.socket(fileno=bind(path).detach())
     return await asyncio.get_running_loop().create_unix_server(protocol, sock=listener, backlog=1024)
 
@@ -16,6 +18,11 @@ async def serve(path: str, protocol: Callable[[], asyncio.Protocol]) -> asyncio.
 def is_served(path: str) -> bool:
     """False once somebody has deleted what `serve` made."""
     return os.path.lexists(path)
+
+
+def pair() -> tuple[Connection, Connection]:
+    """The second can be a program's input and output."""
+    return socket.socketpair()
 
 
 async def attach(connection: Connection, protocol: asyncio.BaseProtocol) -> asyncio.Transport:

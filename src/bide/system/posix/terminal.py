@@ -11,6 +11,10 @@ from contextlib import contextmanager, suppress
 from bide.system import LINUX
 
 
+def prepare() -> None:
+    """Only Windows has anything to do, so a command does not load this module to call it."""
+
+
 @contextmanager
 def keyboard(*, raw: bool, line_end: bytes) -> Iterator[None]:
     """If `raw`, every key as typed. Otherwise whole lines, which the key `line_end` also ends."""

@@ -6,6 +6,7 @@ import re
 import time
 from contextlib import suppress
 
+from bide.system import identity
 from bide.system.services.base import Definition, ServiceGap, answer, ask
 
 _UNLOAD_SECONDS = 30.0
@@ -19,7 +20,7 @@ class Launchd:
         self.program = program
         self.name = f"bide.daemon{suffix}"
         self.file = file or os.path.expanduser(f"~/Library/LaunchAgents/{self.name}.plist")
-        self._domain = f"gui/{os.getuid()}"
+        self._domain = f"gui/{identity.user()}"
         self._target = f"{self._domain}/{self.name}"
         self.start = [program, "kickstart", self._target]
         self.stop: list[str] | None = None

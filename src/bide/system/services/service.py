@@ -8,13 +8,15 @@ from contextlib import suppress
 from typing import Any
 
 from bide.core.errors import Refusal, shown
+from bide.system import WINDOWS
 from bide.system.paths import Paths, make_private
 from bide.system.replacing import replace_file
 from bide.system.services.base import Definition, Manager, ServiceError, answer
 from bide.system.services.launchd import Launchd
+from bide.system.services.logon import Logon, windowless_python
 from bide.system.services.systemd import Systemd
 
-_MANAGERS: dict[str, type[Launchd] | type[Systemd]] = {"launchd": Launchd, "systemd": Systemd}
+_MANAGERS: dict[str, type[Launchd | Systemd | Logon]] = {"launchd": Launchd, "systemd": Systemd, "logon": Logon}
 _PROGRAMS = {"launchd": "launchctl", "systemd": "systemctl"}
 _WITHOUT = (
     "bide works without one: any bide command starts the daemon, and what fell due meanwhile fires then. "
@@ -25,6 +27,9 @@ _PASSING = ("TMPDIR", "XDG_SESSION_", "XDG_SEAT", "XDG_VTNR")  # these last no l
 
 def available(paths: Paths) -> Manager:
     """This home's service under the user's manager, installed or not."""
+    if WINDOWS:
+        (logon := Logon(windowless_python(), _suffix(paths))).check()
+        return logon
     for kind, name in _PROGRAMS.items():
         if program := shutil.which(name):
             manager = _MANAGERS[kind](os.path.abspath(program), _suffix(paths))
@@ -39,7 +44,9 @@ def available(paths: Paths) -> Manager:
 def installed(paths: Paths) -> Manager | None:
     record = _record(paths)
     try:
-        return _MANAGERS[record["manager"]](record["start"][0], record["suffix"], record["file"])
+        return _MANAGERS[record["manager"]](
+            record.get("program") or record["start"][0], record["suffix"], record["file"]
+        )
     except (LookupError, TypeError):
         return None
 
@@ -61,6 +68,7 @@ def install(manager: Manager, definition: Definition, paths: Paths) -> None:
     """No daemon may be running, or the service's own would find its place taken and exit."""
     record = {
         "manager": manager.kind,
+        "program": manager.program,
         "suffix": _suffix(paths),
         "file": manager.file,
         "command": definition.argv,

@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 
+from bide.system import identity
 from bide.system.services.base import Definition, ServiceGap, answer, ask
 
 # systemd refuses a program whose path holds a quote or a backslash, and a log's path cannot be quoted at all,
@@ -76,7 +77,7 @@ class Systemd:
     def gap(self) -> ServiceGap | None:
         loginctl = os.path.join(os.path.dirname(self.program), "loginctl")
         # It fails for a user who is neither logged in nor lingering.
-        if answer(loginctl, "show-user", str(os.getuid()), "--property=Linger", "--value") == "yes":
+        if answer(loginctl, "show-user", str(identity.user()), "--property=Linger", "--value") == "yes":
             return None
         return ServiceGap(
             "Lingering is off, so the daemon and its commands run only while you are logged in.",
