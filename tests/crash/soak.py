@@ -36,6 +36,7 @@ class Soak:
         self.work, self.home = work, work.home
         self.random = random.Random(seed)
         self.kills = Counter()
+        self.cut_short = False
         self._deck = []
         self._runner_kills = Counter()
 
@@ -47,6 +48,8 @@ class Soak:
         victims = self.random.sample(victims * (kills // len(victims) + 1), kills - len(_WEIGHTS)) + list(_WEIGHTS)
         self.random.shuffle(victims)
         for number, victim in enumerate(victims):
+            if self.cut_short:
+                break
             if number % _KILLS_FOR_AN_AGENT == 0:
                 work.begin("agent", None)
             self._feed()
@@ -171,7 +174,8 @@ class Soak:
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="scripts/soak", description="Run mixed work under random kill -9.")
+    about = "Run mixed work under random kill -9. SIGTERM ends it early, and it still checks what was done."
+    parser = argparse.ArgumentParser(prog="scripts/soak", description=about)
     parser.add_argument("--kills", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1, help="fixes the order of victims; the timing is the machine's")
     args = parser.parse_args()
@@ -183,13 +187,15 @@ def main():
         os.environ |= {name: home.env[name] for name in ("BIDE_HOME", "BIDE_TEST_MARK", "BIDE_TEST_CRASH_AT")}
         soak = Soak(work, args.seed)
 
+        signal.signal(signal.SIGTERM, lambda *_: setattr(soak, "cut_short", True))
+
         def progress():
             if soak.kills.total() % 50 == 0:
                 print(f"{soak.kills.total()} kills, {time.monotonic() - began:.0f} s, in {root}", file=sys.stderr)
 
         faults = soak.run(args.kills, progress)
         wakes = {wake["id"] for owner in OWNERS for wake in work.heard(owner)}
-        print(f"seed {args.seed}, {time.monotonic() - began:.0f} s, {args.kills} kills: {dict(soak.kills)}")
+        print(f"seed {args.seed}, {time.monotonic() - began:.0f} s, {soak.kills.total()} kills: {dict(soak.kills)}")
         print(f"{len(work.owners)} tasks, {len(work.conversations())} conversations, {len(wakes)} wakes")
     for fault in FAULTS:
         print(f"{fault}: {len(faults.get(fault, ()))}", *faults.get(fault, ())[:20], sep="\n    ")

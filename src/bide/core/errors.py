@@ -15,6 +15,14 @@ class Refusal(BideError):
     """The caller asked for something that cannot be done. The message names the cause and the fix."""
 
 
+class PassingTrouble(Refusal):
+    """Something outside the work is broken for now, such as a settings file. Work under way waits for it to mend."""
+
+
+class Unresponsive(PassingTrouble):
+    """A path does not answer."""
+
+
 class DaemonError(BideError):
     """The daemon could not be started or reached, or it broke while answering."""
 

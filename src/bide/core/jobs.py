@@ -66,6 +66,8 @@ class Watch(Struct, kw_only=True, omit_defaults=True):
     hopeless: int = 0  # probes in a row that could not work
     problem: str = ""  # why, once there have been enough of them
     turn_at: float | None = None  # the next turn of `every`
+    held: str = ""  # the passing trouble that kept its last check from being made
+    grace_until: float = 0.0  # its last probe came late, and is repeated until then while nothing answers
 
     def still_since(self, state: str, now: float) -> float:
         """When it was first seen in this state."""
@@ -109,6 +111,7 @@ class Park(Struct, kw_only=True, omit_defaults=True, tag="park", tag_field="kind
     notes: list[str] = []
     note_key: str = ""  # of the request that added the last note, so that asking again adds nothing
     cause: str = ""  # of an `error` that was no one condition's
+    held: str = ""  # the passing trouble that keeps it from ending
     then: str | None = None
     otherwise: str | None = None  # the command given with --else
     then_owed: bool = False  # it has ended, and one of those two has yet to be started
@@ -130,7 +133,8 @@ class Park(Struct, kw_only=True, omit_defaults=True, tag="park", tag_field="kind
 
     def problem(self) -> str:
         """Why it needs a person, if it does."""
-        return next((watch.problem for watch in self.open_watches().values() if watch.problem), "")
+        problems = (watch.held or watch.problem for watch in self.open_watches().values())
+        return self.held or next(filter(None, problems), "")
 
     def verdict(self, part: int | Group | None = None) -> Outcome | None:
         """What the verdicts of its conditions add up to, so far."""
@@ -176,6 +180,7 @@ class Schedule(Struct, kw_only=True, omit_defaults=True, tag="schedule", tag_fie
     dropped: int = 0  # wakes that newer ones pushed out, since the inbox last had room
     last: str = ""
     last_outcome: str = ""  # completed, or how the last run went wrong
+    held: str = ""  # the passing trouble that keeps a run from starting
 
 
 class Job(Struct, kw_only=True, omit_defaults=True):
@@ -236,6 +241,8 @@ class Job(Struct, kw_only=True, omit_defaults=True):
                 topics.add(f"repeats:{self.owner}")
             if self.pending and park.problem():
                 topics.add(NEEDS_YOU)
+        elif self.pending and self.plan.held:
+            topics.add(NEEDS_YOU)
         return topics
 
     def _events(self) -> set[str]:

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import inspect
 
 from bide.core.encoding import UNICODE, decode
-from bide.core.errors import Refusal, shown, suggestion
+from bide.core.errors import PassingTrouble, Refusal, shown, suggestion
 from bide.core.settings import Settings
 from bide.core.settings.table import Table
 
@@ -77,9 +77,9 @@ class SettingsFile:
         """For work with no caller to refuse: a slip in the file must not end a park that is under way."""
         try:
             return self.load(env)
-        except Refusal:
+        except Refusal as mistake:
             if not self._ever_read:
-                raise  # the defaults would drop its deny rules
+                raise PassingTrouble(str(mistake)) from None  # the defaults would drop its deny rules
             return _build(Settings, self._values, {})
 
     def _refresh(self) -> None:

@@ -20,7 +20,7 @@ from bide.daemon.callers import SpawnerUpkeep
 from bide.daemon.dispatch import dispatch
 from bide.daemon.revival import Revival, is_needed
 from bide.daemon.server import Connection, Listener
-from bide.system import detaching, files, signals, standing
+from bide.system import caller_paths, detaching, files, signals, standing
 from bide.system.locks import try_lock, write_pid
 from bide.system.markers import remove_markers
 from bide.system.paths import Paths, make_private
@@ -60,6 +60,7 @@ def run(paths: Paths, *, take_over: bool, on_demand: bool = False, revived_by: s
 
 
 async def _serve(paths: Paths, lock: int, file_limit: int, take_over: bool, revival: Revival | None) -> None:
+    asyncio.get_running_loop().getaddrinfo = caller_paths.look_up  # type: ignore[method-assign]
     try:
         app = await _start(paths, file_limit, take_over)
     except Exception:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from bide.core.approvals import Subject
 from bide.core.caller import Place
 from bide.core.clock import Clock
-from bide.core.errors import BideError, Refusal
+from bide.core.errors import BideError, PassingTrouble, Refusal
 from bide.core.settings import Settings
 from bide.core.settings_file import SettingsFile
 from bide.core.wakes import Route, RouteSecrets, Wake
@@ -39,6 +39,8 @@ class DeliveryServices:
 
 
 class Sender(ABC):
+    overlaps = True  # whether a new wake may set out while an earlier one is still on its way
+
     def __init__(self, services: DeliveryServices) -> None:
         self._services = services
 
@@ -68,6 +70,8 @@ class ChosenSender(Sender):
     async def _check(self, subject: Subject, settings: Settings) -> None:
         try:
             await refuse_if_denied(subject, settings)
+        except PassingTrouble:
+            raise
         except Refusal:
             raise BideError("a deny rule now covers this route") from None
 

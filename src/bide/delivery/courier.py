@@ -1,6 +1,8 @@
 """Carries wakes along their owners' routes, and tries again until they arrive."""
 
 import asyncio
+import time
+from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -10,10 +12,11 @@ from bide.core import limits
 from bide.core.backoff import Backoff
 from bide.core.clock import Clock
 from bide.core.crash import crash_point
-from bide.core.errors import BideError
-from bide.core.tasks import Tasks, Topics
+from bide.core.errors import BideError, PassingTrouble
+from bide.core.tasks import Tasks, Topics, log
 from bide.core.wakes import Route, Wake
 from bide.delivery.base import Postponed, Sender
+from bide.schedule import holding
 from bide.store.database import StoreError, TransientError
 from bide.store.store import Store
 from bide.wakes.inbox import Inbox
@@ -21,6 +24,37 @@ from bide.wakes.leases import Delivery
 
 _BACKOFF = Backoff()
 _LOOK_AGAIN = 1.0  # nothing announces the end of a lease, or that the store is mended
+_PATIENCE, _STAGGER = 2.0, 0.1
+_AT_ONCE, _LONG_QUEUE = 64, 16
+
+
+class _Lane:
+    """What is on its way to one owner."""
+
+    def __init__(self) -> None:
+        self.sending: dict[str, float] = {}  # by wake: when it set out
+        self.retries: deque[str] = deque()
+        self.failing = False
+
+    def has_room(self, overlaps: bool) -> bool:
+        """Wakes keep their order, unless that would leave one waiting behind an attempt that hangs."""
+        if not self.sending:
+            return True
+        return overlaps and len(self.sending) < _AT_ONCE and time.monotonic() >= self._room_at()
+
+    async def wait(self, poked: asyncio.Event) -> None:
+        left = self._room_at() - time.monotonic()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(left if left > 0 else _LOOK_AGAIN):
+                await poked.wait()
+        poked.clear()
+
+    def _room_at(self) -> float:
+        return max(min(self.sending.values()) + _PATIENCE, max(self.sending.values()) + _STAGGER)
+
+
+def _is_due(wake: Wake, now: float) -> bool:
+    return wake.state == "queued" and _BACKOFF.due_at(wake.retry_at, now) <= now
 
 
 class Courier:
@@ -60,35 +94,75 @@ class Courier:
                 self.tasks.spawn(self._serve(owner))
 
     async def _serve(self, owner: str) -> None:
-        """One wake at a time, oldest first. One that keeps failing does not hold up the rest."""
+        """New wakes go first, oldest first, and then those that have failed, one at a time."""
+        lane = _Lane()
         try:
             with self._rounds.listen(owner) as poked, suppress(TransientError):
                 while route := self._store.wakes.route(owner):
                     if not self._store.peers.here(route.machine) and not self._store.peers.absence(route.machine):
+                        break
+                    if lane.has_room(self._senders[route.kind].overlaps) and (wake := self._next(owner, lane)):
+                        if not self._send(route, wake, lane):
+                            await self._clock.wait(poked, self._clock.now() + _LOOK_AGAIN)
+                    elif lane.sending:
+                        await lane.wait(poked)
+                    elif (again := self._next_time(owner)) is None:
                         return
-                    queued = [wake for wake in self._inbox.ready(owner) if wake.state == "queued"]
-                    now = self._clock.now()
-                    if due := [wake for wake in queued if _BACKOFF.due_at(wake.retry_at, now) <= now]:
-                        if not await self._take_turn(route, due):
-                            await self._clock.wait(poked, now + _LOOK_AGAIN)
-                        continue
-                    times = [wake.retry_at for wake in queued] + [self._inbox.next_release(owner)]
-                    if not any(times):
-                        return
-                    await self._clock.wait(poked, min(time for time in times if time))
+                    else:
+                        await self._clock.wait(poked, again)
         finally:
             self._busy.discard(owner)
 
-    async def _take_turn(self, route: Route, due: list[Wake]) -> bool:
-        """Make one attempt, unless readers have them all, or another machine is making one or has just made one."""
-        delivery, first = Delivery(), self._inbox.leases.free(due)[:1]
-        try:
-            if not first or self._inbox.leases.take(first, delivery) != first:
-                return False
-            await self._deliver(route, first[0])
-            return True
-        finally:
+    def _next(self, owner: str, lane: "_Lane") -> Wake | None:
+        free, now = self._inbox.leases.free, self._clock.now()
+        if new := free(self._inbox.untried(owner, newest=False)):
+            # A long queue for a receiver that is failing must not keep the latest news at the back.
+            latest = lane.failing and len(new) > _LONG_QUEUE and free(self._inbox.untried(owner, newest=True))
+            return (latest or new)[0]
+        if lane.sending:
+            return None
+        if not lane.retries:
+            lane.retries.extend(wake.id for wake in free(self._inbox.ready(owner)) if _is_due(wake, now))
+        while lane.retries:
+            if (wake := self._store.wakes.get(lane.retries.popleft())) and _is_due(wake, now) and free([wake]):
+                return wake
+        return None
+
+    def _next_time(self, owner: str) -> float | None:
+        now = self._clock.now()
+        queued = [wake for wake in self._inbox.ready(owner) if wake.state == "queued"]
+        # One that is due is with a reader.
+        times = [now + _LOOK_AGAIN if _is_due(wake, now) else wake.retry_at for wake in queued]
+        if release := self._inbox.next_release(owner):
+            times.append(release)
+        # Reading a long queue costs time, so its retries go in batches.
+        return max(min(times), now + (len(queued) > _LONG_QUEUE)) if times else None
+
+    def _send(self, route: Route, wake: Wake, lane: "_Lane") -> bool:
+        """Start one attempt, unless another machine is making one or has just made one."""
+        delivery = Delivery()
+        if self._inbox.leases.take([wake], delivery) != [wake]:
             delivery.open = False
+            return False
+
+        async def attempt() -> None:
+            try:
+                await self._deliver(route, wake)
+                lane.failing = bool((after := self._store.wakes.get(wake.id)) and after.error)
+            except TransientError:
+                await asyncio.sleep(_LOOK_AGAIN)
+            except Exception:
+                log.exception("wake %s broke its route", wake.id)
+                await asyncio.sleep(30)
+            finally:
+                delivery.open = False
+                del lane.sending[wake.id]
+                self.poke(wake.owner)
+
+        # Its order among the rest is lost already, if it is a retry.
+        lane.sending[wake.id] = time.monotonic() - (_PATIENCE if wake.retry_at else 0)
+        self.tasks.spawn(attempt())
+        return True
 
     async def _deliver(self, route: Route, wake: Wake) -> None:
         try:
@@ -97,6 +171,10 @@ class Courier:
                 if not self._store.peers.here(route.machine):
                     raise Postponed(self._store.peers.absence(route.machine))
                 await self._senders[route.kind].send(route, wake)
+            except (PassingTrouble, ImportError) as trouble:
+                with self._store.transaction():
+                    self._put_off(wake, str(trouble), holding.RETRY_SECONDS)
+                return None
             except Postponed as postponed:
                 with self._store.transaction():
                     self._put_off(wake, postponed.problem)
@@ -115,12 +193,12 @@ class Courier:
         except StoreError:
             await asyncio.sleep(30)  # it will be sent again, so give the disk time to be mended
 
-    def _put_off(self, wake: Wake, problem: str | None) -> None:
+    def _put_off(self, wake: Wake, problem: str | None, longest: float = _BACKOFF.longest) -> None:
         now = self._clock.now()
         if wake.job and problem and problem != wake.error:
             self._store.jobs.record(wake.job, "delivery failed", problem, now)
         wake.error = problem
-        wake.retry_at = now + min(max((now - wake.at) / 4, 1.0), _BACKOFF.longest)
+        wake.retry_at = now + min(max((now - wake.at) / 4, 1.0), longest)
         if now > wake.at + limits.KEEP_UNREAD_SECONDS:
             wake.move("undeliverable")
         self._store.wakes.update(wake, now)

@@ -34,6 +34,8 @@ _LOOK_AGAIN = 5.0  # nothing announces that a host has died
 
 
 class HostSender(Sender):
+    overlaps = False  # a conversation takes one turn at a time
+
     def __init__(self, services: DeliveryServices) -> None:
         super().__init__(services)
         self._store, self._inbox, self._clock = services.store, services.inbox, services.clock

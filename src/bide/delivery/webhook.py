@@ -32,7 +32,7 @@ class WebhookSender(ChosenSender):
         await self._check(subject, self._services.settings.last_good({}))
         headers = {"content-type": "application/json", "idempotency-key": wake.id, **secrets.headers}
         body = json.dumps(wake_view(wake)).encode()
-        async with http.turn(secrets.target):
+        async with http.turn(secrets.target, wake.owner):
             response = await http.fetch("POST", secrets.target, headers, body, secrets.env, _SECONDS)
         if not 200 <= response.status < 300:
             raise BideError(f"the webhook answered HTTP {response.status}")

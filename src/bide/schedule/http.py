@@ -6,25 +6,26 @@ import importlib
 import os
 import re
 import zlib
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, aclosing
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urljoin, urlsplit
-from weakref import WeakValueDictionary
 
 from bide.core import limits
 from bide.core.addresses import is_in_network, is_loopback
 from bide.core.errors import BideError, Refusal, shown
 from bide.core.version import VERSION
+from bide.schedule.turns import Turns
 from bide.secrets.url_masking import public_url
+from bide.system import caller_paths
 
 if TYPE_CHECKING:
     import ssl
 
     import httpx2
 
-AT_ONCE, AT_ONCE_PER_ORIGIN = 256, 64
+AT_ONCE, NEW_AT_ONCE, AT_ONCE_PER_ORIGIN = 4096, 256, 64
 VALIDATORS = ("if-none-match", "if-modified-since")
 TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -110,15 +111,11 @@ def origin(url: str) -> str:
 class Http:
     def __init__(self) -> None:
         self._transports: dict[tuple[str, str, str, bool], httpx2.AsyncHTTPTransport] = {}
-        self._all = asyncio.Semaphore(AT_ONCE)
-        self._origins: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
-        self._building = asyncio.Lock()
+        self._turns = Turns(AT_ONCE_PER_ORIGIN, NEW_AT_ONCE, AT_ONCE, HttpTimeout)
 
-    @asynccontextmanager
-    async def turn(self, url: str) -> AsyncIterator[None]:
-        """Wait for a turn. One server that hangs can hold only its own share."""
-        async with self._origins.setdefault(origin(url), asyncio.Semaphore(AT_ONCE_PER_ORIGIN)), self._all:
-            yield
+    def turn(self, url: str, owner: str = "", patience: float | None = None) -> AbstractAsyncContextManager[None]:
+        """Wait for a turn. A server that hangs can hold only one owner's share of it."""
+        return self._turns.take((owner, origin(url)), patience)
 
     async def fetch(
         self,
@@ -170,7 +167,7 @@ class Http:
             raise HttpFailure(f"a bad redirect: {error}") from None
 
     async def close(self) -> None:
-        for transport in self._transports.values():
+        for transport in list(self._transports.values()):
             await transport.aclose()
 
     async def _exchange(
@@ -220,9 +217,12 @@ class Http:
         trust = (ca_file, env.get("SSL_CERT_DIR", "")) if url.lower().startswith("https") else ("", "")
         key = (_proxy_for(url, env), *trust, insecure)
         if key not in self._transports:
-            async with self._building:
+
+            def build() -> None:
                 if key not in self._transports:
-                    self._transports[key] = await asyncio.to_thread(_build_transport, *key)
+                    self._transports[key] = _build_transport(*key)
+
+            await caller_paths.run(trust[0] or trust[1] or "the system's certificates", build)
         return self._transports[key]
 
 
@@ -253,7 +253,7 @@ def _build_transport(proxy: str, ca_file: str, ca_folder: str, insecure: bool) -
             proxy=proxy or None,
             limits=httpx2.Limits(max_keepalive_connections=64, keepalive_expiry=_KEEP_ALIVE_SECONDS),
         )
-    except (ValueError, ImportError, httpx2.InvalidURL):
+    except (ValueError, httpx2.InvalidURL):
         raise Refusal("the proxy in the environment cannot be used. Set it to an http:// address.") from None
 
 

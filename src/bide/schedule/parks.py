@@ -10,13 +10,13 @@ from bide.core import limits, wake_ids
 from bide.core.approvals import Subject
 from bide.core.conditions import EventCondition, PolledCondition
 from bide.core.crash import crash_point
-from bide.core.errors import BideError, Refusal, only_match
+from bide.core.errors import BideError, PassingTrouble, Refusal, Unresponsive, only_match
 from bide.core.events import Events
 from bide.core.jobs import Job, Secrets, Watch
 from bide.core.states import SUCCESSES, Outcome
 from bide.core.wakes import Wake
 from bide.policy.gate import refuse_if_denied
-from bide.schedule import repeats
+from bide.schedule import holding, repeats
 from bide.schedule.conditions import KINDS
 from bide.schedule.conditions.base import AnyKind, Check
 from bide.schedule.jobs import Jobs
@@ -150,6 +150,7 @@ class Parks:
 
     async def _check(self, job: Job, index: int, before: Watch) -> None:
         watch, events = copy.deepcopy(before), Events()
+        watch.held = ""
         # A polled condition decides for itself which probe is its last.
         expired = self._clock.now() >= watch.deadline and not isinstance(watch.condition, PolledCondition)
         try:
@@ -158,22 +159,40 @@ class Parks:
                 watch.verdict = "timeout"
         except StoreError:
             raise
-        except BideError as error:
-            watch.verdict, watch.last, watch.last_at = "error", str(error), self._clock.now()
+        except (BideError, ImportError, OSError) as error:
+            if trouble := holding.trouble_of(error):
+                watch, events = self._put_off(before, trouble, hung=isinstance(error, Unresponsive)), Events()
+            elif isinstance(error, BideError):
+                watch.verdict, watch.last, watch.last_at = "error", str(error), self._clock.now()
+            else:
+                raise
         with self._store.transaction(durable=False):
             # Notes and signals may have come meanwhile, so only this watch is written back.
             current = self._store.jobs.get(job.id)
             if current and current.pending and index in current.park.open_watches():
                 watch.signals += current.park.watches[index].signals[len(before.signals) :]
-                current.park.watches[index] = watch
+                current.park.watches[index], current.park.held = watch, ""
                 if current.park.repeats:
                     current.park.repeats.pending.merge(events)
                 self._store.jobs.update(current)
                 if watch.problem and not before.problem and not watch.verdict:
                     text = f"A park cannot work\nPark {job.park.token[:8]} on {job.park.summary}: {watch.problem}"
                     self._jobs.inbox.notifier.tell(f"park-{job.id}-{watch.probes}", f"{text}\nIt keeps trying.", env={})
+                if watch.held and watch.held != before.held:
+                    holding.announce(self._jobs, current, watch.held)
                 if watch.probes > before.probes:
                     self._jobs.record(job, "probe", watch.last.partition("\n")[0])
+
+    def _put_off(self, before: Watch, trouble: str, *, hung: bool) -> Watch:
+        """A path that hangs is like a probe that does, and keeps the deadline. Other trouble holds the park past it."""
+        watch, now = copy.deepcopy(before), self._clock.now()
+        watch.held, watch.last, watch.last_at = trouble, f"not checked: {trouble}", now
+        watch.due_at = now + holding.RETRY_SECONDS
+        if hung and now >= watch.deadline:
+            watch.verdict = "timeout"
+        elif holding.has_lasted_too_long(watch.deadline, now) and before.held:
+            watch.verdict = "error"
+        return watch
 
     async def finish(self, job: Job, outcome: Outcome, cause: str = "") -> Job:
         """Write the outcome and its wake together, unless it has ended already, and then start its command."""
@@ -213,15 +232,16 @@ class Parks:
             await refuse_if_denied(subject, launch.settings, place.env)
         except StoreError:
             raise
+        except PassingTrouble as trouble:
+            if job.park.held and holding.has_lasted_too_long(job.park.resume_at, self._clock.now()):
+                return str(trouble)
+            raise
         except BideError as error:
             return str(error)
         return ""
 
     def start_command(self, job_id: str, obstacle: str = "") -> Job | None:
-        """Start the command that an ended park owes, if it does.
-
-        This is a step of its own because a session that is on record but was never seen to start is not run.
-        """
+        """Start the command that an ended park owes, if it does."""
         with self._store.transaction(launches=True):
             job = self._store.jobs.get(job_id)
             if not job or not job.owes_command:
@@ -231,7 +251,7 @@ class Parks:
                 if obstacle:
                     raise Refusal(obstacle)
                 park.then_session = self._jobs.sessions.start(self._launch(job, job.outcome, wake_text(job))).id
-            except StoreError:
+            except (StoreError, PassingTrouble):
                 raise
             except BideError as error:
                 park.cause = f"its command could not be started: {error}"

@@ -5,8 +5,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
 from bide.core import limits, wake_ids
+from bide.core.errors import PassingTrouble
 from bide.core.jobs import Job
 from bide.core.tasks import log
+from bide.schedule import holding
 from bide.schedule.jobs import Jobs
 from bide.schedule.parks import Parks
 from bide.schedule.schedules import AgentTasks, Schedules
@@ -33,7 +35,7 @@ class Scheduler:
 
     def _recover(self) -> None:
         for job_id in self._store.jobs.waiting_for("then"):
-            with suppress(StoreError):  # its tick tries again
+            with suppress(StoreError, PassingTrouble):  # its tick tries again
                 self.parks.start_command(job_id)
         # Only a running daemon listens to output and to folders, so parks on those must look again.
         for job_id in self._store.jobs.waiting_for_any("exit:") + self._store.jobs.waiting_for("files"):
@@ -48,6 +50,8 @@ class Scheduler:
         except StoreError:
             raise
         except Exception as error:
+            if trouble := holding.trouble_of(error):
+                return holding.hold(self.jobs, job_id, trouble)
             log.exception("job %s broke", job_id)
             cause = f"{type(error).__name__}: {error}"
             if job.is_park:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from bide.core import wake_ids
 from bide.core.approvals import Subject
 from bide.core.caller import Place
-from bide.core.errors import BideError, Refusal
+from bide.core.errors import BideError, PassingTrouble, Refusal
 from bide.core.jobs import Job, Schedule, Secrets
 from bide.core.recurrence import next_cron, next_every
 from bide.core.states import Outcome
@@ -74,7 +74,7 @@ class Schedules:
             return plan.next_at
         try:
             started = self._start(job.id, await self._cleared(job))
-        except StoreError:
+        except (StoreError, PassingTrouble):
             raise
         except BideError as error:
             return self._skip(job.id, f"could not start: {error}")
@@ -164,6 +164,7 @@ class Schedules:
 
     def _begin_run(self, job: Job, place: Place, remark: str) -> None:
         plan = job.schedule
+        plan.held = ""
         plan.current = plan.latest = self._launch(job, place)
         plan.recent.append(plan.current)
         self._store.jobs.update(job)
@@ -223,7 +224,7 @@ class Schedules:
 
     def _settle(self, job: Job, result: RunResult) -> None:
         jobs, plan = self._jobs, job.schedule
-        plan.current, plan.last, plan.last_outcome = None, result.line, result.outcome
+        plan.current, plan.last, plan.last_outcome, plan.held = None, result.line, result.outcome, ""
         last_run = plan.next_at is None
         with self._store.transaction():
             jobs.record(job, "result", f"run {plan.runs} {result.line}")

@@ -42,6 +42,7 @@ def job_view(job: Job, store: Store) -> JobView:
             "runs": plan.runs,
             "running": bool(plan.current) and job.pending,
             "lastResult": plan.last or None,
+            "needsYou": (job.pending and plan.held) or None,
             "lastOutcome": plan.last_outcome or None,
             "delivery": delivery_view(wake) if wake else None,
         }

@@ -32,6 +32,13 @@ class WakeTable:
         sql = "SELECT doc FROM wakes WHERE owner = ? AND delivered_at IS NULL ORDER BY seq LIMIT ?"
         return self._db.docs(Wake, sql, owner, limit)
 
+    def untried(self, owner: str, limit: int, *, newest: bool = False) -> list[Wake]:
+        """Those that no route has yet been tried for."""
+        sql = f"""SELECT doc FROM wakes WHERE owner = ? AND delivered_at IS NULL
+                  AND (doc NOT LIKE '%"retry_at":%' OR doc LIKE '%"retry_at":0.0%')
+                  ORDER BY seq {"DESC" if newest else "ASC"} LIMIT ?"""
+        return [wake for wake in self._db.docs(Wake, sql, owner, limit) if wake.state == "queued"]
+
     def waiting_counts(self) -> dict[str, int]:
         return dict(self._db.rows("SELECT owner, count(*) FROM wakes WHERE delivered_at IS NULL GROUP BY owner"))
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import NamedTuple
 
-from bide.core.errors import BideError
+from bide.core.errors import BideError, Unresponsive
 from bide.core.tasks import Tasks, log
 from bide.system import caller_paths
 
@@ -73,7 +73,7 @@ class FolderWatcher:
         except FileNotFoundError:
             self._outdated.set()
             return old
-        except (OSError, RuntimeError) as error:
+        except (OSError, RuntimeError, ImportError) as error:
             log.info("files will only be polled, since their folders cannot be watched: %s", error)
             return old
         if old:
@@ -106,7 +106,7 @@ async def _answering(folders: set[str]) -> set[str]:
     """The library holds the GIL while it opens a folder, so one on a mount that hangs must never reach it."""
 
     async def answers(folder: str) -> bool:
-        with suppress(TimeoutError):
+        with suppress(TimeoutError, Unresponsive):
             async with asyncio.timeout(_FOLDER_PATIENCE):
                 return await caller_paths.run(folder, os.path.isdir, folder)
         return False

@@ -17,6 +17,7 @@ from bide.policy.gate import refuse_if_denied
 from bide.schedule.conditions import describe
 from bide.schedule.jobs import new_job_id
 from bide.schedule.verdicts import wake_text
+from bide.sessions import contexts
 from bide.tools import park_args as modes
 from bide.tools import park_manage, sites
 from bide.tools.call import Result, ToolCall, paragraphs
@@ -139,6 +140,7 @@ async def _arm(call: ToolCall, mode: str, fields: dict[str, Any], commands: Comm
         planner.remarks.append(f"On success it runs {shown(commands.then, 200)}.")
     if commands.otherwise:
         planner.remarks.append(f"If it fails or times out, it runs {shown(commands.otherwise, 200)}.")
+    planner.remarks += [contexts.warning(caller.place.context)] if planner.runs_commands else []
     park = Park(
         token=token,
         mode=mode,

@@ -1,12 +1,13 @@
 """Turns the arguments of `park` into conditions, refusing now whatever could only fail later."""
 
+import os
 from typing import Any
 
 from msgspec.structs import replace
 
 from bide.core import limits
 from bide.core.conditions import EveryCondition, PolledCondition, TimerCondition
-from bide.core.errors import Refusal
+from bide.core.errors import Refusal, fold
 from bide.core.jobs import Group, Secrets
 from bide.core.times import load_zone, span
 from bide.schedule.conditions import KINDS, describe
@@ -18,6 +19,18 @@ from bide.system import caller_paths
 from bide.tools import park_args, sites
 from bide.tools.call import ToolCall
 from bide.tools.park_args import GroupArgs
+
+
+def _paths_named(fields: dict[str, Any]) -> list[str]:
+    """If one of these hangs, that must not be taken for the caller's directory, which others may share."""
+    found, parts = [], [fields]
+    for part in parts:
+        for name, value in part.items():
+            if isinstance(value, str) and fold(str(name)) in ("workdir", "cwd", "path", "cafile", "cacert"):
+                found.append(value)
+            elif name in ("of", "args"):
+                parts += [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+    return found
 
 
 class Planner(Draft):
@@ -36,7 +49,8 @@ class Planner(Draft):
         """All but the clock is planned in a thread, since matchers can be slow to parse and paths slow to answer."""
         if mode in KINDS and KINDS[mode].stored in (TimerCondition, EveryCondition):
             return self._plan(mode, fields, None)
-        root = await caller_paths.run(self.caller.place.cwd, self._plan, mode, fields, None)
+        touched = ", ".join(os.path.join(self.caller.place.cwd, name) for name in _paths_named(fields))
+        root = await caller_paths.run(touched or self.caller.place.cwd, self._plan, mode, fields, None)
         for watch in self.watches:
             await self._call.services.scheduler.parks.kind(watch).bind(watch.condition, watch, self)
         return root

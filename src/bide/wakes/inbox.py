@@ -32,6 +32,10 @@ class Inbox:
         now = self._clock.now()
         return [wake for wake in self._store.wakes.waiting(owner) if not _held(wake, now)]
 
+    def untried(self, owner: str, *, newest: bool) -> list[Wake]:
+        now = self._clock.now()
+        return [wake for wake in self._store.wakes.untried(owner, 200, newest=newest) if not _held(wake, now)]
+
     def next_release(self, owner: str) -> float | None:
         """When a wake that is being held back is let through."""
         now = self._clock.now()

@@ -70,6 +70,8 @@ class FileKind(PolledKind[ForFileArgs, FileCondition]):
         if draft.settings.tools.sandboxed:
             SandboxView(draft.paths, draft.settings, place.cwd, place.env).require(path, "path")
             draft.seal(ProbeSecrets(env={"HOME": place.env.get("HOME", "")}))
+        elif place.context and place.context.confined:
+            draft.seal(ProbeSecrets())  # with its place, so that each probe is held to what the caller can see
         condition = FileCondition(
             path=path,
             pattern=_pattern(args.path, draft),
@@ -93,6 +95,10 @@ class FileKind(PolledKind[ForFileArgs, FileCondition]):
         return True
 
     async def bind(self, condition: FileCondition, watch: Watch, draft: Draft) -> None:
+        if (context := draft.caller.place.context) and context.confined:
+            if condition.pattern:
+                raise Refusal("this caller is confined, so path cannot be a pattern. Use for_cmd, which runs inside.")
+            await caller_paths.run(condition.path, self.jobs.sessions.contexts.require_visible, context, condition.path)
         watch.earlier = earlier_marks(self.jobs, draft.caller.owner, condition.path)
         if condition.since == "last":
             watch.starts = dict(watch.earlier)
@@ -116,9 +122,15 @@ class FileKind(PolledKind[ForFileArgs, FileCondition]):
         look = _Look(
             condition, copy.deepcopy(check.watch), started, check.repeating, self._searches.setdefault(key, {})
         )
+        context = self.unseal(check)[0].context
+
+        def run(viewer: Callable[[], SandboxView] | None) -> ProbeResult:
+            self.jobs.sessions.contexts.require_visible(context, condition.path)
+            return look.run(viewer)
+
         try:
             async with asyncio.timeout(self.time_allowed(check.watch)):
-                result = await caller_paths.run(condition.path, look.run, self._viewer(check))
+                result = await caller_paths.run_long(condition.path, run, self._viewer(check))
         except TimeoutError:
             return ProbeResult(f"{condition.path}: its file system does not answer", started, hung=True)
         for name in ("starts", "matched", "stale", "still"):

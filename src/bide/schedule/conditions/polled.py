@@ -21,6 +21,7 @@ from bide.secrets.masking import Masker
 
 _DEFAULT_INTERVAL, _DEFAULT_POLL_SECONDS = 30.0, 3600.0
 _OVERRUN_SECONDS = 10.0
+_LATE_SECONDS, _GRACE_SECONDS, _GRACE_INTERVAL = 3.0, 60.0, 2.0
 _BRISK_PROBES = 120
 _HOPELESS_PROBES = 3
 
@@ -60,6 +61,7 @@ class ProbeResult:
     started_at: float
     observation: Observation | None = None
     hung: bool = False
+    unanswered: bool = False  # as when the network is down
     unchanged: bool = False
     remark: str = ""
     secrets: Collection[str] = ()  # to be masked in whatever is kept of it
@@ -124,6 +126,8 @@ class PolledKind(ConditionKind[Args, Stored]):
             watch.verdict = "timeout"  # the deadline has come before the time that the server asked for
             return
         watch.not_before = 0
+        began = self.jobs.clock.now()
+        overdue = began > max(watch.deadline, watch.last_at or 0) + _LATE_SECONDS
         seen = await self.probe(condition, check)
         now = self.jobs.clock.now()
         watch.probes += 1
@@ -141,8 +145,14 @@ class PolledKind(ConditionKind[Args, Stored]):
         if seen.again_at is not None:
             watch.due_at = min(watch.due_at, seen.again_at)
         # A probe that began before the deadline may have missed a change, unless it was still hanging then.
-        hung_through = seen.hung and now >= watch.deadline and now - seen.started_at < polled.probe_timeout + 15
-        if not watch.verdict and (seen.started_at >= watch.deadline or hung_through):
+        slept = now - seen.started_at >= polled.probe_timeout + 15
+        hung_through = seen.hung and now >= watch.deadline and not slept
+        # The machine was off or asleep at the deadline, and its network may not be back yet.
+        if not watch.grace_until and (overdue or (slept and now > watch.deadline)):
+            watch.grace_until = (now if slept else began) + _GRACE_SECONDS
+        if seen.unanswered and now < watch.grace_until:
+            watch.due_at = now + _GRACE_INTERVAL
+        elif not watch.verdict and (seen.started_at >= watch.deadline or hung_through):
             watch.verdict = "timeout"
 
     async def _take_in(self, condition: PolledCondition, seen: ProbeResult, check: Check) -> None:
@@ -180,6 +190,10 @@ class PolledKind(ConditionKind[Args, Stored]):
         if left < -condition.interval or (left <= 0 and not watch.probes):
             return condition.probe_timeout  # this one probe decides: it is the only one, or the machine was off
         return min(condition.probe_timeout, max(left, 0) + max(_OVERRUN_SECONDS, 2 * watch.longest))
+
+    def patience(self, watch: Watch) -> float:
+        """How long a probe may wait in a queue for a server that answers nobody."""
+        return max(watch.deadline - self.jobs.clock.now(), 0) + _OVERRUN_SECONDS
 
     def unseal(self, check: Check) -> tuple[Place, ProbeSecrets]:
         """Where the park was made, and what was sealed for this condition."""

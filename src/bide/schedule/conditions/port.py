@@ -16,6 +16,7 @@ from bide.core.errors import Refusal, shown
 from bide.schedule.conditions.base import Check, Draft
 from bide.schedule.conditions.matching import Verdict
 from bide.schedule.conditions.polled import Pace, PolledArgs, PolledKind, ProbeResult
+from bide.schedule.http import HttpTimeout
 from bide.system.sandbox import require_network
 
 
@@ -32,6 +33,7 @@ class PortKind(PolledKind[ForPortArgs, PortCondition]):
     @classmethod
     def plan_probe(cls, args: ForPortArgs, draft: Draft, pace: Pace) -> PortCondition:
         require_network(draft.settings, "for_port")
+        draft.caller.place.require_network("for_port")
         if not 1 <= args.port <= 65535:
             raise Refusal(f"port is {args.port}. Give a number from 1 to 65535.")
         hostname = args.host.strip("[]")
@@ -54,16 +56,19 @@ class PortKind(PolledKind[ForPortArgs, PortCondition]):
         started, address = self.jobs.clock.now(), f"{condition.hostname}:{condition.port}"
         server = f"tcp://{quote(condition.hostname, safe='')}:{condition.port}"
         try:
-            async with self.jobs.http.turn(server), asyncio.timeout(self.time_allowed(check.watch)):
+            turn = self.jobs.http.turn(server, check.job.owner, self.patience(check.watch))
+            async with turn, asyncio.timeout(self.time_allowed(check.watch)):
+                started = self.jobs.clock.now()
                 loop = asyncio.get_running_loop()
                 transport, _ = await loop.create_connection(asyncio.Protocol, condition.hostname, condition.port)
-        except TimeoutError:
-            return ProbeResult(f"{address} does not answer", started, hung=True)
+        except (TimeoutError, HttpTimeout) as error:
+            started = self.jobs.clock.now() if isinstance(error, HttpTimeout) else started  # it never had a turn
+            return ProbeResult(f"{address} does not answer", started, hung=True, unanswered=True)
         except OSError as error:
             cause = f" ({error.strerror})" if error.errno and error.errno < 0 else ""
             # With several addresses there is no number. Any other error says nothing of the port.
             closed = isinstance(error, ConnectionRefusedError) or error.errno is None
             gone = Verdict("matched" if condition.gone and closed else None)
-            return ProbeResult(f"{address} is not open{cause}", started, verdict=gone)
+            return ProbeResult(f"{address} is not open{cause}", started, verdict=gone, unanswered=not gone.outcome)
         transport.close()
         return ProbeResult(f"{address} is open", started, verdict=Verdict(None if condition.gone else "matched"))

@@ -69,6 +69,7 @@ class UrlKind(PolledKind[ForUrlArgs, UrlCondition]):
     @classmethod
     def plan_probe(cls, args: ForUrlArgs, draft: Draft, pace: Pace) -> UrlCondition:
         require_network(draft.settings, "for_url")
+        draft.caller.place.require_network("for_url")
         url, method, env = args.url.strip(), args.method.strip().upper(), draft.caller.place.env
         check_url(url)
         if not TOKEN.fullmatch(method):
@@ -118,26 +119,26 @@ class UrlKind(PolledKind[ForUrlArgs, UrlCondition]):
             return not any(term.holds(Observation("", status=status)) for term in terms)
 
         long_body = _LongBody(condition, Masker(secrets))
-        async with self.jobs.http.turn(request.url):
-            started = self.jobs.clock.now()
-            own = any(name.lower().startswith("if-") for name in request.headers)
-            validators = {} if own or started >= watch.deadline else watch.validators
-            body = None if request.body is None else request.body.encode(errors="replace")
-            headers, seconds = validators | request.headers, self.time_allowed(watch)
-            try:
+        started = None
+        try:
+            async with self.jobs.http.turn(request.url, check.job.owner, self.patience(watch)):
+                started = self.jobs.clock.now()
+                own = any(name.lower().startswith("if-") for name in request.headers)
+                validators = {} if own or started >= watch.deadline else watch.validators
                 response = await self.jobs.http.fetch(
                     condition.method,
                     request.url,
-                    headers,
-                    body,
+                    validators | request.headers,
+                    None if request.body is None else request.body.encode(errors="replace"),
                     request.env,
-                    seconds,
+                    self.time_allowed(watch),
                     may_follow,
                     reader=long_body.add if long_body.wanted else None,
                     insecure=condition.insecure,
                 )
-            except HttpFailure as failure:
-                return failed_request(failure, started, secrets, "Give ca_file, or insecure: true.")
+        except HttpFailure as failure:
+            started = started or self.jobs.clock.now()
+            return failed_request(failure, started, secrets, "Give ca_file, or insecure: true.")
         if limited := rate_limited(response, started, self.jobs.clock.now(), watch):
             return limited
         if wait := retry_after(response, self.jobs.clock.now()):
@@ -201,8 +202,8 @@ def _trust(args: ForUrlArgs, draft: Draft) -> dict[str, str]:
 def failed_request(failure: HttpFailure, started: float, secrets: Collection[str], advice: str) -> ProbeResult:
     """`advice` is for a certificate that was refused."""
     hopeless = f"the certificate was refused ({failure}). {advice}" if isinstance(failure, UntrustedServer) else ""
-    hung = isinstance(failure, HttpTimeout)
-    return ProbeResult(f"request failed: {failure}", started, hung=hung, secrets=secrets, hopeless=hopeless)
+    line, hung = f"request failed: {failure}", isinstance(failure, HttpTimeout)
+    return ProbeResult(line, started, hung=hung, unanswered=True, secrets=secrets, hopeless=hopeless)
 
 
 def rate_limited(response: Response, started: float, now: float, watch: Watch) -> ProbeResult | None:
@@ -226,7 +227,7 @@ async def refuse_denied_url(url: str, cwd: str, settings: Settings) -> None:
     try:
         await refuse_if_denied(Subject(kind="url", text=url, cwd=cwd), settings)
     except Refusal as error:
-        raise Refusal(str(error).replace(shown(url), shown(public_url(url)))) from None
+        raise type(error)(str(error).replace(shown(url), shown(public_url(url)))) from None
 
 
 def _http_time(text: str) -> float | None:
