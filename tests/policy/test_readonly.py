@@ -69,13 +69,35 @@ if grep -q a b; then echo yes; else echo no; fi
 LC_ALL=C sort a.txt
 set -euo pipefail; ls {src,tests} &>/dev/null
 timeout 5 tail -f a.log
+test -f x
+[ -d "$X" ] && echo yes
+ps aux | grep node
+ps -eo pid,comm --sort=-pid
+node -v; python3 --version; git --version
+gh pr checks
+gh run view 17 --log-failed
+gh pr view 12 --json state --jq .state
+docker ps -a --format '{{.Names}}'
 time wc -c <<< "héllo"
 """.strip().splitlines()
 
 NOT_READ_ONLY = r"""
 sleep 1
-test -f x
-[ -f x ]
+test -v 'a[$(touch x)]'
+[ $X ]
+ps auxe
+ps -E
+ps -o environ
+node -v x.js
+node -e 1
+gh pr checks --web
+gh pr view https://example.com/a/b/pull/1
+gh pr list -R example.com/a/b
+gh pr merge 1
+gh 'pr checks'
+docker run x
+docker -H example.com ps
+yarn --version
 env
 env ls
 printenv

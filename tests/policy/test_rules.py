@@ -346,3 +346,37 @@ URLS = st.lists(st.sampled_from(["https://", *"a.:/@[]%*?#\\0\0\ud800é", "%00",
 @given(URLS, URLS)
 def test_any_url_and_pattern_get_a_verdict(url: str, rule: str) -> None:
     assert judge_url(url, Rules(allow=(rule,), deny=(rule + "x",))).reason.isprintable()
+
+
+@pytest.mark.parametrize(
+    ("rule", "caught", "passed"),
+    [
+        (
+            "git push --force",
+            [
+                "-f",
+                "-uf origin x",
+                "origin +main",
+                "origin +HEAD:main",
+                "--force-with-lease=main",
+                "--mirror",
+                "--forc",
+            ],
+            ["", "-u origin fix", "--follow-tags", 'origin "fix-$N"'],
+        ),
+        ("git push -f", ["--force", "origin main --force-with-lease", 'origin "+$B"'], ["--tags"]),
+        ("git push --force-with-lease", ["--force-with"], ["--force"]),
+        ("git push --delete", ["-d origin x", "origin :x"], ["origin x:y"]),
+        ("git branch -D", ["--delete --force x", "-df x", "-D x"], ["-d x"]),
+        ("git commit --no-verify", ["-nm x", "--no-veri"], ["-am x"]),
+        ("git reset --hard", ["--har"], ["--soft"]),
+        ("rm -rf", ["-Rf x", "--recursive --force x", "x -f --rec", "-vvvvfR x"], ["-r x", "--force x"]),
+        ("chmod --recursive", ["-R 777 x"], ["-r x"]),
+        ("sed -i", ["--in-place=.bak s/a/b/ x", "-Ei.bak s/a/b/ x"], ["-n p x"]),
+    ],
+)
+def test_a_deny_rule_catches_the_other_spellings_of_its_option(rule, caught, passed):
+    command = rule.rpartition(" ")[0]
+    rules = Rules(allow=(command,), deny=(rule,))
+    assert [args for args in caught if judge_command(f"{command} {args}", {}, rules).decision == "allow"] == []
+    assert [args for args in passed if judge_command(f"{command} {args}", {}, rules).decision != "allow"] == []

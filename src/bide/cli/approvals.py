@@ -11,7 +11,7 @@ from bide.protocol.views import ApprovalView
 
 
 def define_approvals(parser: ArgumentParser) -> None:
-    parser.add_argument("--always", action="store_true", help='list what "always" has allowed instead')
+    parser.add_argument("--always", action="store_true", help="list what --always and --rule have allowed instead")
     parser.add_argument("--revoke", metavar="ID", help="take one of those back")
 
 
@@ -24,14 +24,18 @@ def run_approvals(args: Namespace) -> None:
     views = client.send(policy_ops.grants() if args.always else policy_ops.approvals())
     texts = [_listed(view, granted=args.always) for view in views]
     if views and not args.always:
-        texts.append("Answer with `bide approve ID [--always]` or `bide deny ID`.")
+        texts.append("Answer with `bide approve ID [--task | --rule | --always]` or `bide deny ID`.")
     emit(args, views, "\n\n".join(texts) or "None.")
 
 
 def _listed(view: ApprovalView, *, granted: bool) -> str:
     head = f"{paint(view['id'], 'bold')}  {visible(view['owner'])} {'asked' if granted else 'asks'} to"
     note = f"Allowed: {view['always']}." if granted else f"{view['reason']} It expires {relative(view['expiresAt'])}."
-    return f"{head} {approval_text(view)}\n  {paint(visible(' '.join(note.split())), 'dim')}"
+    notes = [" ".join(note.split())]
+    if view["rule"] and not granted:
+        flags = "--task or --rule" if view["owner"].startswith("agent:") else "--rule"
+        notes += [f"{flags} would let it {line}." for line in view["rule"]["covers"]]
+    return f"{head} {approval_text(view)}" + "".join(f"\n  {paint(visible(note), 'dim')}" for note in notes)
 
 
 def define_deny(parser: ArgumentParser) -> None:
@@ -40,13 +44,22 @@ def define_deny(parser: ArgumentParser) -> None:
 
 def define_approve(parser: ArgumentParser) -> None:
     define_deny(parser)
-    parser.add_argument("--always", action="store_true", help="allow exactly this, in this project, from now on")
+    scope = parser.add_mutually_exclusive_group()
+    scope.add_argument("--task", action="store_true", help="grant the rule that it shows, until the agent's task ends")
+    scope.add_argument("--rule", action="store_true", help="grant that rule in this project, from now on")
+    scope.add_argument("--always", action="store_true", help="allow exactly this, in this project, from now on")
 
 
 def run_approve(args: Namespace) -> None:
-    view = client_for(args).send(policy_ops.answer(id=args.id, approve=True, always=args.always))
-    scope = f"From now on, this allows {view['always']}." if view["always"] else "This can be approved only once."
-    emit(args, view, f"Approved to {approval_text(view)}" + f"\n{visible(scope)}" * args.always)
+    answer = policy_ops.answer(id=args.id, approve=True, always=args.always, task=args.task, rule=args.rule)
+    view = client_for(args).send(answer)
+    lines = []
+    if args.always:
+        lines = [f"From now on, this allows {view['always']}." if view["always"] else "This can be approved only once."]
+    elif (args.task or args.rule) and (rule := view["rule"] or view.get("grant")):
+        lead = "From now on, in this project," if args.rule else "Until its task ends,"
+        lines = [f"{lead} it may {line}." for line in rule["covers"]]
+    emit(args, view, "\n".join([f"Approved to {approval_text(view)}", *map(visible, lines)]))
 
 
 def run_deny(args: Namespace) -> None:

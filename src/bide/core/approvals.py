@@ -15,10 +15,33 @@ class Rule(Struct, frozen=True):
     text: str
 
 
+class Grant(Struct, frozen=True, omit_defaults=True):
+    """Allow rules that the user gives for a task or a project, and not in config.toml."""
+
+    commands: tuple[str, ...] = ()
+    urls: tuple[str, ...] = ()
+    edits: bool = False  # of any file in the project
+    site: str = ""  # the only one where its commands may run. Those that the user typed may run anywhere.
+
+    def __bool__(self) -> bool:
+        return bool(self.commands or self.urls or self.edits)
+
+    def __str__(self) -> str:
+        return ", ".join([*self.commands, *self.urls, *(["edits"] if self.edits else [])])
+
+    def __add__(self, other: "Grant") -> "Grant":
+        commands, urls = dict.fromkeys(self.commands + other.commands), dict.fromkeys(self.urls + other.urls)
+        return Grant(tuple(commands), tuple(urls), self.edits or other.edits, self.site)
+
+    def without(self, rule: str) -> "Grant":
+        commands, urls = (tuple(own for own in rules if own != rule) for rules in (self.commands, self.urls))
+        return Grant(commands, urls, self.edits and rule != "edits", self.site)
+
+
 class Subject(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Something that policy judges, exactly as it would be done."""
 
-    kind: Literal["command", "url", "file", "input"]
+    kind: Literal["command", "url", "file", "input", "grant"]
     text: str  # the command, the URL, the resolved path, or the line typed into a session
     cwd: str = ""
     env: dict[str, str] = {}
@@ -35,6 +58,7 @@ class Subject(Struct, frozen=True, kw_only=True, omit_defaults=True):
     session: str = ""  # that the input goes to
     keys: str = ""  # the input as it was typed, where the line that it makes cannot be told
     screen: str = ""  # and then the line that the terminal shows
+    grant: Grant | None = None  # that is asked for. `cwd` is then the project.
 
 
 class Approval(Struct, kw_only=True):
@@ -50,3 +74,8 @@ class Approval(Struct, kw_only=True):
     always: str | None = None  # what "always" would cover, in words; None where it is not offered
     state: ApprovalState = "pending"
     used_by: str | None = None  # the key of the one call that the answer applied to
+    grant: Grant | None = None  # what approving it gives, where that is the question
+    offer: Grant | None = None  # the rule that would cover it and its like
+    project: str = ""
+    announced: bool = False  # the person has been told of it
+    answered_by: str = ""  # the message from their phone that answered it

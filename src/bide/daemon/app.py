@@ -43,7 +43,7 @@ class App:
         self.inbox = Inbox(store, clock, on_change=self._wakes_changed)
         self._audit = AuditLog(paths.state, clock)
         self._wiping = Wiping(store, self.sealer)
-        self.gate = Gate(store, clock, self.sealer, on_answer=self._approval_answered)
+        self.gate = Gate(store, clock, self.sealer, self.inbox.notifier.tell, on_answer=self._approval_answered)
         file_limit = file_limit or files.open_limit()
         self.sessions = Sessions(paths, store, self.inbox, clock, file_limit, on_exit=self._session_ended)
         self.http = Http()

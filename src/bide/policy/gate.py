@@ -3,22 +3,24 @@
 import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from bide.core import codec, limits
-from bide.core.approvals import Approval, Subject
-from bide.core.caller import Caller
+from bide.core.approvals import Approval, Grant, Subject
+from bide.core.caller import AGENT_PREFIX, Caller
 from bide.core.clock import Clock
 from bide.core.errors import BideError, Refusal, only_match, shown
 from bide.core.settings import Settings
 from bide.core.settings.policy import PolicySettings
 from bide.core.states import ApprovalState
 from bide.core.tasks import Topics
-from bide.policy import audit
+from bide.core.wakes import ADDRESS_PREFIX
+from bide.policy import audit, grants, offers
+from bide.policy.announcing import announcement
 from bide.policy.files import project_of, runs_code
-from bide.policy.judging import judge, local_folder, rules_for
+from bide.policy.judging import judge, local_folder, names_guarded_file, rules_for
 from bide.policy.project import tightened
 from bide.policy.redacting import redacted, summary
 from bide.policy.rules import Verdict
@@ -33,6 +35,10 @@ from bide.system.sandbox import within
 # `policy.askFor` names callers as the manual does.
 _ASK_FOR = {"person": "cli", "program": "sdk", "mcp": "mcp", "agent": "agent"}
 _LOOK_AGAIN = 2.0  # an answer given on another machine may go unannounced
+_LATE_ANSWERS = 60.0  # how long an answer that was given in time, while the daemon was away, has to arrive
+AFTER_THE_WAKE = "run after the wake"
+
+Scope = Literal["once", "always", "task", "project"]
 
 
 class _Question(NamedTuple):
@@ -40,6 +46,8 @@ class _Question(NamedTuple):
     verdict: Verdict
     wider: Subject  # what "always" covers
     always: str | None  # that in words, if it is offered
+    project: str
+    offer: Grant | None
 
 
 class ApprovalNeeded(BideError):
@@ -90,8 +98,18 @@ def _refuse_denial(subject: Subject, verdict: Verdict, env: Mapping[str, str], *
 
 
 class Gate:
-    def __init__(self, store: Store, clock: Clock, sealer: Sealer, on_answer: Callable[[str], None]) -> None:
-        """`on_answer` is given the owner of each approval that has been answered, or has expired."""
+    def __init__(
+        self,
+        store: Store,
+        clock: Clock,
+        sealer: Sealer,
+        tell_person: Callable[..., None],
+        on_answer: Callable[[str], None],
+    ) -> None:
+        """`tell_person` is the notifier's `tell`. `on_answer` gets the owner of each approval that is over."""
+        self.grants = grants.Grants(store, clock, sealer)
+        self._tell_person = tell_person
+        self._overdue_since: dict[str, float] = {}
         self._sealer = sealer
         self._store = store
         self._table = store.approvals
@@ -108,14 +126,20 @@ class Gate:
         key: str,
         ask: str,
         policy: PolicySettings | None = None,
+        wanted: Grant | None = None,
     ) -> None:
         """Return if all of it may be done. Each approval covers one call, the one with this key.
 
         `policy` saves a visit to the folders, if it has just been read for these subjects.
+        `wanted` is a grant that the call asks for besides. One question then covers both.
         """
         verdicts = [(subject, await self._decide(subject, caller, settings, ask, policy)) for subject in subjects]
-        asked = await _questions(verdicts)
-        if asked:
+        asked = await self._questions(verdicts, caller, settings)
+        if asked and wanted and all(question.offer for question in asked):
+            for question in asked:
+                wanted += question.offer or Grant()
+            self._use_approvals(await self._grant_question(wanted, caller), grants.FOR_THE_TASK, caller, key)
+        elif asked:
             self._use_approvals(asked, purpose, caller, key)
         for subject, verdict in verdicts:
             if verdict.decision == "allow":
@@ -124,31 +148,89 @@ class Gate:
     async def ask_ahead(self, subjects: Sequence[Subject], caller: Caller, settings: Settings) -> list[Approval]:
         """Open approvals for what will be done later. Returns those that the user has yet to answer."""
         verdicts = [(subject, await self._decide(subject, caller, settings, "off")) for subject in subjects]
-        asked = await _questions(verdicts)
+        asked = await self._questions(verdicts, caller, settings)
         with self._store.transaction():
-            approvals = [self._approval(question, "run after the wake", caller, None) for question in asked]
+            approvals = [self._approval(question, AFTER_THE_WAKE, caller, None) for question in asked]
         return [approval for approval in approvals if approval.state == "pending"]
 
+    async def ask_for_grant(self, wanted: Grant, caller: Caller, settings: Settings) -> list[Approval]:
+        """The same for a grant, of which only the part that is not yet allowed is asked for."""
+        own = Grant(settings.policy.allow, settings.policy.urls.allow)
+        asked = await self._grant_question(grants.beyond(wanted, [own]), caller)
+        approvals = [self._approval(question, grants.FOR_THE_TASK, caller, None) for question in asked]
+        return [approval for approval in approvals if approval.state == "pending"]
+
+    async def _grant_question(self, wanted: Grant, caller: Caller) -> list[_Question]:
+        project = await caller_paths.run(caller.place.cwd, project_of, caller.place.cwd)
+        if caller.yes or not (new := grants.beyond(wanted, self.grants.held(caller.owner, project))):
+            return []
+        subject, verdict = grants.as_subject(new, project), Verdict("ask", None, "Your ask and deny rules still hold.")
+        return [_Question(subject, verdict, subject, None, project, None)]
+
+    def announce(self, approval: Approval, who: str, env: Mapping[str, str], *, desktop: bool) -> str:
+        """Tell the person of it. Returns what they are told."""
+        text = announcement(who, approval, self.subject(approval))
+        with self._store.transaction():
+            self._table.put(replace(approval, announced=True))
+            cause = f"approval-{approval.id}"
+            self._tell_person(cause, text, env=env, desktop=env if desktop else None, approval=approval.id)
+        return text
+
+    def subject(self, approval: Approval) -> Subject:
+        return self._sealer.unseal(approval.sealed, Subject)
+
     def view(self, approval: Approval) -> ApprovalView:
-        return approval_view(approval, self._sealer.unseal(approval.sealed, Subject))
+        return approval_view(approval, self.subject(approval))
 
     def find(self, prefix: str) -> Approval:
         return only_match(self._table.matching(prefix), "approval", prefix, "`bide approvals` lists them.")
 
-    def answer(self, prefix: str, state: ApprovalState, *, always: bool = False) -> Approval:
+    def answer(
+        self, prefix: str, state: ApprovalState, scope: Scope = "once", *, by: str = "", at: float | None = None
+    ) -> Approval:
+        """`by` is the message from the user's phone that gives the answer, and `at` when it was sent."""
         self.expire()
         with self._store.transaction():
             approval = self.find(prefix.strip().lower())
-            if approval.state not in ("pending", state):
-                raise Refusal(f"approval {approval.id} is already {approval.state}.")
-            always = always and bool(approval.always)
-            changed, approval.state = always or approval.state != state, state
-            self._table.put(approval)
+            late = approval.state == "pending" and (at or self._clock.now()) >= approval.expires_at
+            if late or approval.state not in ("pending", state):
+                raise Refusal(f"approval {approval.id} is already {'expired' if late else approval.state}.")
+            always = scope == "always" and bool(approval.always)
+            changed, approval.state, approval.answered_by = always or approval.state != state, state, by
             if always:
                 self._table.grant(approval, self._clock.now())
+            if state == "approved" and (approval.grant or scope in ("task", "project")):
+                self._grant(approval, scope, changed)
+            self._table.put(approval)
         if changed:
             self._answered(approval, "always" if always else state)
         return approval
+
+    def _grant(self, approval: Approval, scope: Scope, newly_approved: bool) -> None:
+        if not (given := approval.grant or approval.offer):
+            raise Refusal(
+                f"no rule can safely stand for approval {approval.id}, so nothing was approved. "
+                "Approve it once, or write a rule with `bide policy allow`."
+            )
+        if scope == "project":
+            self.grants.keep(approval.owner, given, approval.project)
+        if approval.grant:
+            approval.expires_at = grants.NEVER
+            if newly_approved:
+                self.grants.log("granted", approval, given)
+        elif scope == "task":
+            if not approval.owner.startswith(AGENT_PREFIX):
+                raise Refusal("only a conversation of bide's agent has a task. --rule allows this in the project.")
+            self.grants.give(approval.owner, given, approval.project)
+        self.withdraw_covered(approval.owner, given, but=approval.id)
+
+    def withdraw_covered(self, owner: str, given: Grant, but: str = "") -> None:
+        """A question that a new grant answers must not hold up the task. Its call is made again, and judged afresh."""
+        for other in self._table.pending(owner):
+            wanted = other.offer or other.grant
+            if other.id != but and wanted and not grants.beyond(wanted, [given]):
+                self.withdraw(other, owner)
+                self._store.after_commit(lambda: self._on_answer(owner))
 
     def withdraw(self, approval: Approval, used_by: str) -> None:
         """It counts as used, so that the same call, made later, asks afresh."""
@@ -160,6 +242,8 @@ class Gate:
         with self._store.transaction():
             for approval in self._table.pending(owner):
                 self.withdraw(approval, owner)
+            for approval in self.grants.of_task(owner):
+                self.grants.log("ended", approval, approval.grant or "")
             self._table.delete_for(owner)
 
     async def wait(self, approval_id: str) -> None:
@@ -178,13 +262,25 @@ class Gate:
         self._log("revoked", found)
         return found
 
-    async def is_granted(self, subject: Subject, verdict: Verdict) -> bool:
-        wider, offered = await _always(subject, verdict)
-        return bool(offered) and self._table.granted(_fingerprint(wider))
+    async def granted(self, subject: Subject, verdict: Verdict, policy: PolicySettings, owner: str) -> Verdict | None:
+        """Whether the user has allowed it with "always", with a rule for the project, or for the owner's task."""
+        project = await _project(subject)
+        wider, offered = _always(subject, verdict, project)
+        if offered and self._table.granted(_fingerprint(wider)):
+            return Verdict("allow", None, 'The user answered "always".')
+        held = self.grants.held(owner, project)
+        if held and (allowed := await _allowed_by(held, subject, policy)):
+            rule = "edits" if subject.kind == "file" else allowed.rule
+            return Verdict("allow", f"grant: {rule}", "The user granted it.")
+        return None
 
     def expire(self) -> None:
         now = self._clock.now()
+        since = self._overdue_since = {one.id: self._overdue_since.get(one.id, now) for one in self._table.overdue(now)}
         for overdue in self._table.overdue(now):
+            on_phone = overdue.announced and self._store.wakes.route_owners(ADDRESS_PREFIX)
+            if on_phone and now < since.get(overdue.id, now) + _LATE_ANSWERS:
+                continue
             with self._store.transaction():
                 still = [approval for approval in self._table.matching(overdue.id) if approval.state == "pending"]
                 for approval in still:
@@ -206,10 +302,11 @@ class Gate:
 
     def _log(self, decision: str, approval: Approval) -> None:
         try:
-            subject = self._sealer.unseal(approval.sealed, Subject)
+            subject = self.subject(approval)
         except SealError:
             subject = Subject(kind="command", text="(sealed with a key that is gone)")
-        audit.record(decision, subject, {}, owner=approval.owner, approval=approval.id)
+        by = "It was answered from the phone." if approval.answered_by else ""
+        audit.record(decision, subject, {}, owner=approval.owner, approval=approval.id, reason=by)
 
     async def _decide(
         self, subject: Subject, caller: Caller, settings: Settings, ask: str, policy: PolicySettings | None = None
@@ -220,7 +317,8 @@ class Gate:
         risky = bool(subject.variables) or subject.method not in ("GET", "HEAD")
         asks = is_asked(caller, policy) or ask != "off" or (risky and caller.actor == "mcp")
         if asks or rules_for(subject, policy).deny:
-            verdict = await judge(subject, policy)
+            contained = settings.tools.sandbox.auto_allow and subject.site == "sandbox" and not subject.elevated
+            verdict = await judge(subject, policy, contained=contained)
             _refuse_denial(subject, verdict, caller.place.env, owner=caller.owner, caller=_ASK_FOR[caller.actor])
         if not asks:
             return Verdict("allow", None, "This caller is not asked.")
@@ -230,13 +328,25 @@ class Gate:
             return Verdict("allow", None, "The user gave --yes.")
         if ask == "always":
             return Verdict("ask", None, "The call itself asks for an approval.")
-        granted = await self.is_granted(subject, verdict)
+        granted = await self.granted(subject, verdict, policy, caller.owner)
         # The approval that was answered "always" is used up like any other, or it would outlive its grant.
         known = self._table.about(caller.owner, _fingerprint(subject))
         unused = any(approval.state == "approved" and not approval.used_by for approval in known)
-        if not unused and granted:
-            return Verdict("allow", None, 'The user answered "always".')
-        return verdict
+        return granted if granted and not unused else verdict
+
+    async def _questions(
+        self, verdicts: list[tuple[Subject, Verdict]], caller: Caller, settings: Settings
+    ) -> list[_Question]:
+        questions = []
+        for subject, verdict in verdicts:
+            if verdict.decision == "ask":
+                project, offer = await _project(subject), offers.offer(subject, verdict)
+                if offer:
+                    secrets = Masker.of(caller.place.env, subject.env, command=subject.text)
+                    allowed = await _allowed_by([offer], subject, await load_policy(subject, caller, settings))
+                    offer = offer if allowed and not subject.label and secrets.text(str(offer)) == str(offer) else None
+                questions.append(_Question(subject, verdict, *_always(subject, verdict, project), project, offer))
+        return questions
 
     def _use_approvals(self, asked: list[_Question], purpose: str, caller: Caller, key: str) -> None:
         with self._store.transaction():
@@ -258,8 +368,8 @@ class Gate:
             _record("allow", question.subject, caller, approval=approval.id, reason="The user approved it.")
 
     def _approval(self, question: _Question, purpose: str, caller: Caller, key: str | None) -> Approval:
-        subject, verdict, wider, always = question
-        fingerprint = _fingerprint(subject)
+        subject, verdict, wider, always, project, offer = question
+        fingerprint = grants.task_fingerprint(subject.grant) if subject.grant else _fingerprint(subject)
         known = self._table.about(caller.owner, fingerprint)
         for used_by in (key, None):
             if found := [approval for approval in known if approval.used_by == used_by]:
@@ -279,8 +389,13 @@ class Gate:
             always=always,
             created_at=now,
             expires_at=now + limits.APPROVAL_SECONDS,
+            grant=subject.grant,
+            offer=offer,
+            project=project,
         )
         self._table.put(approval)
+        if caller.actor in ("mcp", "program"):  # a conversation's are told of once nobody is watching it
+            self.announce(approval, f"The caller {shown(caller.owner)}", caller.place.env, desktop=False)
         self._store.after_commit(lambda: _record("ask", subject, caller, rule=verdict.rule, approval=approval.id))
         return approval
 
@@ -294,17 +409,19 @@ def _fingerprint(subject: Subject) -> str:
     return hashlib.sha256(codec.encode(canonical).encode()).hexdigest()
 
 
-async def _questions(verdicts: list[tuple[Subject, Verdict]]) -> list[_Question]:
-    return [
-        _Question(subject, verdict, *await _always(subject, verdict))
-        for subject, verdict in verdicts
-        if verdict.decision == "ask"
-    ]
+async def _allowed_by(held: list[Grant], subject: Subject, policy: PolicySettings) -> Verdict | None:
+    if names_guarded_file(subject):
+        return None
+    verdict = await judge(subject, grants.widened(policy, held, subject.site))
+    return verdict if verdict.decision == "allow" else None
 
 
-async def _always(subject: Subject, verdict: Verdict) -> tuple[Subject, str | None]:
+async def _project(subject: Subject) -> str:
+    return await caller_paths.run(subject.cwd, project_of, subject.cwd) if local_folder(subject) else subject.cwd
+
+
+def _always(subject: Subject, verdict: Verdict, project: str) -> tuple[Subject, str | None]:
     """What "always" covers, and that in words. There are none where it is not offered."""
-    project = await caller_paths.run(subject.cwd, project_of, subject.cwd) if local_folder(subject) else subject.cwd
     wider = replace(subject, cwd=project, diff="", session="")
     if subject.keys or (subject.write and runs_code(subject.text)):
         return wider, None

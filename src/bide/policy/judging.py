@@ -11,7 +11,7 @@ from bide.core.approvals import Subject
 from bide.core.errors import shown
 from bide.core.settings.policy import PolicySettings
 from bide.core.sites import is_remote
-from bide.policy.files import judge_file, project_of
+from bide.policy.files import judge_file, project_of, runs_code
 from bide.policy.rules import Rules, Verdict, judge_command, judge_url
 from bide.system import caller_paths
 
@@ -31,7 +31,8 @@ def local_folder(subject: Subject) -> str:
     return "" if is_remote(subject.site) else subject.cwd
 
 
-async def judge(subject: Subject, policy: PolicySettings) -> Verdict:
+async def judge(subject: Subject, policy: PolicySettings, *, contained: bool = False) -> Verdict:
+    """`contained` says that the sandbox stands in for allow rules."""
     rules = rules_for(subject, policy)
     if subject.kind == "url":
         return judge_url(subject.text, rules, subject.variables)
@@ -44,12 +45,19 @@ async def judge(subject: Subject, policy: PolicySettings) -> Verdict:
         return verdict
     if subject.keys:
         return Verdict("ask", None, "Editing keys, completion or history decide what the shell will run.")
+    if contained and verdict.unrestricted:
+        verdict = Verdict("allow", None, "It stays in the sandbox, and tools.sandbox.autoAllow is on.")
     if subject.elevated and verdict.decision == "allow" and verdict.rule not in policy.allow:
         return Verdict("ask", None, "It leaves the sandbox, which the read-only list does not cover.")
     if verdict.decision == "allow" and (policy.paths.deny or policy.paths.ask or _KEY_FILE in subject.text):
         # Its words may name any path, so one that hangs must hold up this command alone.
         return await caller_paths.run(subject.text, _guarded_path, subject, policy) or verdict
     return verdict
+
+
+def names_guarded_file(subject: Subject) -> bool:
+    """Whether a command spells out a path in .git/, or a .bide.toml."""
+    return subject.kind in ("command", "input") and any(map(runs_code, _words(subject.text)))
 
 
 def _guarded_path(subject: Subject, policy: PolicySettings) -> Verdict | None:

@@ -5,6 +5,7 @@ import re
 import shlex
 from functools import lru_cache
 
+from bide.policy import spellings
 from bide.shell.words import HOLE, Word, Words, program, wildcard
 from bide.shell.wrappers import git_subcommand
 
@@ -97,7 +98,11 @@ def _means(part: str, word: Word, maybe: bool) -> bool:
 
 
 def _has_option(part: str, words: Words, maybe: bool) -> bool:
+    if maybe and spellings.may_hide(part, words):
+        return True
     if any(_means(part, word, maybe) or word.text.startswith(part + "=") for word in words[1:]):
+        return True
+    if spellings.uses(part, words):
         return True
     if not _CLUSTER.fullmatch(part):
         return False

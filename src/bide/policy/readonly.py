@@ -74,12 +74,34 @@ _GIT_PLAIN = """blame cat-file describe diff for-each-ref log ls-files ls-tree m
     shortlog show show-ref status"""
 _GIT_BANNED = "--output --ext-diff --textconv --filters --show-signature --help"
 _LISTING = r"--(?:sort|format)=\S+ |--(?:no-)?(?:merged|contains) (?:[^-\s]\S* )?"
+# Not yarn, pnpm, cargo or go: a file in the project chooses the program that answers for them.
+_VERSIONED = "bash clang cmake curl docker gcc g++ gh git make pip pip3 uv"
+_GH_PLAIN = (
+    "pr checks",
+    "pr diff",
+    "pr list",
+    "pr status",
+    "pr view",
+    "run list",
+    "run view",
+    "issue list",
+    "issue view",
+)
+# No --web, which starts a browser, and no URL or HOST/OWNER/REPO, which would send to another server.
+_GH = (
+    r"(?:--(?:required|log|log-failed|exit-status|comments|name-only|watch|fail-fast|verbose) |"
+    r"(?:-R|--repo)[ =][\w.-]+/[\w.-]+ |(?:-[LbqjsAl]|--(?:json|jq|limit|branch|commit|job|state|status|workflow|"
+    r"author|label|head|base|attempt|interval))[ =]\S+ |[#\w][\w./-]* )*"
+)
+_DOCKER = r"(?:-[aqls]+ |--(?:all|quiet|no-trunc|latest|size) |--(?:format|filter|status)[ =]\S+ |\w\S* )*"
 
 READ_ONLY: dict[str, Check] = {
     **dict.fromkeys(_PLAIN.split(), _always),
     "printf": _always,  # For these two, variables.py checks what they would set.
     "read": _always,
     "export": lambda args: bool(args) and all("=" in arg.text for arg in args),
+    "test": _always,  # For these two as well.
+    "[": _always,
     "command": lambda args: joined(args[:1]) in ("-v", "-V"),
     "set": _only(r"(?:[-+][eux]+ |-[eux]*o pipefail )+"),
     "date": _only(r"(?:-u |-R |-I\w* |\+\S* )*"),
@@ -98,6 +120,16 @@ READ_ONLY: dict[str, Check] = {
     "git reflog": _only(r"(?:show )?(?:-\d+ |-n \d+ )?"),
     "git remote": _only(r"(?:-v |get-url \w\S* )?"),
     "git stash": _only(r"list |show (?:-p |--stat )?(?:stash@\{\d+\} )?"),
+    **{f"gh {name}": _only(_GH) for name in _GH_PLAIN},
+    **{f"docker {name}": _only(_DOCKER) for name in ("ps", "images", "compose ps")},
+    **dict.fromkeys(_VERSIONED.split(), _only("--version ")),
+    **dict.fromkeys(("node", "npm", "ruby", "perl", "php"), _only("(?:-v|--version) ")),
+    **dict.fromkeys(("python", "python3"), _only("(?:-V|--version) ")),
+    "java": _only("--?version "),
+    # Not BSD's e or -E, which print each process's environment and so its secrets.
+    "ps": _only(
+        r"(?:[auxwfh]+ |-[aAeuxwfFlH]+ |(?:-[aAex]*[opuUC]|--sort|--p?pid)[ =](?!\S*env)[-+%\w,=.]+ |--forest )*"
+    ),
     "git worktree": _only(r"list (?:--porcelain )?"),
 }
 
@@ -114,4 +146,8 @@ def read_only(words: Words) -> str | None:
         name, args = f"git {words[end].text}", words[end + 1 :]
     elif " " in name:
         return None
+    elif name in ("gh", "docker"):
+        for count in (1, 2):
+            if (phrase := joined(words[: count + 1])) in READ_ONLY and len(phrase.split()) == count + 1 <= len(words):
+                name, args = phrase, words[count + 1 :]
     return name if name in READ_ONLY and READ_ONLY[name](args) else None

@@ -14,10 +14,14 @@ from bide.secrets.url_masking import public_url
 _TOKEN = re.compile(r"(?![a-z]+\Z)\w[\w+=-]{7,}|(?=.*[A-Z])(?=.*\d)\w[\w+=/.-]{31,}", re.ASCII)
 
 
+def is_opaque(value: str) -> bool:
+    return bool(_TOKEN.fullmatch(value))
+
+
 def redacted(subject: Subject, env: Mapping[str, str]) -> Subject:
     """For an approval. `env` is the caller's own environment, which a model does not choose."""
     given = Masker.of(subject.env, subject.headers, command=f"{subject.text}\n{subject.body or ''}")
-    masker = Masker.of(env) | Masker(filter(_TOKEN.fullmatch, given.values))
+    masker = Masker.of(env) | Masker(filter(is_opaque, given.values))
     return replace(
         subject,
         text=masker.text(public_url(subject.text) if subject.kind == "url" else subject.text),

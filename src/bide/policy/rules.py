@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from bide.core.errors import shown
@@ -27,6 +27,9 @@ class Verdict:
     decision: Literal["allow", "ask", "deny"]
     rule: str | None  # The rule that decided, or the entry of the read-only list.
     reason: str
+    unallowed: tuple[Words, ...] = field(default=(), compare=False)  # The commands that no rule allows.
+    # It asks only for want of an allow rule or of understanding, and nothing suggests that it breaks a rule.
+    unrestricted: bool = field(default=False, compare=False)
 
 
 def judge_command(command: str, env: Mapping[str, str], rules: Rules) -> Verdict:
@@ -75,16 +78,18 @@ def _shown(words: Words) -> str:
     return shown(joined(words[:40]).replace(HOLE, "…"))
 
 
-Grants = list[tuple[str, Pattern]]  # Allow rules, each with the words that it has yet to match.
+_Allowing = list[tuple[str, Pattern]]  # Allow rules, each with the words that it has yet to match.
 
 
 class _Judge:
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
-        self.grants: Grants = [(rule, pattern_of(rule)) for rule in rules.allow]
+        self.allowing: _Allowing = [(rule, pattern_of(rule)) for rule in rules.allow]
         self.reading = Reading(variables={})
         self.found: dict[str, Verdict] = {}  # The first verdict of each kind that a rule gave.
         self.shipped: str | None = None
+        self.unallowed: list[Words] = []
+        self.suspect = False  # It could turn out to match an ask or deny rule.
 
     def verdict(self, source: str, env: Mapping[str, str]) -> Verdict:
         for name, value in env.items():
@@ -94,7 +99,7 @@ class _Judge:
             return verdict
         check_grammar(self.reading)
         if self.reading.doubt:
-            return Verdict("ask", None, self.reading.doubt)
+            return Verdict("ask", None, self.reading.doubt, tuple(self.unallowed), not self.suspect)
         reason = "Every command in it is on the read-only list." if self.shipped else "It runs no command."
         return self.found.get("allow") or Verdict("allow", self.shipped, reason)
 
@@ -106,31 +111,33 @@ class _Judge:
             if (likely := guessed(command.words)) != command.words:
                 self.command(SimpleCommand(likely, command.stdin), depth, True, [])
 
-    def command(self, command: SimpleCommand, depth: int, vouched: bool, inherited: Grants) -> None:
+    def command(self, command: SimpleCommand, depth: int, vouched: bool, inherited: _Allowing) -> None:
         """Judge one command and all that it starts. If it is `vouched` for, it needs no allow rule."""
         if not (words := command.words):
             return
         self.reading.spend(len(words) + sum(len(word.text) for word in words) // 256, depth)
         if not words[0].known:
             self.reading.unsure("A variable, substitution or glob decides which program runs.")
+            self.suspect |= bool(self.rules.ask or self.rules.deny)
         self.restrict(words)
         check_builtin(self.reading, words)
         launch = unwrap(command, self.reading)
-        grants = [(rule, pattern) for rule, pattern in inherited + self.grants if allows(pattern, words)]
-        if grants:
-            rule = grants[0][0]
+        allowing = [(rule, pattern) for rule, pattern in inherited + self.allowing if allows(pattern, words)]
+        if allowing:
+            rule = allowing[0][0]
             reason = f"{_shown(words)} matches the allow rule {shown(rule)}."
             self.found.setdefault("allow", Verdict("allow", rule, reason))
         elif not vouched and launch.needs != "inner":
             if entry := read_only(words):
                 self.shipped = self.shipped or entry
             else:
+                self.unallowed.append(words)
                 self.reading.unsure(f"No rule allows {_shown(words)}.")
         spelt_out = tuple(word.text for word in words)
-        vouched |= launch.needs == "outer" or any(pattern == spelt_out for _, pattern in grants)
+        vouched |= launch.needs == "outer" or any(pattern == spelt_out for _, pattern in allowing)
         for at, inner in launch.commands:
             # `sudo apt *` names the inner program and so allows it. `sudo *` does not.
-            rest = [(rule, left[at:]) for rule, left in grants if left[at:] and "*" not in left[: at + 1]]
+            rest = [(rule, left[at:]) for rule, left in allowing if left[at:] and "*" not in left[: at + 1]]
             self.command(SimpleCommand(inner, command.stdin), depth + 1, vouched, rest)
         for source in launch.scripts:
             self.script(source, depth + 1, vouched)
@@ -144,4 +151,5 @@ class _Judge:
                     self.found.setdefault(decision, Verdict(decision, rule, reason))
                     return
                 if not known and catches(pattern_of(rule), words, maybe=True):
+                    self.suspect = True
                     self.reading.unsure(f"{_shown(words)} could match the {decision} rule {shown(rule)}.")

@@ -47,7 +47,7 @@ def parse(text: str) -> UrlParts | None:
 
 def matches(rule: str, url: UrlParts, *, generous: bool) -> bool:
     """To allow, every reading of the path must match. To ask or deny one is enough, in any letter case."""
-    pattern = parse(_VARIABLES.sub("", rule))
+    pattern = parse(pattern_of(rule))
     if pattern is None or not wildcard(pattern.scheme, url.scheme):
         return False
     default = _PORTS.get(url.scheme, "")
@@ -63,6 +63,10 @@ def matches(rule: str, url: UrlParts, *, generous: bool) -> bool:
     return all(wildcard(a, b) for a, b in pairs)
 
 
+def pattern_of(rule: str) -> str:
+    return _VARIABLES.sub("", rule)
+
+
 def named_variables(rule: str) -> set[str]:
     """Those after the pattern, as in "https://ci.example.com/* ${CI_TOKEN}"."""
     found = _VARIABLES.search(rule)
@@ -71,7 +75,7 @@ def named_variables(rule: str) -> set[str]:
 
 def released(rule: str) -> set[str]:
     """A rule releases variables to one origin, so it must spell out its scheme and host."""
-    pattern = parse(_VARIABLES.sub("", rule))
+    pattern = parse(pattern_of(rule))
     return named_variables(rule) if pattern and "*" not in pattern.scheme + pattern.host else set()
 
 

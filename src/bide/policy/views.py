@@ -1,8 +1,9 @@
 """Approvals as callers see them."""
 
-from bide.core.approvals import Approval, Subject
+from bide.core.approvals import Approval, Grant, Subject
 from bide.core.times import rfc3339
-from bide.protocol.views import ApprovalView, SubjectView
+from bide.policy.offers import breadth
+from bide.protocol.views import ApprovalView, GrantView, SubjectView
 
 
 def approval_view(approval: Approval, subject: Subject) -> ApprovalView:
@@ -18,9 +19,20 @@ def approval_view(approval: Approval, subject: Subject) -> ApprovalView:
         "elevated": subject.elevated,
         "reason": approval.reason,
         "always": approval.always,
+        "rule": grant_view(approval.offer, approval.project) if approval.offer else None,
         "createdAt": rfc3339(approval.created_at),
         "expiresAt": rfc3339(approval.expires_at),
     }
+
+
+def grant_view(grant: Grant, project: str) -> GrantView:
+    return GrantView(
+        commands=list(grant.commands),
+        urls=list(grant.urls),
+        edits=grant.edits,
+        text=str(grant),
+        covers=breadth(grant, project),
+    )
 
 
 def _what(subject: Subject) -> SubjectView:
@@ -32,6 +44,8 @@ def _what(subject: Subject) -> SubjectView:
             return request | {"variables": list(subject.variables), "headers": subject.headers}
         case "file":
             return {"path": subject.text, "write": subject.write, "diff": subject.diff, "cwd": subject.cwd}
+        case "grant":
+            return {"grant": grant_view(subject.grant or Grant(), subject.cwd), "cwd": subject.cwd}
         case "input":
             typed = subject.keys or subject.text
             return {"input": typed, "sessionId": subject.session, "cwd": subject.cwd, "screen": subject.screen}

@@ -7,7 +7,9 @@ from bide.protocol.views import SubjectView
 
 
 def subject_of(view: SubjectView) -> str:
-    """The command, URL, path or typed line."""
+    """The command, URL, path or typed line, or the rules."""
+    if "grant" in view:
+        return view["grant"]["text"]
     return view.get("command") or view.get("url") or view.get("path") or view.get("input", "")
 
 
@@ -28,6 +30,8 @@ def approval_parts(view: SubjectView) -> tuple[str, list[str]]:
         lines += [f"{name}: {value}" for name, value in view.get("headers", {}).items()]
         lines += [f"sending the value of ${name} to {_host_of(view['url'])}" for name in view["variables"]]
         lines += [f"with the body {view['body']}"] if view["body"] else []
+    elif "grant" in view:
+        head, lines = f"{purpose}{_where(view)}, with no further question, to", view["grant"]["covers"]
     elif "path" in view:
         head, lines = f"{purpose} {view['path']}", view["diff"].removesuffix("\n").split("\n") if view["diff"] else []
     elif "input" in view:

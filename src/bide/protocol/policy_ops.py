@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, Required, TypedDict
 
 from bide.protocol import UserOnly, op
-from bide.protocol.views import ApprovalView
+from bide.protocol.views import ApprovalView, GrantView
 
 CheckKind = Literal["command", "url", "read", "write"]
 
@@ -66,8 +66,8 @@ def approvals() -> list[ApprovalView]:
 
 
 @op("approval.answer", masked=False, needs_user=[UserOnly("approve", when="approve")])
-def answer(*, id: str, approve: bool, always: bool = ...) -> ApprovalView:
-    """Where "always" is not offered, it counts as this once."""
+def answer(*, id: str, approve: bool, always: bool = ..., task: bool = ..., rule: bool = ...) -> ApprovalView:
+    """Where "always" is not offered, it counts as this once. `task` and `rule` grant the rule that it offers."""
 
 
 @op("approval.wait", masked=False, needs_user=False)
@@ -82,6 +82,21 @@ def grants() -> list[ApprovalView]:
 
 @op("grant.revoke", masked=False, needs_user=False)
 def revoke(*, id: str) -> ApprovalView: ...
+
+
+@op("grant.task", masked=False, needs_user=False)
+def task_grants(*, id: str) -> list[GrantView]:
+    """Those of a conversation's task."""
+
+
+@op("grant.give", masked=False, needs_user=[UserOnly("give a grant")])
+def give(*, id: str | None, commands: Sequence[str] = ..., urls: Sequence[str] = ..., edits: bool = ...) -> GrantView:
+    """For a conversation's task. With no `id`, the rules are only checked."""
+
+
+@op("grant.drop", masked=False, needs_user=False)
+def drop(*, id: str, rule: str | None = ...) -> list[GrantView]:
+    """One rule of a conversation's task, "edits", or all. Returns what is left."""
 
 
 @op("policy.check", masked=False, needs_user=False)

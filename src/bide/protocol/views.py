@@ -27,8 +27,16 @@ class DeliveryView(TypedDict):
     retryAt: str | None
 
 
+class GrantView(TypedDict):
+    commands: list[str]
+    urls: list[str]
+    edits: bool
+    text: str  # those in one line
+    covers: list[str]  # all that each allows, in words
+
+
 class SubjectView(TypedDict, total=False):
-    """What somebody asks to do. It has one of `command`, `url`, `path` and `input`, with the fields beneath that."""
+    """What somebody asks to do: one of `command`, `url`, `path`, `input` and `grant`, with the fields beneath it."""
 
     purpose: str
     cwd: str
@@ -53,14 +61,17 @@ class SubjectView(TypedDict, total=False):
     sessionId: str
     screen: str
 
+    grant: GrantView
+
 
 class ApprovalView(SubjectView):
     id: str
     owner: str
     state: ApprovalState
-    kind: Literal["command", "url", "file", "input"]
+    kind: Literal["command", "url", "file", "input", "grant"]
     reason: str
     always: str | None  # what "always" would cover, in words
+    rule: GrantView | None  # what can be granted, for the task or the project, to cover this and its like
     createdAt: str
     expiresAt: str
 

@@ -87,6 +87,11 @@ def unwrap(command: SimpleCommand, reading: Reading) -> Wrapped:
     return launch
 
 
+def runs_commands(name: str) -> bool:
+    """Whether a program is a shell or a wrapper."""
+    return name in _SHELLS or name in _WRAPPERS
+
+
 def git_subcommand(words: Words) -> int:
     """The index of the first word after git's own options."""
     at = 1

@@ -25,12 +25,20 @@ class ApprovalTable:
         sql = "SELECT doc FROM approvals WHERE owner = ? AND fingerprint = ? ORDER BY created_at"
         return self._db.docs(Approval, sql, owner, fingerprint)
 
+    def starting(self, owner: str, prefix: str) -> list[Approval]:
+        """By the start of their fingerprints."""
+        sql = "SELECT doc FROM approvals WHERE owner = ? AND fingerprint BETWEEN ? AND ? ORDER BY created_at"
+        return self._db.docs(Approval, sql, owner, *prefix_range(prefix))
+
     def pending(self, owner: str | None) -> list[Approval]:
         sql = "SELECT doc FROM approvals WHERE state = 'pending' AND owner = coalesce(?, +owner) ORDER BY created_at"
         return self._db.docs(Approval, sql, owner)
 
     def overdue(self, now: float) -> list[Approval]:
         return self._db.docs(Approval, "SELECT doc FROM approvals WHERE state = 'pending' AND expires_at <= ?", now)
+
+    def delete(self, approval_id: str) -> None:
+        self._db.write("DELETE FROM approvals WHERE id = ?", approval_id)
 
     def delete_for(self, owner: str) -> None:
         self._db.write("DELETE FROM approvals WHERE owner = ?", owner)
@@ -50,6 +58,11 @@ class ApprovalTable:
 
     def grants(self) -> list[Approval]:
         return self._db.docs(Approval, "SELECT doc FROM grants ORDER BY created_at")
+
+    def grants_starting(self, prefix: str) -> list[Approval]:
+        return self._db.docs(
+            Approval, "SELECT doc FROM grants WHERE fingerprint BETWEEN ? AND ?", *prefix_range(prefix)
+        )
 
     def revoke(self, approval: Approval) -> None:
         self._db.write("DELETE FROM grants WHERE fingerprint = ?", approval.project_fingerprint)

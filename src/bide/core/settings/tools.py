@@ -42,6 +42,7 @@ class SandboxSettings(Table, frozen=True):
     readable: Annotated[Texts, key("More paths that the sandbox can read.")] = ()
     writable: Annotated[Texts, key("More paths that the sandbox can write.")] = ()
     keep_env: Annotated[Texts, key("Secret variables that the sandbox gets all the same.")] = ()
+    auto_allow: Annotated[bool, key("Commands that stay inside the sandbox need no approval.")] = False
 
 
 class ElevatedSettings(Table, frozen=True):

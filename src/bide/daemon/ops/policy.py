@@ -13,13 +13,16 @@ from bide.core.errors import Refusal, shown
 from bide.daemon.operations import Request, convert, handles
 from bide.policy import editing, explaining
 from bide.policy.audit import newest_first
-from bide.policy.gate import load_policy
+from bide.policy.files import project_of
+from bide.policy.gate import Scope, load_policy
+from bide.policy.grants import checked
 from bide.policy.judging import judge
 from bide.policy.project import project_files
 from bide.policy.readonly import READ_ONLY
+from bide.policy.views import grant_view
 from bide.protocol import policy_ops
 from bide.protocol.policy_ops import AuditEntry, CheckKind, Judgement, PolicyChange, PolicyView, RuleView
-from bide.protocol.views import ApprovalView
+from bide.protocol.views import ApprovalView, GrantView
 from bide.system import caller_paths
 from bide.tools import files
 
@@ -31,9 +34,14 @@ async def approvals(request: Request) -> list[ApprovalView]:
 
 
 @handles(policy_ops.answer)
-async def answer(request: Request, id: str, approve: bool, always: bool = False) -> ApprovalView:
+async def answer(
+    request: Request, id: str, approve: bool, always: bool = False, task: bool = False, rule: bool = False
+) -> ApprovalView:
     gate = request.app.gate
-    return gate.view(gate.answer(id, "approved" if approve else "denied", always=always and approve))
+    if not approve:
+        return gate.view(gate.answer(id, "denied"))
+    scope: Scope = "project" if rule else "task" if task else "always" if always else "once"
+    return gate.view(gate.answer(id, "approved", scope))
 
 
 @handles(policy_ops.wait_for_answer)
@@ -49,6 +57,33 @@ async def grants(request: Request) -> list[ApprovalView]:
 @handles(policy_ops.revoke)
 async def revoke(request: Request, id: str) -> ApprovalView:
     return request.app.gate.view(request.app.gate.revoke(id))
+
+
+@handles(policy_ops.task_grants)
+async def task_grants(request: Request, id: str) -> list[GrantView]:
+    held = request.app.gate.grants.of_task(request.app.conversations.find(id).owner)
+    return [grant_view(approval.grant, approval.project) for approval in held if approval.grant]
+
+
+@handles(policy_ops.give)
+async def give(
+    request: Request, id: str | None, commands: Sequence[str] = (), urls: Sequence[str] = (), edits: bool = False
+) -> GrantView:
+    app, grant = request.app, checked(commands, urls, edits, request.caller.place.env)
+    conversation = app.conversations.find(id) if id else None
+    cwd = conversation.cwd if conversation else request.caller.place.cwd
+    project = await caller_paths.run(cwd, project_of, cwd)
+    if conversation:
+        with app.store.transaction():
+            app.gate.grants.give(conversation.owner, grant, project)
+            app.gate.withdraw_covered(conversation.owner, grant)
+    return grant_view(grant, project)
+
+
+@handles(policy_ops.drop)
+async def drop(request: Request, id: str, rule: str | None = None) -> list[GrantView]:
+    request.app.gate.grants.drop(request.app.conversations.find(id).owner, rule)
+    return await task_grants(request, id)
 
 
 @handles(policy_ops.check)
@@ -69,8 +104,14 @@ async def check(
             subject = await caller_paths.run(cwd, files.subject_for, call, command, kind == "write", "")
         except Refusal as error:
             return {"decision": "deny", "rule": None, "source": None, "reason": str(error)}
-    verdict = await judge(subject, await load_policy(subject, call.caller, call.settings))
-    if verdict.decision == "ask" and await request.app.gate.is_granted(subject, verdict):
+    policy = await load_policy(subject, call.caller, call.settings)
+    contained = call.settings.tools.sandbox.auto_allow and subject.site == "sandbox"
+    verdict = await judge(subject, policy, contained=contained)
+    if verdict.decision == "ask" and (
+        granted := await request.app.gate.granted(subject, verdict, policy, call.caller.owner)
+    ):
+        if granted.rule:
+            return {"decision": "allow", "rule": granted.rule, "source": "grant", "reason": "You granted that rule."}
         return {"decision": "allow", "rule": None, "source": "always", "reason": 'You answered "always" to this.'}
     own = request.app.paths.config, call.settings.policy
     source = await caller_paths.run(cwd, explaining.source_of, verdict, subject, *own, cwd)
