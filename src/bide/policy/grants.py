@@ -32,7 +32,7 @@ _RULE_CHARS = 1000
 
 def checked(commands: Iterable[str], patterns: Iterable[str], edits: bool, env: Mapping[str, str]) -> Grant:
     """Refuses a rule that could never match, or could not be shown as it is."""
-    grant = Grant(*(tuple(dict.fromkeys(rule.strip() for rule in rules)) for rules in (commands, patterns)), edits)
+    grant = Grant(_distinct(commands), _distinct(patterns), edits)
     rules = (*grant.commands, *grant.urls)
     if len(rules) > limits.GRANT_RULES:
         raise Refusal(f"that is {len(rules)} rules, over the limit of {limits.GRANT_RULES}.")
@@ -58,6 +58,10 @@ def checked(commands: Iterable[str], patterns: Iterable[str], edits: bool, env: 
         if urls.named_variables(rule) - urls.released(rule):
             raise Refusal(f"{shown(rule)} would send a variable, so it must name its scheme and host with no *.")
     return grant
+
+
+def _distinct(rules: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(rule.strip() for rule in rules))
 
 
 def widened(policy: PolicySettings, grants: Iterable[Grant], site: str) -> PolicySettings:

@@ -83,7 +83,7 @@ async def give(
 @handles(policy_ops.drop)
 async def drop(request: Request, id: str, rule: str | None = None) -> list[GrantView]:
     request.app.gate.grants.drop(request.app.conversations.find(id).owner, rule)
-    return await task_grants(request, id)
+    return await task_grants(request, id=id)
 
 
 @handles(policy_ops.check)
