@@ -18,6 +18,7 @@ MEASURES = {
     "idle": ("An idle daemon with 10,000 parks", waiting.idle_parks),
     "restart": ("Restart to a due park's wake, 100,000 parks against 100", waiting.restart),
     "cold": ("`bide tool` from cold, times a bare Python", waiting.cold_call),
+    "mcp": ("`bide mcp`, times a bare Python", waiting.mcp_start),
     "model": ("The model's work during a wait", waiting.model_requests),
     "more-commands": ("10,000 commands against 1,000", growth.commands),
     "more-output": ("2 GB of output against 200 MB", growth.output),

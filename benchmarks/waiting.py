@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 from statistics import median
+from subprocess import PIPE
 
 from peers import Bide, cpu_seconds, timed
 
@@ -53,6 +54,34 @@ def cold_call(root):
         bare, ours = [sys.executable, "-c", "import socket, json"], [BIDE, "tool", "exec", '{"command": "true"}']
         python, bide = zip(*((timed(tool.call, *bare), timed(tool.call, *ours)) for _ in range(100)), strict=True)
     return {"bide": median(bide) / median(python)}
+
+
+def mcp_start(root):
+    """Until the tools are listed, and the hook's whole run on an ordinary command, which is not turned back."""
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "host", "version": "1"}}
+    opening = [{"id": 1, "method": "initialize", "params": hello}, {"method": "notifications/initialized"}]
+    lines = [json.dumps({"jsonrpc": "2.0", **line}) + "\n" for line in [*opening, {"id": 2, "method": "tools/list"}]]
+
+    def until_printed(argv, text, count):
+        began = time.perf_counter()
+        with subprocess.Popen(argv, env=tool.env, cwd=tool.home, stdin=PIPE, stdout=PIPE, text=True) as child:
+            child.stdin.write(text)
+            child.stdin.close()
+            for _ in range(count):
+                child.stdout.readline()
+            seconds = time.perf_counter() - began
+            child.kill()
+        return seconds
+
+    runs = {
+        "python": ([sys.executable, "-c", "pass"], "", 1),
+        "tools listed": ([BIDE, "mcp", "--host", "codex"], "".join(lines), 2),
+        "steering hook": ([BIDE, "mcp", "--steer", "codex"], '{"tool_input": {"command": "git status"}}', 1),
+    }
+    with Bide(root) as tool:
+        rounds = [[until_printed(*run) for run in runs.values()] for _ in range(100)]
+    python, *ours = map(median, zip(*rounds, strict=True))
+    return {name: seconds / python for name, seconds in zip(list(runs)[1:], ours, strict=True)}
 
 
 def model_requests(root, seconds):

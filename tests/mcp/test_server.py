@@ -208,3 +208,39 @@ def test_the_server_exits_when_its_host_goes_during_a_park(home):
     until(lambda: parks(home))
     client.close()
     assert parks(home)[0]["status"] == "waiting"
+
+
+@pytest.mark.slow
+def test_the_ids_that_editors_send_tell_conversations_apart(home):
+    client = McpClient(home)
+    for key in ("vscode.conversationId", "agent-session-id", "antigravity.google/conversation_id"):
+        client.call("exec", command="sleep 600", background=True, _meta={key: f"{key}-1"})
+        assert client.call("process", action="list", _meta={key: "another"})["text"].startswith("No sessions")
+        assert "sleep 600" in client.call("process", action="list", _meta={key: f"{key}-1"})["text"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("options", "meta", "parts"),
+    [
+        (("--host", "qwen"), {}, ("content", "structuredContent")),
+        (("--shows", "both"), {}, ("content", "structuredContent")),
+        ((), {"vscode.conversationId": "a"}, ("structuredContent",)),
+    ],
+)
+def test_a_model_reads_a_result_once_whichever_parts_its_host_shows(home, options, meta, parts):
+    client = McpClient(home, *options)
+    result = client.reply(client.begin("exec", meta, command="echo $((6 * 7))00000"))
+    assert json.dumps([result.get(part) for part in parts]).count("4200000") == 1
+
+
+@pytest.mark.slow
+def test_a_plugins_server_runs_commands_in_the_hosts_folder(home):
+    (project := home.root / "my project").mkdir()
+    client = McpClient(home, "--roots", capabilities={"roots": {}})
+    request = client.begin("exec", command="pwd")
+    question = client.read()
+    assert question["method"] == "roots/list"
+    client.answer(question, {"roots": [{"uri": (home.root / "gone").as_uri()}, {"uri": project.as_uri()}]})
+    assert client.reply(request)["structuredContent"]["aggregated"].strip() == str(project)
+    assert McpClient(home, "--roots").call("exec", command="pwd")["aggregated"].strip() == os.getcwd()

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from bide.core import jsonc
+from bide.hosts.table import KNOWN, WAKEABLE
 
 JSON = '{\n  // mine\n  "key": "SECRET",\n  "%s": {\n    "other": {"command": "x"}\n  }\n}\n'
 TOML = """\
@@ -24,6 +25,9 @@ FILES = {
     "claude-code": (".claude.json", JSON % "mcpServers"),
     "gemini": (".gemini/settings.json", JSON % "mcpServers"),
     "cursor": (".cursor/mcp.json", JSON % "mcpServers"),
+    "pi": (".pi/agent/mcp.json", JSON % "mcpServers"),
+    "copilot": (".copilot/mcp-config.json", JSON % "mcpServers"),
+    "qwen": (".qwen/settings.json", JSON % "mcpServers"),
 }
 
 
@@ -128,3 +132,39 @@ def test_a_person_is_asked_first(home):
 def test_options_that_cannot_apply_are_refused(home, arguments):
     assert home.run("setup", *arguments).returncode == 2
     assert files(home) == {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("host", KNOWN)
+def test_every_option_comes_out_again(home, host):
+    options = ["--approve", *(["--reopen"] if host in WAKEABLE else [])]
+    home.json("setup", host, *options)
+    assert home.json("setup", host, *options)["changes"] == []
+    assert [path for path in files(home) if path.name == "SKILL.md"]
+    assert any("--steer" in text for text in files(home).values()) == (host != "cursor")
+    home.json("setup", host, "--no-steer")
+    assert not any(word in text for text in files(home).values() for word in ("--steer", "--approve", "bide__park"))
+    assert not any("approval_mode" in text for text in files(home).values())
+    home.json("setup", host, "--remove")
+    assert {text.strip() for text in files(home).values()} <= {"", "{}"}
+
+
+@pytest.mark.parametrize("host", ["gemini", "copilot"])
+def test_a_variable_is_named_for_each_host_that_filters_them(home, host):
+    home.json("setup", host, "--env", "DEPLOY_TOKEN", env={"DEPLOY_TOKEN": "hunter2"})
+    entry = json.loads(Path(home.env["HOME"], FILES[host][0]).read_text())["mcpServers"]["bide"]
+    assert entry["env"]["DEPLOY_TOKEN"] == "${DEPLOY_TOKEN:-}"
+
+
+def test_with_no_name_it_offers_each_host_that_it_finds_and_gets_past_a_broken_one(home):
+    nothing = {"PATH": str(home.root)}
+    assert "No host was found" in home.run("setup", env=nothing).stdout
+    write(home, FILES["codex"][0], "{ = broken")
+    path = write(home, *FILES["qwen"])
+    assert "--yes" in home.run("setup", env=nothing).stdout
+    assert path.read_text() == FILES["qwen"][1], "nobody was there to ask"
+    done = home.run("--json", "setup", "--yes", env=nothing)
+    assert done.returncode == 2
+    assert [(view["host"], view["applied"]) for view in json.loads(done.stdout)] == [("codex", False), ("qwen", True)]
+    home.json("setup", "--remove", "--yes", env=nothing)
+    assert path.read_text() == FILES["qwen"][1]

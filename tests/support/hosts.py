@@ -1,22 +1,27 @@
 """The pinned agent hosts that scripts/hosts installs, each set up against the scripted model."""
 
 import json
+import re
 import shutil
 import subprocess
-import time
+import sys
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from bide.system.locks import is_locked
+from support import processes
+from support.gemini_wire import Google
 from support.model import call
 from support.programs import need
 from support.terminal import Terminal
 from support.waiting import until
 
 MODULES = Path(__file__).parents[2] / ".cache" / "hosts" / "node_modules"
-_PROGRAMS = ("node", "bash", "sh", "env", "git", "rg", "ps", "sleep", "cat")
+NODE = MODULES.parent / "node" / "bin" / "node"
+_PROGRAMS = ("bash", "sh", "env", "git", "rg", "ps", "sleep", "cat")
 
 
 def installed(name):
@@ -30,6 +35,9 @@ class Host:
     command: str
     one_off: tuple[str, ...]  # runs one turn of a new conversation, and exits
     setup_options: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()  # for every run
+    prefix: str  # of the names of bide's tools
+    shell = "bash"  # its own tool
 
     def __init__(self, home, model):
         self.home, self.model = home, model
@@ -39,6 +47,8 @@ class Host:
         programs.mkdir()
         for program in _PROGRAMS:
             (programs / program).symlink_to(need(program))
+        (programs / "node").symlink_to(NODE if NODE.exists() else pytest.skip("needs Node 24: run scripts/hosts"))
+        (programs / self.command).symlink_to(self.program)
         (home.root / "tmp").mkdir()
         home.env |= {"PATH": str(programs), "SHELL": str(programs / "sh"), "TMPDIR": str(home.root / "tmp")}
         model.aside = self.aside
@@ -50,12 +60,31 @@ class Host:
     def aside(self, request):
         return None if request.tools else "A title"
 
+    def call(self, name, /, **args):
+        return call(self.prefix + name, **args)
+
+    def shell_call(self, command):
+        return call(self.shell, command=command)
+
+    def offers(self, request):
+        """The names of bide's tools that the model is given outright."""
+        return [tool.removeprefix(self.prefix) for tool in request.tools if tool.startswith(self.prefix)]
+
     def set_up(self, *options):
-        return self.home.json("setup", self.name, "--yes", *self.setup_options, *options)
+        return self.home.json("setup", self.name, "--yes", "--approve", *self.setup_options, *options)
+
+    def put_bide_on_path(self):
+        (self.home.root / "bin" / "bide").symlink_to(Path(sys.executable).with_name("bide"))
+
+    def allow_exec(self):
+        """As a user would who has answered "always" for that tool. Some hosts never ask."""
 
     def start(self, prompt, *arguments):
         """A new conversation in the terminal interface."""
         return self.open(*arguments, prompt)
+
+    def wait_until_idle(self, terminal, reply):
+        terminal.wait_for(reply, 240)
 
     def close(self, terminal):
         """Close the window, and wait until the host has gone."""
@@ -63,11 +92,11 @@ class Host:
         terminal.wait(60)
 
     def open(self, *arguments):
-        return Terminal([self.program, *arguments], self.home.env, self.home.work, cols=140, rows=50)
+        return Terminal([self.program, *self.options, *arguments], self.home.env, self.home.work, cols=140, rows=50)
 
     def run(self, *arguments):
         done = subprocess.run(
-            [self.program, *arguments],
+            [self.program, *self.options, *arguments],
             env=self.home.env,
             cwd=self.home.work,
             stdin=subprocess.DEVNULL,
@@ -78,6 +107,11 @@ class Host:
         assert done.returncode == 0, done.stdout + done.stderr
         return done
 
+    def allow(self, file, rule):
+        settings = json.loads((self.user / file).read_text())
+        settings["permissions"]["allow"].append(rule)
+        self.write(file, settings)
+
     def write(self, name, text):
         (self.user / name).parent.mkdir(parents=True, exist_ok=True)
         (self.user / name).write_text(text if isinstance(text, str) else json.dumps(text))
@@ -86,6 +120,7 @@ class Host:
 class Codex(Host):
     name = command = "codex"
     one_off = ("exec", "--skip-git-repo-check")
+    prefix = "mcp__bide."
     setup_options = ("--env", "BIDE_TEST_MARK")
 
     def prepare(self):
@@ -93,7 +128,7 @@ class Codex(Host):
         self.write(
             ".codex/config.toml",
             f"""\
-model = "scripted"
+model = "gpt-6.2-sol"
 model_provider = "scripted"
 check_for_update_on_startup = false
 analytics.enabled = false
@@ -106,16 +141,27 @@ env_key = "SCRIPTED_KEY"
 
 [projects."{self.home.work}"]
 trust_level = "trusted"
-
-[mcp_servers.bide]
-default_tools_approval_mode = "approve"
-required = true
-startup_timeout_sec = 120
 """,
         )
 
+    def allow_exec(self):
+        with open(self.user / ".codex" / "config.toml", "a") as config:
+            config.write('\n[mcp_servers.bide.tools.exec]\napproval_mode = "approve"\n')
+
     def call(self, name, /, **args):
         return replace(call(name, **args), namespace="mcp__bide")
+
+    def shell_call(self, command):
+        return replace(call("sleep", duration_ms=int(command.split()[1]) * 1000), namespace="clock")
+
+    def open(self, *arguments):
+        """The first time, it asks whether to trust the hook."""
+        terminal = super().open(*arguments)
+        if "trusted_hash" not in (self.user / ".codex" / "config.toml").read_text():
+            terminal.wait_for("Trust all and continue", 240)
+            terminal.type("2")
+            terminal.enter()
+        return terminal
 
     def close(self, terminal):
         """Its background server keeps a conversation going for a while after the window has closed."""
@@ -130,23 +176,21 @@ startup_timeout_sec = 120
 class Opencode(Host):
     name = command = "opencode"
     one_off = ("run",)
+    prefix = "bide_"
 
     def prepare(self):
         self.home.env |= {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1"}
         provider = {
             "npm": "@ai-sdk/openai-compatible",
             "options": {"baseURL": f"{self.model.url}/v1", "apiKey": self.model.key},
-            "models": {"scripted": {"tool_call": True}},
+            "models": {"gpt-4.1": {"tool_call": True}},
         }
-        self.write(".config/opencode/opencode.json", {"model": "test/scripted", "provider": {"test": provider}})
+        self.write(".config/opencode/opencode.json", {"model": "test/gpt-4.1", "provider": {"test": provider}})
         # It would otherwise fetch its plugin library as it starts.
         folder = self.user / ".config" / "opencode"
         (folder / "node_modules").symlink_to(MODULES)
         for name in ("package.json", "package-lock.json"):
             shutil.copy(MODULES.parent / name, folder)
-
-    def call(self, name, /, **args):
-        return call(f"bide_{name}", **args)
 
     def start(self, prompt, *arguments):
         return self.open(*arguments, "--prompt", prompt)
@@ -155,6 +199,7 @@ class Opencode(Host):
 class ClaudeCode(Host):
     name, command = "claude-code", "claude"
     one_off = ("--print",)
+    prefix, shell = "mcp__bide__", "Bash"
 
     def prepare(self):
         self.home.env |= {
@@ -162,7 +207,6 @@ class ClaudeCode(Host):
             "ANTHROPIC_API_KEY": self.model.key,
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "DISABLE_AUTOUPDATER": "1",
-            "MCP_TIMEOUT": "120000",
         }
         state = {
             "hasCompletedOnboarding": True,
@@ -170,17 +214,162 @@ class ClaudeCode(Host):
             "projects": {str(self.home.work): {"hasTrustDialogAccepted": True}},
         }
         self.write(".claude.json", state)
-        self.write(".claude/settings.json", {"permissions": {"allow": ["mcp__bide"], "defaultMode": "acceptEdits"}})
+        self.write(".claude/settings.json", {"permissions": {"defaultMode": "acceptEdits"}})
 
-    def call(self, name, /, **args):
-        return call(f"mcp__bide__{name}", **args)
+    def allow_exec(self):
+        self.allow(".claude/settings.json", "mcp__bide__exec")
 
-    def aside(self, request):
-        """It begins a turn whether or not its MCP servers have started, so the model tries until bide has."""
-        if not any("No such tool available" in result for result in request.results):
-            return super().aside(request)
-        time.sleep(1)
-        return replace(next(message.calls[0] for message in reversed(request.messages) if message.calls), id="")
+    @contextmanager
+    def stream(self, prompt, *arguments):
+        """A session as its editor extension and its SDK run one."""
+        formats = ("--input-format", "stream-json", "--output-format", "stream-json", "--verbose")
+        argv, message = [self.program, *arguments, *formats], {"role": "user", "content": prompt}
+        streams = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "text": True}
+        with subprocess.Popen([*argv, "--print"], env=self.home.env, cwd=self.home.work, **streams) as session:
+            try:
+                print(json.dumps({"type": "user", "message": message}), file=session.stdin, flush=True)
+                yield
+            finally:
+                session.kill()
 
     def resume(self, conversation):
         return self.open("--resume", conversation)
+
+
+class Pi(Host):
+    name = command = "pi"
+    one_off = ("--print",)
+    prefix = "mcp__bide__"
+
+    def prepare(self):
+        self.home.env["PI_OFFLINE"] = "1"
+        provider = {"baseUrl": f"{self.model.url}/v1", "api": "openai-completions", "apiKey": self.model.key}
+        self.write(".pi/agent/models.json", {"providers": {"test": provider | {"models": [{"id": "gpt-4.1"}]}}})
+        self.write(".pi/agent/settings.json", {"defaultProvider": "test", "defaultModel": "gpt-4.1"})
+
+    def resume(self, conversation):
+        return self.open("--session", conversation)
+
+
+class Gemini(Host):
+    name = command = "gemini"
+    one_off = ("--prompt",)
+    prefix, shell = "mcp_bide_", "run_shell_command"
+
+    def prepare(self):
+        self.home.env |= Google().env(self.model.url, self.model.key)
+        settings = {
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+            "model": {"name": Google.model},
+            "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+            "privacy": {"usageStatisticsEnabled": False},
+        }
+        self.write(".gemini/settings.json", settings)
+        self.write(".gemini/trustedFolders.json", {str(self.home.work): "TRUST_FOLDER"})
+
+    def call(self, name, /, **args):
+        return super().call(name, **args, wait_for_previous=True)  # it adds that to every tool's schema
+
+    def allow_exec(self):
+        rule = '[[rule]]\nmcpName = "bide"\ntoolName = "exec"\ndecision = "allow"\npriority = 1\n'
+        self.write(".gemini/policies/mine.toml", rule)
+
+    def start(self, prompt, *arguments):
+        return self.open(*arguments, "--prompt-interactive", prompt)
+
+
+class Qwen(Host):
+    name = command = "qwen"
+    one_off = ("--prompt",)
+    prefix, shell = "mcp__bide__", "run_shell_command"
+
+    def prepare(self):
+        self.home.env |= {"OPENAI_BASE_URL": f"{self.model.url}/v1", "OPENAI_API_KEY": self.model.key}
+        settings = {
+            "security": {"auth": {"selectedType": "openai"}},
+            "model": {"name": "qwen3-coder-plus"},
+            "general": {"enableAutoUpdate": False},
+            "privacy": {"usageStatisticsEnabled": False},
+        }
+        self.write(".qwen/settings.json", settings)
+
+    def allow_exec(self):
+        self.allow(".qwen/settings.json", "mcp__bide__exec")
+
+    def aside(self, request):
+        """It also asks the model for what to remember, and for what the user might type next."""
+        own = "SUGGESTION MODE" in request.last or "managed memory" in request.system[:300].lower()
+        return "Nothing." if own else super().aside(request)
+
+    def start(self, prompt, *arguments):
+        return self.open(*arguments, "--prompt-interactive", prompt)
+
+    def resume(self, conversation):
+        return self.open("--resume", conversation)
+
+
+class Copilot(Host):
+    name = command = "copilot"
+    one_off = ("--prompt",)
+    prefix = "bide-"
+
+    def prepare(self):
+        self.home.env |= {
+            "COPILOT_OFFLINE": "true",
+            "COPILOT_PROVIDER_BASE_URL": f"{self.model.url}/v1",
+            "COPILOT_PROVIDER_API_KEY": self.model.key,
+            "COPILOT_MODEL": "gpt-4.1",
+            "XDG_CACHE_HOME": str(MODULES.parent / "unpacked"),  # or it unpacks itself again for each test
+        }
+        self.write(".copilot/config.json", {"trustedFolders": [str(self.home.work)]})
+
+    def allow_exec(self):
+        self.options = ("--allow-tool", "bide(exec)")
+
+    def shell_call(self, command):
+        return call("bash", command=command, description="Wait")
+
+    def start(self, prompt, *arguments):
+        return self.open(*arguments, "--interactive", prompt)
+
+    def resume(self, conversation):
+        return self.open(f"--resume={conversation}")
+
+
+class OpenClaw(Host):
+    """Its conversations run in its gateway, whose log stands for the terminal."""
+
+    name = command = "openclaw"
+    prefix, shell = "bide_", "exec"
+
+    def prepare(self):
+        provider = {"baseUrl": f"{self.model.url}/v1", "api": "openai-completions", "apiKey": self.model.key}
+        self.settings = {
+            "gateway": {"mode": "local", "auth": {"mode": "token", "token": "test-token"}},
+            "models": {"providers": {"test": provider | {"models": [{"id": "gpt-4.1", "name": "gpt-4.1"}]}}},
+            "agents": {"defaults": {"model": {"primary": "test/gpt-4.1"}, "workspace": str(self.home.work)}},
+            "tools": {"profile": "coding"},
+        }
+        self.write(".openclaw/openclaw.json", self.settings)
+
+    def gateway(self):
+        return self.open("gateway", "run")
+
+    def kill_gateway(self):
+        pids = [pid for pid in processes.marked(self.home.mark) if processes.command_line(pid).startswith("openclaw")]
+        assert pids
+        processes.kill(*pids)
+        until(lambda: not any(map(processes.alive, pids)), "the gateway to die")
+
+    def start(self, prompt):
+        return self._asked(self.gateway(), prompt)
+
+    @contextmanager
+    def _asked(self, gateway, prompt):
+        with gateway:
+            gateway.wait_for(re.compile(r"\[gateway\] ready"), 240)
+            self.run("agent", "--agent", "main", "--message", prompt)
+            yield gateway
+
+    def wait_until_idle(self, terminal, reply):
+        pass  # it queues an event that comes in mid-turn

@@ -4,13 +4,22 @@ import json
 import subprocess
 from itertools import count
 
+STATELESS = "2026-07-28"
+
 
 class McpClient:
-    def __init__(self, home, *options, name="some-host", version="2025-11-25", env=None):
+    def __init__(self, home, *options, name="some-host", version="2025-11-25", env=None, capabilities=None):
         self.process = home.spawn("mcp", *options, stdin=subprocess.PIPE, stderr=None, env=env)
         self.notifications = []
         self._ids = count(1)
-        hello = {"protocolVersion": version, "capabilities": {}, "clientInfo": {"name": name, "version": "1"}}
+        hello = {"protocolVersion": version, "capabilities": capabilities or {}}
+        hello["clientInfo"] = {"name": name, "version": "1"}
+        self._envelope = {}
+        if version == STATELESS:  # it has no handshake, so each request says who is asking
+            hello["clientCapabilities"] = hello.pop("capabilities")
+            self._envelope = {f"io.modelcontextprotocol/{key}": value for key, value in hello.items()}
+            self.hello = self.request("server/discover")
+            return
         self.hello = self.request("initialize", **hello)
         self.notify("notifications/initialized")
 
@@ -18,6 +27,8 @@ class McpClient:
         self._write({"method": method, "params": params})
 
     def send(self, method, **params):
+        if self._envelope:
+            params["_meta"] = self._envelope | params.get("_meta", {})
         self._write({"id": (request := next(self._ids)), "method": method, "params": params})
         return request
 
@@ -32,6 +43,15 @@ class McpClient:
 
     def request(self, method, **params):
         return self.reply(self.send(method, **params))
+
+    def error(self, method, **params):
+        request = self.send(method, **params)
+        while (message := self.read()).get("id") != request:
+            self.notifications.append(message)
+        return message["error"]
+
+    def answer(self, request, result):
+        self._write({"id": request["id"], "result": result})
 
     def begin(self, tool, _meta=None, **arguments):
         return self.send("tools/call", name=tool, arguments=arguments, _meta=_meta or {})

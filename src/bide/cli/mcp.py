@@ -6,6 +6,7 @@ import os
 import sys
 
 from bide.core.errors import BideError, Refusal, shown
+from bide.hosts import readiness
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
 REOPEN = "when a park ends and its conversation is closed, run that conversation's next turn in the background"
 PROGRAM = "the host's program, if it is not on PATH under its usual name"
 
-_VALUED, _FLAGS = ("host", "project", "block", "home", "program", "hook", "steer", "owner"), ("reopen", "approve")
+_VALUED = ("host", "project", "block", "home", "program", "hook", "steer", "owner")
+_FLAGS = ("reopen", "approve", "ready", "roots")
 
 
 def define_mcp(parser: ArgumentParser) -> None:
@@ -23,12 +25,15 @@ def define_mcp(parser: ArgumentParser) -> None:
 
     parser.add_argument("--host", choices=tuple(HOSTS), help="who runs this server; `bide setup` writes it")
     parser.add_argument("--project", metavar="DIR", help="where commands run (default: the current directory)")
+    parser.add_argument("--roots", action="store_true", help="run commands in the host's folder, not the server's")
+    parser.add_argument("--shows", choices=("text", "structure", "both"), help="what the host's model sees of a result")
     parser.add_argument("--block", metavar="SECONDS", help="the longest that one call may take")
     parser.add_argument("--home", metavar="DIR", help="BIDE_HOME, for a host that does not pass it on")
     parser.add_argument("--reopen", action="store_true", help=REOPEN)
     parser.add_argument("--program", metavar="PATH", help=PROGRAM)
     parser.add_argument("--approve", action="store_true", help="the host allows park, so move commands to park_cmd")
     parser.add_argument("--hook", choices=tuple(WAKEABLE), help="be that host's hook or listener, and not a server")
+    parser.add_argument("--ready", action="store_true", help="with --hook, only wait until the host has the tools")
     parser.add_argument("--steer", choices=tuple(HOSTS), help="be the hook that turns a long sleep into advice")
 
 
@@ -36,7 +41,7 @@ def usual_form(words: list[str]) -> Any:
     """The options as `bide setup` writes them, read without the parser. None for any other form."""
     from types import SimpleNamespace
 
-    options: dict[str, object] = dict.fromkeys(_VALUED) | dict.fromkeys(_FLAGS, False)
+    options: dict[str, object] = dict.fromkeys((*_VALUED, "shows")) | dict.fromkeys(_FLAGS, False)
     rest = iter(words)
     for word in rest:
         if word.startswith("--") and word[2:] in _FLAGS:
@@ -56,6 +61,9 @@ def usual_form(words: list[str]) -> Any:
 def run_mcp(args: Namespace) -> int:
     if args.home:
         os.environ["BIDE_HOME"] = args.home
+    if args.ready:
+        readiness.await_listing()
+        return 0
     if args.hook or args.steer:
         from bide.hosts.table import HOSTS, WAKEABLE
         from bide.mcp import hooks
@@ -74,7 +82,11 @@ def run_mcp(args: Namespace) -> int:
         block = parse_duration(args.block, "--block")
     if sys.stdin.isatty():
         print("This serves MCP on stdio, for an agent to run. `bide setup HOST` registers it.", file=sys.stderr)
+    if args.host:
+        readiness.note_starting()
     unread, listed = answer_opening(project, args.approve)
+    if args.host:
+        readiness.note_listed()
     _announce(args.host, project, refresh=listed)
     if not unread and not listed:  # stdin has closed
         return 0
@@ -92,6 +104,8 @@ def run_mcp(args: Namespace) -> int:
         reopen=args.reopen,
         block=block,
         waits_only=args.approve,
+        roots=args.roots and not args.project,
+        shows=args.shows,
     )
     asyncio.run(Front(options).serve(unread))
     return 0

@@ -25,6 +25,7 @@ USUAL_PATIENCE = 50.0
 LISTEN_SECONDS = 24 * 86400  # about the longest that a JavaScript timer holds
 
 Json = dict[str, Any]
+Shows = Literal["text", "structure", "both"]  # which parts of a result a host's model sees
 Stamp = dict[str, Any]  # a conversation's `id`, and the fields of a Presence if it can be woken
 
 
@@ -34,7 +35,7 @@ class Host(Protocol):
     program: str
     client_name: str | None = None  # as it introduces itself over MCP
     patience: float = USUAL_PATIENCE  # in seconds, a little under its limit on one call
-    shows: Literal["text", "structure", "both"] = "text"  # which parts of a result its model sees
+    shows: Shows = "text"
     own_arguments: tuple[str, ...] = ()  # it adds these to every tool, and passes them on
     filters_environment: bool = False  # an MCP server gets some variables only if its entry names them
     approves: bool = False  # `bide setup --approve` can allow one tool in its settings
@@ -54,6 +55,10 @@ class Host(Protocol):
     def faults(self, setup: Setup) -> Iterator[tuple[str, str]]:
         """What in its own settings keeps bide's from working, each with the fix."""
         yield from ()
+
+    def allows_only_park(self, setup: Setup) -> bool:
+        """Whether its settings let the model call park unasked, and not exec."""
+        return False
 
     def conversation(self, meta: Mapping[str, Any], stamp: Stamp | None) -> Stamp | None:
         """Who is making a call. The model could have written `stamp`, unless one of the host's hooks overwrites it."""

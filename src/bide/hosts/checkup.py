@@ -34,6 +34,9 @@ def _faults(setup: Setup) -> Iterator[Remark]:
         elif changes := setup.plan():
             names = ", ".join(str(change.path) for change in changes)
             yield "warning", f"{host.title}'s set-up is incomplete, old, or for another bide: {names}.", again
+        if host.allows_only_park(setup) and not setup.approve:
+            fix = f"Run `{shlex.join(['bide', 'setup', host.name, '--approve', *options])}`, after which it cannot."
+            yield "warning", f"{host.title} calls park without asking, and park can run a command.", fix
         for fault, fix in host.faults(setup):
             yield "warning", f"{host.title}: {fault}.", fix
     except (Refusal, ValueError, TypeError, AttributeError, OSError) as error:

@@ -48,8 +48,7 @@ class ClaudeCode(WakeableHost):
         return setup.folder(".claude", "CLAUDE_CONFIG_DIR")
 
     def settings(self, setup: Setup) -> Edits:
-        # Without alwaysLoad the model sees only the tools' names, and not the descriptions that teach it to park.
-        fields = {"type": "stdio", "command": setup.server[0], "args": setup.server[1:], "alwaysLoad": True}
+        fields = self.server_entry(setup)
         hooks = setup.hooks(self.hook_groups(setup, "mcp__bide__.*"))
         return {
             self.folder(setup) / "settings.json": setup.chain(hooks, setup.allowing("mcp__bide__park")),
@@ -57,17 +56,28 @@ class ClaudeCode(WakeableHost):
             **setup.skill(self.folder(setup)),
         }
 
+    def server_entry(self, setup: Setup) -> Json:
+        # Without alwaysLoad the model sees only the tools' names, and not the descriptions that teach it to park.
+        return {"type": "stdio", "command": setup.server[0], "args": setup.server[1:], "alwaysLoad": True}
+
     def hook_groups(self, setup: Setup, tools: str) -> dict[str, list[Json]]:
         return {
             "PreToolUse": [setup.hook_group(tools), *setup.steering("Bash")],
-            "SessionStart": [setup.hook_group(**_LISTENING)],
+            "SessionStart": [setup.hook_group(**_LISTENING), setup.readiness()],
             "Stop": [setup.hook_group(**_LISTENING)],
             "SessionEnd": [setup.hook_group()],
         }
 
     def faults(self, setup: Setup) -> Iterator[tuple[str, str]]:
-        if setup.read(path := self.folder(setup) / "settings.json").get("disableAllHooks"):
+        settings = setup.read(path := self.folder(setup) / "settings.json")
+        if settings.get("disableAllHooks"):
             yield "its hooks are switched off, so it cannot be woken", f"Remove disableAllHooks from {path}."
+        if any(name.startswith("bide@") and on for name, on in settings.get("enabledPlugins", {}).items()):
+            fix = "Uninstall the plugin, or run `bide setup claude-code --remove`."
+            yield "it has bide's plugin as well, and so every tool twice", fix
+
+    def allows_only_park(self, setup: Setup) -> bool:
+        return setup.allows_only_park(self.folder(setup) / "settings.json")
 
     def conversation(self, meta: Mapping[str, Any], stamp: Stamp | None) -> Stamp | None:
         started_as = os.environ.get("CLAUDE_CODE_SESSION_ID")

@@ -21,7 +21,7 @@ _PASSED_ON = (
     *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
 )
 # It begins its first turn without a server that takes over a second. With `required`, it would fail if bide did.
-_GRACE = "mcp_optional_startup_grace_ms = 15000  # for bide's tools to be there from the first turn\n"
+_GRACE = "mcp_optional_startup_grace_ms = 30000  # for bide's tools to be there from the first turn\n"
 
 
 class Codex(WakeableHost):
@@ -76,6 +76,12 @@ class Codex(WakeableHost):
         trusted = any("hooks.json:pre_tool_use" in key for key in config.get("hooks", {}).get("state", {}))
         if setup.steer and not trusted:
             yield "it has not been told to trust bide's hook, so sleeps are not steered", "Run /hooks in Codex."
+
+    def allows_only_park(self, setup: Setup) -> bool:
+        entry = setup.read(self.folder(setup) / "config.toml").get("mcp_servers", {}).get("bide", {})
+        usual = entry.get("default_tools_approval_mode")
+        park, exec_ = (entry.get("tools", {}).get(name, {}).get("approval_mode", usual) for name in ("park", "exec"))
+        return bool(park == "approve" and exec_ != "approve")
 
     def shell_command(self, event: Json) -> str:
         if event.get("tool_name") == "clocksleep":

@@ -93,6 +93,7 @@ export default {
         label: `bide ${name}`,
         description: name === "park" ? `${description}\n${INSTRUCTIONS}` : description,
         parameters: inputSchema,
+        catalogMode: "direct-only", // or its model finds them only by searching
         execute: (_, args, signal) => server(ctx.workspaceDir ?? process.cwd())(name, { ...args, _bide }, signal),
       }))
       offered.add(ctx.sessionKey)

@@ -41,6 +41,7 @@ class Qwen(WakeableHost):
         hooks = {
             "PreToolUse": [setup.hook_group("^mcp__bide__"), *setup.steering("^run_shell_command$")],
             "SessionStart": [listening],
+            "UserPromptSubmit": [setup.readiness()],
             "Stop": [listening],
             "SessionEnd": [setup.hook_group()],
         }
@@ -53,6 +54,9 @@ class Qwen(WakeableHost):
             yield "its hooks are switched off, so it cannot be woken", f"Remove disableAllHooks from {path}."
         if (inbound := settings.get("agents", {}).get("crossSessionInbound")) in ("hold", "refuse"):
             yield f"it is set to {inbound} messages, and so wakes", f"Remove agents.crossSessionInbound from {path}."
+
+    def allows_only_park(self, setup: Setup) -> bool:
+        return setup.allows_only_park(self.folder(setup) / "settings.json")
 
     def conversation(self, meta: Mapping[str, Any], stamp: Stamp | None) -> Stamp | None:
         return stamp and stamp | {"pid": os.getppid(), "model": option(os.getppid(), "--model", "-m") or ""}

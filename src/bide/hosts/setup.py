@@ -63,7 +63,6 @@ class Setup:
     program: str | None = None
     variables: tuple[str, ...] = ()
     installed: Sequence[str] = ()  # the server's command, as the host's settings have it now
-    launcher: Sequence[str] = ()  # in place of this very interpreter
 
     def plan(self) -> list[Change]:
         """Only the files that would differ."""
@@ -103,9 +102,15 @@ class Setup:
         """The choices that were made then."""
         words = list(self.installed)
         program = words[words.index("--program") + 1] if "--program" in words[:-1] else None
-        texts = (path.read_bytes() for path in self.host.settings(self) if path.is_file())
-        steer = any(b"--steer" in text for text in texts)
+        files = [path for path in self.host.settings(self) if path.is_file()]
+        was_offered = any(path.name == "SKILL.md" for path in files)  # 0.1.0 had neither the skill nor the hook
+        steer = not was_offered or any(b"--steer" in path.read_bytes() for path in files)
         return replace(self, reopen="--reopen" in words, approve=self.was_approved, program=program, steer=steer)
+
+    def allows_only_park(self, path: Path) -> bool:
+        """By the `permissions.allow` of this file."""
+        rules = self.read(path).get("permissions", {}).get("allow", [])
+        return "mcp__bide__park" in rules and not {"mcp__bide", "mcp__bide__*", "mcp__bide__exec"} & set(rules)
 
     def read(self, path: Path) -> Json:
         text = path.read_bytes().decode() if path.exists() else ""
@@ -119,26 +124,26 @@ class Setup:
     @property
     def server(self) -> list[str]:
         flags = [flag for flag, chosen in (("--reopen", self.reopen), ("--approve", self.approve)) if chosen]
-        return self._command("--host", self.host.name, *flags, *(["--program", self.program] if self.program else []))
+        return self.command("--host", self.host.name, *flags, *(["--program", self.program] if self.program else []))
 
     @property
     def hook(self) -> list[str]:
-        return self._command("--hook", self.host.name)
+        return self.command("--hook", self.host.name)
 
     @property
     def steerer(self) -> list[str]:
-        return self._command("--steer", self.host.name)
+        return self.command("--steer", self.host.name)
 
     def forgiving(self, command: list[str]) -> str:
         """A hook that lets the call through, even if bide cannot start."""
         return f"{shlex.join(command)} || exit 0"
 
-    def _command(self, *options: str) -> list[str]:
+    def command(self, *options: str) -> list[str]:
         """It names the interpreter and the home, since a host that starts from the desktop has neither."""
-        if self.launcher:
-            return [*self.launcher, "mcp", *options]
         home = Paths().home
-        return [sys.executable, "-P", "-m", "bide", "mcp", *(["--home", home] if home else []), *options]
+        # On Windows each host runs its hooks in a different shell, and all of them take forward slashes.
+        in_home = ["--home", Path(home).as_posix()] if home else []
+        return [Path(sys.executable).as_posix(), "-P", "-m", "bide", "mcp", *in_home, *options]
 
     # The edits
 
@@ -243,6 +248,10 @@ class Setup:
     def hook_group(self, matcher: str | None = None, /, **options: object) -> Json:
         hooks = [{"type": "command", "command": shlex.join(self.hook), **options}]
         return {"matcher": matcher, "hooks": hooks} if matcher else {"hooks": hooks}
+
+    def readiness(self) -> Json:
+        """The group that holds back a first turn until the host has the tools."""
+        return self.hook_group(command=shlex.join(self.command("--ready", "--hook", self.host.name)))
 
     def steering(self, matcher: str) -> list[Json]:
         """The group for the host's own shell tool, unless it is left out."""

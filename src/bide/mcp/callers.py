@@ -11,17 +11,17 @@ from urllib.parse import parse_qsl
 
 import msgspec
 
-from bide.hosts.base import STAMP, USUAL_PATIENCE, Stamp, owner_of
+from bide.hosts.base import STAMP, USUAL_PATIENCE, Shows, Stamp, owner_of
 from bide.hosts.route import Presence
 from bide.hosts.table import HOSTS, WAKEABLE
 from bide.system import processes
 
 _BY_CLIENT_NAME = {host.client_name: host.name for host in HOSTS.values()}
 # Where Codex, VS Code, goose and Antigravity name the conversation.
-_ID_KEYS = ("threadId", "vscode.conversationId", "agent-session-id", "antigravity.google/conversation_id")
-_ID = re.compile(
-    r"\w[\w./:@+=!#-]{0,199}", re.ASCII
-)  # it becomes a program's argument, and must not look like an option
+_VSCODE_ID = "vscode.conversationId"
+_ID_KEYS = ("threadId", _VSCODE_ID, "agent-session-id", "antigravity.google/conversation_id")
+# An id becomes a program's argument, and must not look like an option.
+_ID = re.compile(r"\w[\w./:@+=!#-]{0,199}", re.ASCII)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +35,8 @@ class ServerOptions:
     reopen: bool = False
     block: float | None = None
     waits_only: bool = False  # the host does not ask about park
+    roots: bool = False  # `project` is only where the server was started
+    shows: Shows | None = None
 
     @property
     def patience(self) -> float:
@@ -67,6 +69,14 @@ def identify(
     if not found:
         return HostConversation(host, owner_of(host, _printable(options.project)))
     return HostConversation(host, owner_of(host, _printable(found["id"])), found["id"], _presence(found))
+
+
+def what_is_shown(options: ServerOptions, host: str, meta: Mapping[str, Any]) -> Shows:
+    if options.shows:
+        return options.shows
+    if host in HOSTS:
+        return HOSTS[host].shows
+    return "structure" if _VSCODE_ID in meta else "text"
 
 
 def find_program(options: ServerOptions, host: str, pid: int) -> str | None:

@@ -53,7 +53,7 @@ def _result(method: str, params: dict[str, Any], greeted: bool, project: str, wa
     version = params.get("_meta", {}).get("io.modelcontextprotocol/protocolVersion")
     if method == "initialize" and not greeted and params["protocolVersion"] in _HANDSHAKE_VERSIONS:
         greeting = {"protocolVersion": params["protocolVersion"], "serverInfo": _SERVER}
-        return greeting | {"capabilities": capabilities, "instructions": INSTRUCTIONS}
+        return greeting | {"capabilities": {**capabilities, "extensions": {}}, "instructions": INSTRUCTIONS}
     if method == "tools/list" and greeted and not version:
         return {"tools": listing.tools(listing.remembered(project), waits_only)}
     if version == _STATELESS_VERSION and not greeted:

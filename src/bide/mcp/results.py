@@ -1,15 +1,16 @@
 """A tool's result as MCP sends it, shaped so that a host's model reads it once."""
 
-from typing import Any, Literal
+from typing import Any
 
 from mcp import types
 
+from bide.hosts.base import Shows
 from bide.protocol.views import ToolResult
 
 _IN_THE_TEXT = ("aggregated", "output", "tail", "screen", "sessions", "parks", "wakes", "error")
 
 
-def answer(result: ToolResult, host_shows: Literal["text", "structure", "both"]) -> types.CallToolResult:
+def answer(result: ToolResult, host_shows: Shows) -> types.CallToolResult:
     text, details = _encodable(result["content"][0]["text"]), result["details"]
     reply = types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error="error" in details)
     if host_shows != "both":

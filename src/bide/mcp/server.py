@@ -4,6 +4,7 @@ import asyncio
 import sys
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, cast
 
 import anyio
@@ -16,11 +17,11 @@ from mcp.shared.exceptions import MCPError
 from bide.core.errors import BideError
 from bide.core.version import VERSION
 from bide.hosts.guidance import INSTRUCTIONS
-from bide.hosts.table import HOSTS
 from bide.mcp import listing
-from bide.mcp.callers import ServerOptions, identify
+from bide.mcp.callers import ServerOptions, identify, what_is_shown
 from bide.mcp.calls import HostCall, Settling
 from bide.mcp.opening import REPLAYED, TASKS
+from bide.mcp.project import hosts_project
 from bide.mcp.results import answer
 from bide.mcp.tasks import ParkTasks, TaskParams, declares_tasks
 
@@ -60,14 +61,17 @@ class Front:
         await self._settling.wait()
         await self._tasks.carry_out_cancellations()
         args, hello = dict(params.arguments or {}), context.session.client_params
-        conversation = identify(self._options, hello.client_info.name if hello else "", context.meta or {}, args)
-        call = HostCall(self._options, conversation, context.session.report_progress, declares_tasks(context))
+        options, meta = self._options, context.meta or {}
+        if options.roots:
+            options = replace(options, project=await hosts_project(context.session) or options.project)
+        conversation = identify(options, hello.client_info.name if hello else "", meta, args)
+        call = HostCall(options, conversation, context.session.report_progress, declares_tasks(context))
         with self._settling.of(call):
             result = await call.run(params.name.removeprefix("@"), args)
             if call.is_task:
                 with suppress(MCPError):  # the park is made, and its wake finds another way
                     return await self._tasks.create(result["details"]["token"])
-        return answer(result, HOSTS[conversation.host].shows if conversation.host in HOSTS else "text")
+        return answer(result, what_is_shown(options, conversation.host, meta))
 
 
 async def _lines(unread: list[bytes]) -> AsyncIterator[str]:

@@ -70,6 +70,14 @@ def executable(pid: int) -> str:
     return ""
 
 
+def working_directory(pid: int) -> str:
+    import psutil
+
+    with suppress(psutil.Error):
+        return psutil.Process(pid).cwd()
+    return ""
+
+
 def tree(pid: int) -> list[ProcessInfo]:
     """The process and its descendants, a generation at a time. Empty if it is gone."""
     import psutil
