@@ -7,7 +7,7 @@ from bide.agent import history, wording
 from bide.agent.failures import ModelFailure, Overflow
 from bide.client.aio import AsyncClient
 from bide.core.journal import Answered, Compacted, Entry, Replied, Said, Usage, Woke
-from bide.core.wakes import event, unmarked
+from bide.core.wakes import event, split_events, unmarked
 
 if TYPE_CHECKING:
     from bide.agent.model import Model
@@ -52,11 +52,13 @@ def cut_after_overflow(entries: list[Entry]) -> int | None:
     return _cut(entries, _size(sent(entries)) // 4)
 
 
-async def compact(entries: list[Entry], upto: int, window: int, model: "Model", client: AsyncClient) -> Compacted:
+async def compact(
+    entries: list[Entry], upto: int, window: int, model: "Model", client: AsyncClient, focus: str = ""
+) -> Compacted:
     room = min(window * _CHARS_A_TOKEN, max(_size(sent(entries)), 8000))
     last = _latest(entries)
     older = [*([Woke(last.text)] if last else []), *entries[_start(entries) : upto]]
-    summary, usage = await _summarise(older, room // 2, model)
+    summary, usage = await _summarise(older, room // 2, model, focus)
     text = wording.compacted(summary, await _live(client))
     return Compacted(text, upto, _own_words(entries, upto, room // 6), usage)
 
@@ -93,10 +95,10 @@ def _own_words(entries: list[Entry], upto: int, room: int) -> tuple[int, ...]:
     return tuple(sorted(kept))
 
 
-async def _summarise(entries: list[Entry], room: int, model: "Model") -> tuple[str, Usage]:
+async def _summarise(entries: list[Entry], room: int, model: "Model", focus: str) -> tuple[str, Usage]:
     for attempt in range(3):
         try:
-            request = [Said(wording.summary_request(_transcript(entries, room >> attempt)))]
+            request = [Said(wording.summary_request(_transcript(entries, room >> attempt), focus))]
             reply = await model.reply(wording.SUMMARISER, request, [], lambda _: None)
         except Overflow:
             continue
@@ -115,7 +117,8 @@ def _transcript(entries: list[Entry], room: int) -> str:
     pieces = []
     for seq, entry in enumerate(entries):
         if isinstance(entry, Said):
-            pieces.append(("USER", entry.text))
+            words, *attached = split_events(entry.text)
+            pieces += [("USER", words), *(("EVENT", text) for text in attached)]
         elif isinstance(entry, Woke):
             pieces.append(("EVENT", unmarked(entry.text)))
         elif isinstance(entry, Replied):

@@ -12,7 +12,7 @@ from bide.agent.display import Answer
 from bide.core.cleaning import visible
 from bide.core.journal import Answered, Call, Compacted, Entry, Parked, Replied, Said, Woke
 from bide.core.style import Style, paint
-from bide.core.wakes import unmarked
+from bide.core.wakes import split_events, unmarked
 from bide.protocol.approval_text import approval_parts
 from bide.protocol.views import ApprovalView, Details, WakeView
 from bide.system import terminal
@@ -123,6 +123,12 @@ class Console:
             always = re.sub(f" in {re.escape(folder)}$", " in this folder", always)
             self.prose(f"  Always would allow {visible(always)}.", "dim")
 
+    def diff(self, lines: list[str]) -> None:
+        """With the names of its files."""
+        for line in visible("\n".join(lines)).split("\n"):
+            named = line.startswith(("--- ", "+++ ", "diff --git "))
+            self.put(f"  │ {line}", "bold" if named else _DIFF_STYLES.get(line[:1]))
+
     def _diff(self, lines: list[str]) -> None:
         named = len(lines) > 2 and lines[0].startswith("--- ") and lines[1].startswith("+++ ")
         for line in lines[2 * named :]:  # the file's name has just been given
@@ -167,7 +173,10 @@ def replay(entries: Sequence[Entry], console: Console, start: int = 0) -> None:
 def _show(entry: Entry, console: Console) -> None:
     match entry:
         case Said():
-            console.said(entry.text)
+            words, *attached = split_events(entry.text)
+            console.said(words)
+            for text in attached:
+                console.put(f"  {visible(text.splitlines()[0][:200]).rstrip(':')}", "dim")
         case Replied():
             console.text(entry.text)
             console.replied(entry.text)
@@ -176,7 +185,7 @@ def _show(entry: Entry, console: Console) -> None:
         case Answered(status="") | Woke() if (text := unmarked(entry.text)) != entry.text:
             console.show_wake(text)
         case Answered():
-            console.answered(entry.text, {"status": entry.status})
+            console.answered(entry.text, {"status": entry.status, "diff": entry.diff})
         case Compacted():
             console.put("(From here on, the model has a summary in place of the older messages.)", "dim")
 

@@ -12,7 +12,7 @@ from bide.agent.failures import ModelFailure, ModelUnreachable, Overflow, UsageL
 from bide.agent.files.tools import project_guide
 from bide.core.crash import crash_point
 from bide.core.errors import Refusal
-from bide.core.journal import Parked, Replied, Said, Usage
+from bide.core.journal import Compacted, Parked, Replied, Said, Usage
 from bide.core.times import span
 from bide.protocol import conversation_ops
 from bide.protocol.conversation_ops import ModelSetup
@@ -59,6 +59,18 @@ class Replies:
             failure = error if isinstance(error, ModelFailure) else ModelFailure(str(error), transient=False)
             if not (isinstance(failure, UsageLimit) and await self._park(failure)):
                 await self._set_back(failure)
+
+    async def compact_all(self, focus: str) -> None:
+        conversation, entries = self._conversation, self._conversation.entries
+        if not entries or isinstance(entries[-1], Compacted):
+            raise Refusal("there is nothing to summarise: nothing has been said since the last summary.")
+        if history.open_call(entries):
+            raise Refusal("it was stopped in the middle of a call. Send it a message first.")
+        setup = await conversation.client.send(conversation_ops.setup(id=conversation.id))
+        model = await load_model(conversation.view["model"])
+        window = setup["contextTokens"] or model.context_window or compaction.USUAL_WINDOW
+        entry = await compaction.compact(entries, len(entries), window, model, conversation.client, focus)
+        await conversation.write([entry], conversation.state)
 
     def _cap_reached(self, setup: ModelSetup) -> str | None:
         entries, turns = self._conversation.entries, self._conversation.view["maxTurns"]

@@ -80,6 +80,10 @@ class Runner:
         entries = [*self._abandon_calls(), *(Said(message["text"]) for message in conversation.queued)]
         await conversation.write(entries, "stopped", reason="it was interrupted", heard=conversation.queued)
 
+    async def compact(self, focus: str) -> None:
+        """Put a summary in place of all that it has said and done. For one that is at rest."""
+        await self._replies.compact_all(focus)
+
     async def ask_pending(self) -> None:
         """Put to the user whatever the conversation asked for while nobody was here."""
         for approval in await self.conversation.client.send(policy_ops.approvals()):
@@ -112,7 +116,8 @@ class Runner:
                 # What follows a park is for after the wait, so it must not run at once when there is to be no wait.
                 failed = history.tool_name(call) == "park" and details["status"] == "failed"
                 held_back = [Answered(wording.NOT_PARKED)] * (open_call.later if failed else 0)
-                await conversation.write([Answered(text, _status(details)), *held_back], answers=self._key(open_call))
+                answer = Answered(text, _status(details), details.get("diff", ""))
+                await conversation.write([answer, *held_back], answers=self._key(open_call))
                 self._display.answered(text, details)
             crash_point("journal")
         if details["status"] == "approval-pending":

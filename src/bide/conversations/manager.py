@@ -122,7 +122,8 @@ class Conversations:
                     conversation.usage += entry.usage
                     conversation.context = entry.usage.output + (entry.usage.input if isinstance(entry, Replied) else 0)
             self._table.put(conversation)
-            if state in ("idle", "stopped"):
+            only_summary = len(entries) == 1 and isinstance(entries[0], Compacted)  # which ends no task
+            if state in ("idle", "stopped") and not only_summary:
                 # What was approved ahead was for this task, not for whatever the conversation turns to next.
                 self._gate.forget(conversation.owner)
                 self._jobs.poke_waiting(f"exit:{conversation.id}")

@@ -74,6 +74,7 @@ class Answered(_Entry, frozen=True, tag="answered"):
 
     text: str
     status: str = ""  # the result's own, or "refused". A call that was never made, or that parked, has none.
+    diff: str = ""  # of the file that it changed. It is for people, and the model is not sent it.
 
 
 class Compacted(_Entry, frozen=True, tag="compacted"):

@@ -50,6 +50,12 @@ def unmarked(text: str) -> str:
     return text.removeprefix(_OPEN).removesuffix(_CLOSE)
 
 
+def split_events(message: str) -> list[str]:
+    """The user's own words, and then the text of each event that was attached to them."""
+    words, *events = message.split(f"\n\n{_OPEN}")
+    return [words, *(text.removesuffix(_CLOSE) or " " for text in events)]
+
+
 def as_events(wakes: list[Wake]) -> str:
     """For another agent's model. The id lets it recognise a wake that was sent twice."""
     return "\n".join(event(f"Wake {wake.id}. {wake.text}") for wake in wakes)

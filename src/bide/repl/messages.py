@@ -63,4 +63,4 @@ async def _tell(tabs: Tabs, tab: Tab, text: str) -> None:
     working = tab.working
     await tab.tell(text)
     if working:
-        tabs.console.remark("It will read that after this step. Ctrl-C interrupts.")
+        tabs.console.remark("It will read that after this step. Esc interrupts.")

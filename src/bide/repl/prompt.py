@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import os
 import threading
 import time
 from collections.abc import Mapping
@@ -21,14 +22,14 @@ from bide.core.states import Mode
 from bide.core.tasks import Tasks
 from bide.core.version import VERSION
 from bide.protocol import conversation_ops, wake_ops
-from bide.repl import messages, recap, slash
+from bide.repl import attaching, changes, messages, recap, slash
 from bide.repl.completer import Offers, PromptCompleter
 from bide.repl.console import PromptConsole
 from bide.repl.history import PrivateHistory
 from bide.repl.line import InputLine
 from bide.repl.screen import size
 from bide.repl.status import Status
-from bide.repl.tab import first_of
+from bide.repl.tab import Tab, first_of
 from bide.repl.tabs import Tabs
 from bide.system import signals
 
@@ -40,6 +41,7 @@ _ABOUT: dict[Mode, str] = {
 }
 _AT_REST = ("idle", "stopped")
 _ROUTED_SECONDS = 30
+_KEPT_OUTPUTS = 5
 
 
 class Prompt:
@@ -61,6 +63,7 @@ class Prompt:
         self._hung_up = asyncio.Event()
         self._wakes = Tasks()
         self._shown_wakes: set[str] = set()
+        self._outputs: list[str] = []  # of the `!` commands since the last message
         self._console: PromptConsole
         self._tabs: Tabs
 
@@ -112,6 +115,9 @@ class Prompt:
             return self._order.cancel()
         return bool(self._tabs.front and self._tabs.front.interrupt())
 
+    def can_interrupt(self) -> bool:
+        return bool(self._order or (self._tabs.front and self._tabs.front.interruptible))
+
     def say_how_to_leave(self) -> None:
         parked = self._tabs.front and self._tabs.front.conversation.state == "parked"
         self._console.remark("/stop cancels the park. " * bool(parked) + "Ctrl-D leaves.")
@@ -136,6 +142,8 @@ class Prompt:
             self._console.entered(text := entered.strip())
             try:
                 match slash.split(text):
+                    case None if text.startswith("!"):
+                        await self._run_for_user(text[1:].strip())
                     case ("quit" | "exit", _):
                         return
                     case ("help" | "", topic):
@@ -146,6 +154,10 @@ class Prompt:
                         await self._help(name)
                     case ("conversations", _):
                         await self._list()
+                    case ("diff", prefix):
+                        await self._show_changes(prefix)
+                    case ("cost", prefix):
+                        await self._show_cost(prefix or self._front_id())
                     case ("show", prefix):
                         view, entries = await read(self._client, prefix or self._front_id(), masked=True)
                         recap.transcript(self._console, view, entries, 0)
@@ -188,6 +200,14 @@ class Prompt:
             case ("new", text):
                 tabs.set_aside()
                 self._console.remark("A new conversation." if text else f"A new conversation. {_ABOUT[tabs.mode]}")
+            case ("clear", text):
+                self._line.screen.clear()
+                self._outputs.clear()
+                tabs.set_aside()
+                self._console.remark(f"A new conversation. {_ABOUT[tabs.mode]}")
+            case ("compact", focus):
+                await self._compact(focus)
+                return
             case ("switch", prefix):
                 await tabs.switch(prefix)
                 return
@@ -206,7 +226,15 @@ class Prompt:
             case (name, text):
                 await self._choose_mode(_MODES[name], explain=not text)
         if text:
-            await messages.send(tabs, text, self._moving_on)
+            await self._send(text)
+
+    async def _send(self, text: str) -> None:
+        outputs, files = self._outputs[:], await asyncio.to_thread(attaching.mentioned_files, text)
+        for attachment in files:
+            self._console.remark(attachment.remark)
+        message = attaching.with_attachments(text, [*outputs, *(attachment.text for attachment in files)])
+        await messages.send(self._tabs, message, self._moving_on)
+        self._outputs = [output for output in self._outputs if output not in outputs]
 
     # The prompt's own commands
 
@@ -223,12 +251,41 @@ class Prompt:
         recap.listing(self._console, views[::-1], self._tabs.front.id if self._tabs.front else None)
         self._console.remark("/switch ID brings one to the front." if views else "No conversations.")
 
+    async def _compact(self, focus: str) -> None:
+        if not (tab := self._tabs.front):
+            raise Refusal("there is nothing to summarise, since no conversation is in front.")
+        await self._wound_down(tab)
+        await tab.compact(focus)
+        self._console.remark("What the model is sent of the conversation so far is now a summary. /show has it all.")
+
+    async def _show_changes(self, prefix: str) -> None:
+        if not prefix and (diff := await changes.uncommitted()):
+            changes.show(self._console, [diff])
+            return
+        entries = (
+            (await read(self._client, prefix or self._front_id(), masked=True))[1] if prefix or self._tabs.front else []
+        )
+        if edits := changes.edits(entries):
+            self._console.remark("The conversation's edits, in order:")
+            changes.show(self._console, edits)
+        else:
+            self._console.remark("It has made no edit with the file tools." if prefix else "Nothing has changed.")
+
+    async def _show_cost(self, prefix: str) -> None:
+        view, entries = await read(self._client, prefix)
+        pricing = await asyncio.to_thread(importlib.import_module, "bide.agent.cost")  # its table is slow to load
+        recap.spending(self._console, view, await asyncio.to_thread(pricing.cost, entries, view["model"]))
+
+    async def _wound_down(self, tab: Tab) -> None:
+        """A turn that has just ended may still be winding down."""
+        await self._tabs.changes.until("", lambda: not tab.in_turn or tab.conversation.state not in _AT_REST, None)
+
     async def _choose_mode(self, mode: Mode, *, explain: bool) -> None:
         """A conversation that has a task in hand keeps its tools, and this starts another."""
         tabs = self._tabs
         tabs.mode = mode
-        if tab := tabs.front:  # a turn that has just ended may still be winding down
-            await tabs.changes.until("", lambda: not tab.in_turn or tab.conversation.state not in _AT_REST, None)
+        if tabs.front:
+            await self._wound_down(tabs.front)
         if tabs.front and tabs.front.busy:
             tabs.set_aside()
         elif tabs.front:
@@ -263,7 +320,21 @@ class Prompt:
     # The command line's commands
 
     async def _twin(self, name: str, rest: str) -> None:
-        argv, front = slash.arguments(name, rest, self._commands), self._tabs.front
+        await self._lend(slash.arguments(name, rest, self._commands))
+
+    async def _run_for_user(self, command: str) -> None:
+        """It is the user's own command, so it needs no approval. Its key keeps its output until that has been read."""
+        if not command:
+            raise Refusal("give the command after the !, as in `!git status`.")
+        title = f"!{os.urandom(3).hex()}"
+        await self._lend(["exec", "--pty", "--timeout", "0", "--title", title, "--key", title, "--", command])
+        if output := await attaching.command_output(self._client, title, command):
+            self._outputs = [*self._outputs[1 - _KEPT_OUTPUTS :], output]
+            if self._model:
+                self._console.remark("The agent will see that with your next message.")
+
+    async def _lend(self, argv: list[str]) -> None:
+        front = self._tabs.front
         await self._wakes.stop()  # they stay in the inbox until they can be seen, and the command may want them
         if front:
             front.conversation.unattended = True
@@ -287,7 +358,9 @@ class Prompt:
                         await asyncio.sleep(_ROUTED_SECONDS)  # they are the route's to deliver
                         continue
                     for wake in wakes:
-                        if wake["id"] not in self._shown_wakes:
+                        # What a conversation has done or asks is shown from the conversation itself.
+                        recapped = wake["kind"] == "agent" and wake["outcome"] != "input"
+                        if wake["id"] not in self._shown_wakes and not recapped:
                             self._shown_wakes.add(wake["id"])
                             self._console.woke(wake)
                     await self._console.shown()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from bide.agent.console import brief, here, replay
 from bide.agent.conversation import read
@@ -10,14 +11,21 @@ from bide.core.cleaning import visible
 from bide.core.journal import Entry, Replied, Said
 from bide.core.times import span
 from bide.core.width import fit
-from bide.protocol import conversation_ops
+from bide.protocol import conversation_ops, policy_ops, status_ops
+from bide.protocol.approval_text import approval_text
 from bide.protocol.conversation_ops import ConversationView
 from bide.protocol.prompt_ops import RecentConversation
+from bide.repl import changes
 from bide.repl.console import PromptConsole
 from bide.repl.screen import size
 
+if TYPE_CHECKING:
+    from bide.agent.cost import Cost
+
 _TRANSCRIPTS = 3
 _ENTRIES = 40
+_EARLIER_DIFF_LINES = 120
+_QUESTIONS = 5
 _STATES = {"idle": "finished", "approval": "needs you", "running": "working"}
 
 
@@ -44,10 +52,38 @@ async def meanwhile(client: AsyncClient, console: PromptConsole, views: list[Rec
         console.put("\nStill waiting:", "bold")
         listing(console, waiting, None)
     if news or waiting:
-        console.remark("/switch ID brings one to the front.")
+        console.remark("/switch ID brings one to the front, and /diff ID shows its edits.")
+    await _open_questions(client, console)
     await console.shown()
     for view in news:
         await client.send(conversation_ops.seen(id=view["id"], length=view["length"]))
+
+
+async def _open_questions(client: AsyncClient, console: PromptConsole) -> None:
+    """Anybody's, and each time that the prompt opens."""
+    approvals = await client.send(policy_ops.approvals())
+    board = await client.send(status_ops.overview(limit=_QUESTIONS))
+    others = [item for item in board["needsYou"] if item["kind"] in ("session", "park", "schedule")]
+    if approvals or others:
+        console.put("\nNeeds you:", "bold")
+    for approval in approvals[:_QUESTIONS]:
+        console.put(f"{visible(approval['owner'])} asks to {approval_text(approval)}", "yellow")
+        console.remark(f"/approve {approval['id']} or /deny {approval['id']}")
+    for item in others:
+        console.put(fit(visible(f"{item['title']}: {item['detail']}").splitlines()[0], size().columns - 1), "yellow")
+        console.remark(item["action"].replace("bide ", "/", 1))
+    if board["counts"]["needsYou"] > _QUESTIONS:
+        console.remark("/status lists them all.")
+
+
+def spending(console: PromptConsole, view: ConversationView, spent: "Cost") -> None:
+    tokens, requests = view["tokens"], f"{spent.requests:,} request{'s' * (spent.requests != 1)}"
+    console.put(f"{requests}: {tokens['input']:,} tokens in ({tokens['cached']:,} cached), {tokens['output']:,} out.")
+    console.put(f"The next request carries about {tokens['context']:,}.")
+    if spent.dollars or not spent.unpriced:
+        console.put(f"About ${spent.dollars:.{2 if spent.dollars >= 1 else 4}f}, at list prices.")
+    if spent.unpriced:
+        console.remark(f"No price is known for {', '.join(sorted(spent.unpriced))}.")
 
 
 def recent(console: PromptConsole, view: ConversationView, entries: Sequence[Entry]) -> None:
@@ -63,6 +99,9 @@ def transcript(console: PromptConsole, view: ConversationView, entries: Sequence
         console.remark(f"It works in {view['cwd']}.")
     if start > view["seen"]:
         console.remark(f"… /show {view['id']} prints what came before.")
+        if earlier := changes.edits(entries[view["seen"] : start]):
+            console.remark("It made these edits then:")
+            changes.show(console, earlier, _EARLIER_DIFF_LINES)
     replay(entries, console, start)
     if view["state"] == "stopped":
         console.notice(f"It stopped: {view['reason'].rstrip('.')}.")

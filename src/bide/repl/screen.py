@@ -85,11 +85,17 @@ class PromptScreen:
             before_render=lambda _: self._before(),
             after_render=lambda _: self._after(),
         )
+        self.app.ttimeoutlen = 0.15  # how long Esc may be the start of a longer key
 
     def write(self, text: str) -> None:
         """Add to the transcript. While the terminal is lent, this waits its turn."""
         self._unwritten.append(text)
         self.refresh()
+
+    def clear(self) -> None:
+        """The terminal's scrollback is left alone."""
+        if not self.dumb:
+            self.write("\x1b[H\x1b[2J")
 
     def refresh(self) -> None:
         self.app.invalidate()

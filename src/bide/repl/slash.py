@@ -17,6 +17,10 @@ OWN_COMMANDS = {
     "run": ("[TASK]", "The same as /agent."),
     "chat": ("[TEXT]", "Talk, with no tools."),
     "new": ("[TASK]", "Start a conversation. The one in front goes on behind."),
+    "clear": ("", "The same, on an empty screen."),
+    "compact": ("[FOCUS]", "Put a summary in place of the conversation so far."),
+    "diff": ("[ID]", "Show what is uncommitted, or what a conversation edited."),
+    "cost": ("[ID]", "Show a conversation's tokens, and their price."),
     "conversations": ("", "List conversations."),
     "switch": ("[ID]", "Bring a conversation to the front."),
     "continue": ("[ID]", "The same, and set it going if it has stopped."),
@@ -26,7 +30,8 @@ OWN_COMMANDS = {
     "help": ("[NAME]", "List these commands, or explain one."),
     "quit": ("", "Leave. Commands, parks and the agent carry on."),
 }
-_KEYS = "Tab completes, Alt-Enter adds a line, Ctrl-C interrupts, and Ctrl-D leaves."
+_KEYS = "Tab completes, Alt-Enter adds a line, Esc or Ctrl-C interrupts, and Ctrl-D leaves."
+_MARKS = "!CMD runs a command, and @FILE attaches a file."
 
 
 def split(text: str) -> tuple[str, str] | None:
@@ -61,8 +66,8 @@ async def run(argv: list[str], owner: str | None) -> None:
 
 
 def overview(commands: Mapping[str, str], width: int) -> str:
-    own = [f"  {f'/{name} {takes}':<16} {description}" for name, (takes, description) in OWN_COMMANDS.items()]
+    own = [f"  {f'/{name} {takes}':<17} {description}" for name, (takes, description) in OWN_COMMANDS.items()]
     twins = " ".join(f"/{name}" for name in commands if name not in OWN_COMMANDS)
     wrapped = textwrap.wrap(twins, width, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
     lead = "As on the command line, with no model needed:"
-    return "\n".join([*own, lead, *wrapped, "Anything else is a message to the agent.", _KEYS])
+    return "\n".join([*own, lead, *wrapped, "Anything else is a message to the agent.", _MARKS, _KEYS])

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from bide.agent.conversation import HeldConversation, read
 from bide.agent.display import Answer, Compacting, Progress, Retrying, Running, Thinking
 from bide.agent.runner import Runner
-from bide.core.errors import BideError
+from bide.core.errors import BideError, Refusal
 from bide.core.journal import Call
 from bide.protocol import conversation_ops, prompt_ops
 from bide.protocol.views import ApprovalView, Details, WakeView
@@ -80,6 +80,10 @@ class Tab:
         starting = self._spoken_to or self.due.is_set()
         return bool(self._turn) or starting or self.conversation.state not in ("idle", "stopped")
 
+    @property
+    def interruptible(self) -> bool:
+        return bool(self._turn or self._spoken_to or self.conversation.state in ("running", "approval"))
+
     async def tell(self, text: str) -> None:
         """A Ctrl-C that comes meanwhile is for the turn that this starts."""
         self._spoken_to = not self._turn
@@ -103,7 +107,7 @@ class Tab:
 
     def interrupt(self) -> bool:
         """Returns whether there was a turn to interrupt."""
-        if not (self._turn or self._spoken_to or self.conversation.state in ("running", "approval")):
+        if not self.interruptible:
             return False
         self._interrupted = True
         self._moved.set()
@@ -116,6 +120,16 @@ class Tab:
         await self.conversation.settled()
         self._stop_explained = True
         self.conversation.view = await self.conversation.client.send(conversation_ops.stop(id=self.id))
+
+    async def compact(self, focus: str) -> None:
+        async with self.pause:
+            if self.busy:
+                raise Refusal("it has a task in hand. Let it finish, or /stop it. It summarises by itself if it must.")
+            self._progress(Compacting())
+            try:
+                await self._runner.compact(focus)
+            finally:
+                self._end_step()
 
     async def close(self) -> None:
         """From now on the daemon looks after it."""

@@ -10,6 +10,7 @@ from bide.client.aio import AsyncClient
 from bide.core.errors import BideError, Refusal
 from bide.core.states import Mode
 from bide.core.tasks import Tasks, Topics
+from bide.core.wakes import split_events
 from bide.protocol import conversation_ops, prompt_ops
 from bide.protocol.conversation_ops import ConversationView
 from bide.protocol.prompt_ops import PromptOverview
@@ -59,7 +60,11 @@ class Tabs:
             raise Refusal(settings["advice"])
         await load_model(settings["model"])  # a bad name or a missing key leaves no conversation behind
         conversation = await HeldConversation.begin(
-            title, settings["model"], yes=self.options.yes, max_turns=settings["maxTurns"], mode=self.mode
+            split_events(title)[0],
+            settings["model"],
+            yes=self.options.yes,
+            max_turns=settings["maxTurns"],
+            mode=self.mode,
         )
         return self._bring_forward(Tab(conversation, self))
 
