@@ -33,7 +33,7 @@ POINTS = {
 # These are reached as a daemon starts, with work under way.
 AT_START = ("migration", "salvage", "rebuilt")
 # These need a setting of their own, such as a cluster, and its tests kill there.
-ELSEWHERE = ("chatcli/admission.py", "agent/files/", "cluster/")
+ELSEWHERE = ("chatcli/admission.py", "agent/files/", "cluster/", "schedule/repeats.py")
 
 
 @pytest.fixture

@@ -48,6 +48,12 @@ class UrlCondition(PolledCondition, frozen=True, kw_only=True, tag="url"):
     ca_file: bool = False  # its path is sealed, as SSL_CERT_FILE
 
 
+class CiCondition(PolledCondition, frozen=True, kw_only=True, tag="ci"):
+    repo: str  # its address in the API is sealed, with the token
+    ref: str
+    checks: tuple[str, ...] = ()
+
+
 class CommandCondition(PolledCondition, frozen=True, kw_only=True, tag="command"):
     command: str
     cwd: str
@@ -106,6 +112,7 @@ Condition = (
     TimerCondition
     | EveryCondition
     | UrlCondition
+    | CiCondition
     | CommandCondition
     | PortCondition
     | FileCondition

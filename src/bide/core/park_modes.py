@@ -12,6 +12,7 @@ CONDITIONS = {
     "for_port": ("port:PortKind", "port", "port"),
     "for_file": ("file:FileKind", "path", "file"),
     "for_event": ("event:EventKind", "name", "event"),
+    "for_ci": ("ci:CiKind", "ref", "ci"),
     "every": ("every:EveryKind", "interval", "cron"),
 }
 _OTHER_MODES = {"any": "of", "all": "of", "list": "", "note": "token", "cancel": "token"}
