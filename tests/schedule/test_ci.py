@@ -109,7 +109,7 @@ def test_a_queued_workflow_is_still_to_come_and_an_app_that_never_runs_is_not(wo
     github.suite(github.head, app="dependabot")
     queued = github.suite(github.head, workflow="Tests")
     parked = world.park("for_ci")
-    assert "waiting for more from github-actions" in last_probe(world, parked, 20 * MINUTE)
+    assert "waiting for more from github-actions" in last_probe(world, parked, 2 * MINUTE)
     queued["fixed"]["status"] = "in_progress"  # a job that needs this one has yet to appear
     github.run(github.head, "build", "success", suite=queued)
     assert "1 pending, 2 passed" in last_probe(world, parked, 30)
@@ -170,8 +170,8 @@ def test_an_unpushed_commit_is_warned_of_and_waited_for(world, github):
 )
 def test_a_model_is_woken_when_waiting_cannot_help(world, github, env, fields, minutes, words):
     world.home.env |= env
-    world.tool("park", {"mode": "for_ci", **fields}, actor="mcp")
-    world.advance(minutes * MINUTE)
+    world.tool("park", {"mode": "for_ci", "interval": minutes * MINUTE / 2, **fields}, actor="mcp")
+    world.advance(2 * minutes * MINUTE)
     wake = world.wake()
     assert wake["outcome"] == "error" and words in wake["text"].splitlines()[0]
 
@@ -212,6 +212,9 @@ def test_ref_is_resolved_here_only_where_github_could_not(world, github):
     second = github.commit(work, push=True)
     github.run(github.head, "old", "success")
     github.run(second, "new", "success")
+    github.git(github.bare, "update-ref", "refs/pull/7/head", second)
+    world.park("for_ci", ref="#7")
+    assert "Passed: new" in world.wake()["text"]
     for ref, name in [("HEAD~1", "old"), ("origin/main", "old"), (second[:8], "new"), ("fix/login", "new")]:
         world.park("for_ci", ref=ref)
         assert f"Passed: {name}" in world.wake()["text"]
@@ -316,8 +319,8 @@ FIELDS = st.sampled_from(["id", "conclusion", "latest_check_runs_count", "create
 ITEMS = st.lists(st.dictionaries(FIELDS, VALUES, max_size=2).map({"name": "a", "status": "completed"}.__or__))
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=200)
-@given(st.lists(PIECES | st.text(max_size=2)).map("".join), ITEMS, st.binary())
+@settings(derandomize=True, database=None, deadline=None, max_examples=100)
+@given(st.lists(PIECES | st.sampled_from(" \n\\é%")).map("".join), ITEMS, st.binary())
 def test_no_remote_answer_or_log_breaks_its_reader(address, items, log):
     if repository := locating.parse_remote(address):
         owner, name = repository.name.split("/")

@@ -39,7 +39,7 @@ _MOST_PATTERNS, _MOST_NAMED, _MOST_LOGS = 100, 30, 3
 
 
 class ForCiArgs(PolledArgs, kw_only=True):
-    ref: Annotated[str | None, about("for_ci: a commit or branch. Default HEAD.", "sha", "commit", "branch")] = None
+    ref: Annotated[str | None, about("for_ci: a commit, branch or #PR. Default HEAD.", "sha", "commit", "branch")] = None
     repo: Annotated[str | None, about("for_ci: OWNER/NAME. Default: the git remote.", "repository")] = None
     workdir: Annotated[str | None, about()] = None
     checks: Annotated[list[str], about("for_ci: only these names or patterns.", "check")] = field(default_factory=list)
@@ -176,6 +176,8 @@ def _folder(workdir: str | None, draft: Draft) -> str:
 
 
 def _plan_ref(given: str, checkout: Checkout, repository: locating.Repository, draft: Draft) -> str:
+    if number := re.fullmatch(r"(?i)(?:#|pr ?#?|pull/)([0-9]+)", given):
+        return f"pull/{number[1]}/head"
     if not given and checkout.remotes and not checkout.has(repository):
         raise Refusal(f"{repository.name} is not a remote of this project, so HEAD says nothing of it. Give ref.")
     ref = given or "HEAD"
