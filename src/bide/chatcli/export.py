@@ -106,10 +106,12 @@ def _wait(job: Job, request: ProbeSecrets) -> Wait:
     assert isinstance(condition, UrlCondition | CommandCondition)
     if request.body is not None:
         raise refusal("place for a request's body")
+    if condition.changed:
+        raise refusal("way to wait for a change")
     if len(condition.success_when) > 1:
         raise refusal("lists of matchers, and its success_when is one")
     matcher = "".join(condition.success_when)
-    if matcher.startswith("json:") or re.fullmatch(r"exit=\d+\.\.\d+", matcher):
+    if matcher.startswith("json:") or re.match(r"exit=\d+\.\.|(exit|status)[!<>]", matcher):
         raise refusal(f"matcher like {shown(matcher)}")
     wait = Wait(
         mode="for_url" if isinstance(condition, UrlCondition) else "for_cmd",
@@ -132,6 +134,10 @@ def _unwritten(job: Job, request: ProbeSecrets) -> list[str]:
         found.append(f"the request's headers: {', '.join(request.headers)}")
     if isinstance(condition, UrlCondition) and re.match(r"[^/]*//[^/?#]*@", request.url):
         found.append("the user name and password in the URL")
+    if isinstance(condition, UrlCondition) and (condition.insecure or condition.ca_file):
+        found.append("insecure and ca_file, which ChatCLI lacks: it will check the server's certificate as usual")
+    if isinstance(condition, CommandCondition) and condition.stream == "stderr":
+        found.append("stream, which ChatCLI lacks: its matchers will read stdout too")
     if request.env:
         found.append(f"the command's own variables: {', '.join(request.env)}")
     if isinstance(condition, CommandCondition):

@@ -102,6 +102,8 @@ class Snapshot(_Part, kw_only=True):
             raise Refusal(f"park.{name} is not set, and mode {park.mode} needs it.")
         if park.mode == "for_url":
             fields |= {"method": park.http_method or "GET", "headers": park.http_headers}
+        else:
+            fields["stream"] = "both"  # ChatCLI's matchers read the two together
         return fields | {name: target}
 
 

@@ -19,9 +19,12 @@ _ACTING = r"\[[0-9;]{0,32}+[@A-HJKPX`abdef]|\[[su]|\[\?(?:47|1047|1049)[hl]|[78D
 # Unfinished sequences match too. So every escape that is left is whole, and removing one cannot make another.
 _INERT = re.compile(
     rf"\x1b(?:\[[0-9;:]*+m|(?!{_ACTING})"
-    r"(?:\[[ -?]*+[@-~]?|\][^\a\x18\x1a\x1b\n]*+|[PX^_][^\x18\x1a\x1b\n]*+|[ -/]*+[0-~]?))"
+    r"(?:\[[ -?]*+[@-~]?|\][^\a\x18\x1a\x1b\x9c\n]*+|[PX^_][^\x18\x1a\x1b\x9c\n]*+|[ -/]*+[0-~]?))"
 )
 _CONTROLS = re.compile(r"[\x00-\x07\x0b\x0c\x0e-\x1a\x1c-\x1f\x7f-\x9f]")
+# The 8-bit forms, only where a sequence plainly follows: text in a wrong encoding is full of these characters.
+_EIGHT_BIT_CSI = re.compile(r"[\x9b\udc9b](?=[0-9;:?]{1,64}[A-Za-z]|[mHJK])")
+_EIGHT_BIT_STRING = re.compile(r"(?:\x9d[0-9]{1,4};|\x90)[^\a\x1b\x90-\x9f\n]*+(?:[\a\x9c]|\x1b\\)")
 # grep and gcc follow each colour with one of these. It does nothing unless the cursor has moved back.
 _ERASE_AHEAD = re.compile(r"\x1b\[0?[JK]")
 _MOVES = re.compile(r"[\r\x08\x1b](?!(?<=\x1b)\[0?[JK])")
@@ -55,6 +58,11 @@ def settle(raw: bytes, *, final: bool = True, cols: int = 0) -> str:
     return _Page(cols).replay(text) if _UPWARD.search(text) else _replay_lines(text, cols)
 
 
+def redraws(raw: bytes) -> bool:
+    """Whether the cursor goes back to earlier lines, so that `settle` and `clean` differ."""
+    return bool(_UPWARD.search(raw.decode("latin-1")))
+
+
 def visible(text: str) -> str:
     """Spell out whatever could hide or reorder untrusted text on a screen. Newlines and tabs stay."""
 
@@ -68,7 +76,13 @@ def visible(text: str) -> str:
 def _prepare(raw: bytes, final: bool) -> tuple[str, bool]:
     """Decode, and drop all that neither prints nor moves nor erases. Also say whether only text is left."""
     text = codecs.utf_8_decode(raw, "replace", final)[0]
+    if "\x9b" in text or ("\ufffd" in text and b"\x9b" in raw):
+        text = _EIGHT_BIT_CSI.sub("\x1b[", raw.decode(errors="surrogateescape"))
+        raw = text.encode(errors="surrogateescape")
+        text = codecs.utf_8_decode(raw, "replace", final)[0]
     special = raw.translate(None, _ORDINARY)
+    if b"\xc2" in special:
+        text = _EIGHT_BIT_STRING.sub("", text)
     if b"\x1b" in special:
         text = _INERT.sub("", text)
     if special.translate(None, b"\r\x08\x1b"):

@@ -6,6 +6,8 @@ if TYPE_CHECKING:
 
     T = TypeVar("T")
 
+_MOST_CHOICES = 60
+
 
 class BideError(Exception):
     """Something went wrong that a person can act on."""
@@ -39,11 +41,15 @@ def shown(value: object, limit: int = 80) -> str:
 
 
 def suggestion(word: str, known: "list[str] | tuple[str, ...]") -> str:
-    """Name the known word nearest to a mistaken one."""
+    """Name the known word that is near a mistaken one, or else the choices, unless they are too many to read."""
+    return _near(word, known) or (f"Use one of: {', '.join(known)}." if 0 < len(known) <= _MOST_CHOICES else "")
+
+
+def _near(word: str, known: "list[str] | tuple[str, ...]") -> str:
     import difflib
 
     by_fold = {name.lower(): name for name in known}
-    nearest = difflib.get_close_matches(word[:200].lower(), by_fold, n=1, cutoff=0)
+    nearest = difflib.get_close_matches(word[:200].lower(), by_fold, n=1, cutoff=0.7)
     return f'Did you mean "{by_fold[nearest[0]]}"?' if nearest else ""
 
 
@@ -67,5 +73,5 @@ def choose(value: object, name: str, choices: "dict[str, str]") -> str:
         if isinstance(value, str) and fold(spelling) == fold(value):
             return meaning
     known = list(dict.fromkeys(choices.values()))
-    problem = "is required." if value is None else f"{shown(value)} is not known. {suggestion(str(value), known)}"
-    raise Refusal(f"{name} {problem} Use one of: {', '.join(known)}.")
+    problem = "is required." if value is None else f"{shown(value)} is not known. {_near(str(value), known)}"
+    raise Refusal(f"{name} {problem.rstrip()} Use one of: {', '.join(known)}.")

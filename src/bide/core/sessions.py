@@ -40,6 +40,7 @@ class SessionRow(Struct, kw_only=True, omit_defaults=True):
     secrets: str = ""  # sealed: the values to mask in its output
     typed: str = ""  # sealed: the part of a shell command that has been written to it so far
     cursor: int = 0  # polls have shown the output before this offset
+    previewed: int = 0  # the result of `exec` showed all of it before this one
     exit_seen: bool = False
     asked: int = -1  # the owner knows that it wants input after this many inputs
     ending_size: int = 0  # the output up to the exit; processes left behind may add more

@@ -46,6 +46,10 @@ _CLOCK = (
     r"(?: ?(?P<half>[ap])\.?m\.?)?"
     rf"(?: ?(?P<zone>z|(?:utc|gmt)?{_OFFSET}|utc|gmt|(?<= )[a-z]+/[a-z0-9_/+-]+))?"
 )
+_PADDED_CLOCK = r"0[0-9][0-5][0-9]"
+_DIGITS_CLOCK = r"([01]?[0-9]|2[0-3])([0-5][0-9])?"
+_ROUND_SECONDS = ("0", "120", "240", "300")  # nobody means a time of day by these
+_DEADLINES = ("deadline", "--timeout")
 _MOMENT = rf"(?:(?P<date>{_DATE})(?:$|t(?=.)|,? ))?(?:(?:at )?{_CLOCK})?"
 
 _RULE_NAME = r"(?:[A-Za-z]{3,}|<[A-Za-z0-9+-]{3,}>)"
@@ -60,7 +64,10 @@ _RULE = (
 
 def parse_duration(value: str | float, field: str) -> float:
     """Read a length of time, in seconds."""
-    seconds = _seconds(_tidy(value, field), value, field)
+    text = _tidy(value, field)
+    if re.fullmatch(_PADDED_CLOCK, text):
+        raise Refusal(f'{field} {shown(value)} looks like a time of day. For a duration, write "{int(text)}s".')
+    seconds = _seconds(text, value, field)
     if seconds is None:
         raise Refusal(
             f'{field} {shown(value)} is not a duration. Write it like "90s", "1h30m" or "2 days", '
@@ -70,8 +77,18 @@ def parse_duration(value: str | float, field: str) -> float:
 
 
 def parse_when(value: str | float, now: float, zone: str, field: str) -> float:
-    """Read an instant: a date, a time of day in `zone`, a Unix timestamp or a duration from `now`."""
+    """Read an instant: a date, a time of day in `zone`, a Unix timestamp or a duration from `now`.
+
+    A bare number is seconds in a deadline. Elsewhere it is refused if it could be a time of day too.
+    """
     text = _tidy(value, field)
+    if re.fullmatch(f"(?:at )?{_PADDED_CLOCK}|(?:{_DATE}),? (?:at )?[0-2][0-9][0-5][0-9]", text):
+        text = f"{text[:-2]}:{text[-2:]}"
+    elif (clock := re.fullmatch(_DIGITS_CLOCK, text)) and text not in _ROUND_SECONDS and field not in _DEADLINES:
+        raise Refusal(
+            f"{field} {shown(value)} could be a time of day or seconds from now. "
+            f'Write "{clock[1]}:{clock[2] or "00"}" or "+{text}s".'
+        )
     try:
         at = _instant(text, now, zone, value, field)
         # A year of margin keeps every result printable in every zone.
@@ -244,11 +261,10 @@ def load_zone(zone: str) -> tzinfo:
         return _rule_zone(name)
     city = "/" + name.lower().replace(" ", "_").rpartition("/")[2]
     near = [known for folded, known in _zone_names().items() if folded.endswith(city)]
-    if not near and re.match("[A-Za-z]+/", name):
-        near = list(_zone_names().values())
+    hint = f'Did you mean "{near[0]}"?' if near else suggestion(name, list(_zone_names().values()))
     raise Refusal(
         f'The time zone {shown(zone)} is unknown. Use a name like "Europe/Oslo" or an offset like "+02:00". '
-        f"{suggestion(name, near)}".rstrip()
+        f"{hint}".rstrip()
     )
 
 

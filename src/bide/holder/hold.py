@@ -14,7 +14,7 @@ from .enclosure import Enclosure
 from .feeder import Feeder
 from .holding import FLOOD, SETTLE, Holding
 from .peer import Peer
-from .record import Record
+from .record import Cause, Record
 from .spec import Spec
 
 if sys.platform == "linux" and "--portable" not in sys.argv:
@@ -26,6 +26,7 @@ __all__ = ["Hold", "ProcessTree"]
 
 _SMALL_PIPE, _BIG_PIPE = 1 << 16, FLOOD
 _BIG_READ = 1 << 18
+_HANG_UP_AFTER = 0.15
 
 
 class Hold(Holding[Peer, Feeder]):
@@ -37,6 +38,7 @@ class Hold(Holding[Peer, Feeder]):
         self._tree = child.guest or ProcessTree(child.pid)
         self._enclosure = child.enclosure
         self._streams = [fd for fd in (child.output, child.errors) if fd >= 0]
+        self._still_reading = False
         self._buffer = memoryview(b"")  # a new one for each read of a flood would be mapped and faulted in each time
         record.update({"pid": child.pid, "birth": self._tree.birth})
         super().__init__(spec, status, record, home, Feeder(child.input, child.terminal))
@@ -130,6 +132,22 @@ class Hold(Holding[Peer, Feeder]):
         return self._tree.reading(self._pids(thorough=False), self._feeder.source)
 
     # Ending
+
+    def _kill(self, number: int, cause: Cause) -> None:
+        super()._kill(number, cause)
+        if number == signal.SIGTERM and self.record["stdin"]:
+            self._after(_HANG_UP_AFTER, self._hang_up)
+
+    def _hang_up(self) -> None:
+        """An interactive shell ignores TERM and goes back to its prompt. One that is clearing up is left to finish."""
+        if self._ended or not self.record["stdin"]:
+            return
+        reading = self._sample() == "blocked"
+        if reading and self._still_reading:
+            self._signal_tree(signal.SIGHUP)
+        else:
+            self._after(_HANG_UP_AFTER, self._hang_up)
+        self._still_reading = reading
 
     def _signal_tree(self, number: int) -> None:
         if self._guest:

@@ -51,6 +51,7 @@ class Record(TypedDict):
     birth: str  # tells this process from a later one with the same pid
     size: int  # bytes of output ever written
     activeAt: float  # the last output or input
+    outputAt: NotRequired[float]
     stdin: bool
     inputs: int  # how many times input was given
     inputKey: NotRequired[str]  # of the last request that gave it

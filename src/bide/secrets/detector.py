@@ -16,7 +16,7 @@ _SECRET_WORDS = frozenset({"key", "keys", "pass", "pwd", "pw", "auth", "pat", "j
 _SECRET_ENDING = re.compile(r"(?!(?:mon|tur|hot|pub|public|sort)key$|(?:by|com|ask|multi)pass$)\w+(?:key|pass)")
 # These only say where a secret is, or how it is used.
 _ABOUT = re.compile(
-    r"^PWD$|^XDG_|^GIT_CONFIG_KEY_|(?:^|_)(?:SORT|CACHE|PARTITION|FOREIGN|ROUTING)_KEY$|"
+    r"^PWD$|^XDG_|^GIT_CONFIG_KEY_|(?:^|_)(?:SORT|CACHE|PARTITION|FOREIGN|ROUTING)_KEY$|^PRIMARY_KEY$|"
     r"[_-](?:SOCK|FILE|PATH|DIR|TYPE|METHOD|PROVIDER|STORE|HELPER|USER|(?:USER)?NAME|"
     r"HOST|DOMAIN|MODE|TTL|LIMIT|TIMEOUT|ALGORITHM|ISSUER|AUDIENCE|REGION)$",
     re.I,
@@ -26,6 +26,9 @@ _HARMLESS = re.compile(
     r"(?:en|dis)abled|default|bearer|https?://[\w.-]+(?::\d+)?(?:/(?:api|o?auth2?|token|login|v\d))*/?",
     re.I,
 )
+# A development database's password is often its own name, which is all over its paths and messages.
+_PRODUCT = re.compile(r"postgres(?:ql)?|mariadb|mongodb|rabbitmq|minioadmin|elastic|keycloak|airflow|grafana", re.I)
+_COLUMN = re.compile(r"[a-z_]{1,30}")  # some services call a credential their primary key
 _URL_LOGIN = re.compile(r"://([^\s/:@]{0,256}):([^\s/@]{1,1024})@")
 _VALUE = r"""(?:"([^"\n]{1,4096})"|'([^'\n]{1,4096})'|([^\s"'`;&|<>()]{1,4096}))"""
 _ASSIGNED = re.compile(r"(?<![\w-])([\w-]{2,80})=")
@@ -116,6 +119,11 @@ def _in_prose(command: str, option: re.Match[str]) -> bool:
     return quoted and bool(re.fullmatch(r"[a-z]+[.,]?", option[4] or ""))
 
 
+def _is_ordinary_word(name: str, value: str) -> bool:
+    column = name.upper().endswith("PRIMARY_KEY") and _COLUMN.fullmatch(value)
+    return bool(column or _PRODUCT.fullmatch(value)) or value.lower() in name.lower()
+
+
 def secrets_among(pairs: Iterable[tuple[str, str]]) -> Iterator[str]:
     """In variables or headers."""
     for name, value in pairs:
@@ -123,6 +131,8 @@ def secrets_among(pairs: Iterable[tuple[str, str]]) -> Iterator[str]:
             for password in _url_passwords(value):
                 yield from (password, unquote(password))
         if not names_secret(name) or _HARMLESS.fullmatch(value) or (value.isdigit() and "tokens" in name.lower()):
+            continue
+        if _is_ordinary_word(name, value):
             continue
         if scheme := re.fullmatch(r"(?i:bearer|basic|token|bot|apikey) +(\S+)", value.strip()):
             value = scheme[1]

@@ -1,12 +1,13 @@
 """A session's output as clean text: excerpts, what is new, pages and searches. Each reads a bounded amount."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-from bide.core.cleaning import clean, settle
+from bide.core.cleaning import clean, redraws, settle
 from bide.core.errors import Refusal, shown
 from bide.secrets.masking import Masker
 from bide.sessions.rawlog import BLOCK, RawLog
@@ -17,6 +18,8 @@ _GREP_LINE_CHARS = 2000
 GREP_COUNT = 10_000  # a search stops once more lines than this have matched
 _NOTICE_CHARS = 50  # what saying how much was left out takes
 _CONTINUATION = bytes(range(0x80, 0xC0))
+_SAMPLE_BYTES = 4096
+_UTF_16 = re.compile(rb"(?:[\t-~]\0){8}|(?:\0[\t-~]){8}")
 _WHY = {
     "cap": "the log is capped by tools.exec.maxLogBytes",
     "disk": "the disk was full",
@@ -72,6 +75,23 @@ class Output:
         if now.startswith(before):
             return self._excerpt(start, self.log.size, limit, clean, skip=len(before))
         return self._excerpt(start, self.log.size, limit, clean)._replace(replaces_line=True)
+
+    def last_frame(self, cursor: int, limit: int) -> Excerpt | None:
+        """What is new after `cursor`, with a display that was redrawn shown once. None if none was."""
+        size = self.log.size
+        if not any(redraws(self.log.read(*span)) for span in self.log.spans(max(cursor, size - _REACH), size)):
+            return None
+        return self._excerpt(self.log.line_start(cursor, _REACH), size, limit, settle)
+
+    def encoding_notice(self, text: str) -> str:
+        """For a text from here, if the output is in another encoding. Only its two ends are looked at."""
+        spans = self.log.spans(0, _SAMPLE_BYTES) + self.log.spans(max(self.log.size - _SAMPLE_BYTES, 0), self.log.size)
+        sample = b"".join(self.log.read(*span) for span in dict.fromkeys(spans)) if text else b""
+        if b"\0" in sample and _UTF_16.search(sample):
+            return "[The output is not UTF-8. It looks like UTF-16: convert it, as with `iconv -f UTF-16`.]"
+        if "\ufffd" in text and "\ufffd".encode() not in sample:
+            return "[The output is not UTF-8, so some is shown as \ufffd. If it is text, convert it, as with iconv.]"
+        return ""
 
     def page(self, first: int, count: int | None, limit: int) -> Page:
         """Whole lines from `first`, as many as fit."""

@@ -61,10 +61,17 @@ def status_fields(session: Session, now: float) -> dict[str, Any]:
     return fields
 
 
+def last_output_at(session: Session) -> float:
+    """Its start, if it has printed nothing. The holder of an older release counts input as well."""
+    record = session.record
+    return record.get("outputAt", record["activeAt"]) if record["size"] else session.row.started_at
+
+
 def input_fields(session: Session, now: float, idle_ms: int) -> dict[str, Any]:
     return {
         "stdinWritable": session.stdin_writable,
         "idleMs": max(round((now - session.record["activeAt"]) * 1000), 0),
+        "lastOutputAt": round(last_output_at(session) * 1000),
         "waitingForInput": session.waiting_for_input(now, idle_ms),
         "needsHuman": session.needs_human,
     }
@@ -74,7 +81,10 @@ def input_advice(session: Session) -> str:
     if session.needs_human:
         return f"It is asking for a secret. Have the user type it, with `bide attach {session.id}`."
     how = "write, send-keys or submit" if session.row.cols else "write"
-    return f"It is waiting for input: answer with process {how}, or kill it."
+    advice = f"It is waiting for input: answer with process {how}, or kill it."
+    if session.record["size"] or session.record["inputs"]:
+        return advice
+    return f"{advice} It asked nothing: if it should read files instead, as rg does, run it again with stdin: false."
 
 
 def away_advice(session: Session) -> str:
@@ -82,11 +92,28 @@ def away_advice(session: Session) -> str:
 
 
 def leftover_advice(session: Session) -> str:
-    count = session.leftovers
-    if not count:
-        return ""
-    processes = "1 process" if count == 1 else f"{count} processes"
-    return f"It left {processes} running; process kill on session {session.id} ends the rest."
+    count, advice = session.leftovers, []
+    if count:
+        advice.append(f"It left {_processes(count)} running; process kill on session {session.id} ends the rest.")
+        advice.append("To wait for that, park on the session with whole_tree: true.")
+    if session.row.cols and session.row.ending and (hung_up := session.record.get("hungUp")):
+        advice.append(f"Its terminal closed, which hung up {_processes(hung_up)} that it had left running.")
+        advice.append("Start such a job by itself, with background: true.")
+    return " ".join(advice)
+
+
+def _processes(count: int) -> str:
+    return "1 process" if count == 1 else f"{count} processes"
+
+
+def failure_advice(session: Session) -> str:
+    """What the way in which it ended suggests."""
+    failure = session.row.ending and session.row.ending.failure
+    if failure == "timeout":
+        return "Its work may be half done: check before you run it again, with a larger timeout."
+    if failure == "not-found" and session.row.site == "gateway":
+        return "If only the user's profile puts it on PATH, give its full path, or have them set tools.exec.login."
+    return ""
 
 
 def tail(session: Session, lines: int = TAIL_LINES) -> str:
@@ -105,7 +132,7 @@ def exit_wake(session: Session, now: float) -> Wake:
     assert ending
     least = "at least " if ending.status == "lost" else ""
     head = f"{_subject(session)} {verdict(session)}. It ran for {least}{span(runtime(session, now))}."
-    text = "\n".join(filter(None, [head, leftover_advice(session), last_lines(session)]))
+    text = "\n".join(filter(None, [head, failure_advice(session), leftover_advice(session), last_lines(session)]))
     return _wake(session, wake_ids.session_exit(session.id), ending.status, text, now)
 
 

@@ -3,7 +3,9 @@
 import os
 import re
 import shutil
+import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 
 from bide.core.errors import Refusal, shown
@@ -26,6 +28,9 @@ _SHELLS_OWN = re.compile(
     r"readarray|readonly|return|select|set|shift|shopt|source|suspend|then|times|trap|typeset|unset|until|while"
 )
 
+_DETACHES = re.compile(r"\b(?:nohup|setsid)\b.*(?<![&>])&(?![&>])|\bdisown\b", re.DOTALL)
+_LIKE_SH = ("bash", "sh", "dash", "zsh", "ksh")
+
 _PAGERS = {"PAGER": "cat", "GIT_PAGER": "cat", "GH_PAGER": "cat", "MANPAGER": "cat", "SYSTEMD_PAGER": "cat"}
 _NO_EDITOR = (
     'case "$EDITOR" in true|:|cat|sed\\ *) eval "$EDITOR \\"\\$@\\""; exit;; esac; '
@@ -40,7 +45,23 @@ def find_shell(configured: str | None, env: Mapping[str, str]) -> str:
     shell = _which(configured or "bash", path)
     if configured and not shell:
         raise Refusal(f"tools.exec.shell {shown(configured)} is not a program. Mend it in config.toml.")
+    if shell and os.path.basename(os.path.realpath(shell)) not in _LIKE_SH and not _reads_sh(shell, path):
+        raise Refusal(
+            f"tools.exec.shell {shown(configured)} does not read the language of sh, in which commands are written "
+            f"and judged. Set it to bash or zsh, or remove it. A command can still call `{configured} -c`."
+        )
     return shell or "/bin/sh"
+
+
+@lru_cache(maxsize=8)
+def _reads_sh(shell: str, path: str) -> bool:
+    """fish would run nothing, and exit 0."""
+    env = {"PATH": path or os.defpath}
+    argv = invocation(shell, "exit $((6 * 7))", env)
+    with suppress(OSError, subprocess.TimeoutExpired):  # its first command will tell
+        done = subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=10)
+        return done.returncode == 42
+    return True
 
 
 def _which(name: str, path: str) -> str | None:
@@ -57,11 +78,14 @@ def _search(name: str, path: str) -> str | None:
     return shutil.which(name, path=":".join([*folders, "/usr/bin", "/bin"]))
 
 
-def invocation(shell: str, command: str, env: dict[str, str], *, here: bool = True) -> list[str]:
+def invocation(shell: str, command: str, env: dict[str, str], *, here: bool = True, pty: bool = False) -> list[str]:
     """Returns the argv, and puts the command in `env`: in argv, `ps` would show it and `pgrep -f` match it."""
     if WINDOWS:
         return powershell.invocation(shell, command, env)
     command = _exec_last(command, env, here)
+    if pty and _DETACHES.search(command):
+        # The shell exits, and its terminal hangs up, before the job has got as far as ignoring that.
+        command = f"trap '' HUP; {command}"
     names: list[str] = []
     for start in range(0, len(command), _PIECE):
         names.append(f"_BIDE_{len(names)}")
@@ -97,7 +121,7 @@ def _exec_last(command: str, env: Mapping[str, str], here: bool) -> str:
 
 def environment(inherited: Mapping[str, str], additions: Mapping[str, str], cwd: str, *, pty: bool) -> dict[str, str]:
     """The caller's environment, set so that nothing waits for a person, unless `additions` says otherwise."""
-    env = {**inherited, **_PAGERS, "BIDE_SHELL": "exec", "OPENCLAW_SHELL": "exec"}
+    env = {"PYTHONUNBUFFERED": "1", **inherited, **_PAGERS, "BIDE_SHELL": "exec", "OPENCLAW_SHELL": "exec"}
     if env.get("PWD") != cwd:
         env["PWD"] = cwd
     if "PAGER" in additions:

@@ -118,6 +118,7 @@ async def _page(call: ToolCall, args: ProcessArgs, session: Session) -> tuple[st
         return whole, whole if fits else page(call.text_room), total
 
     whole, brief, total = await session.read_lines(read)
+    encoding = await session.read(lambda output: output.encoding_notice(brief.text))
     details = {"output": whole.text, "totalLines": total, "offset": whole.first, "truncated": whole.truncated}
     if whole.next is not None:
         details["nextOffset"] = whole.next
@@ -128,7 +129,7 @@ async def _page(call: ToolCall, args: ProcessArgs, session: Session) -> tuple[st
         hint = f"[The last {total - brief.first} of {total} lines. Page with offset (from 0) and limit, or use grep.]"
     elif args.offset is not None and args.offset >= total > 0:
         hint = f"[The log has {total} lines, so the last offset is {total - 1}.]"
-    return paragraphs(brief.text or "(no output)", hint), details
+    return paragraphs(brief.text or "(no output)", hint, encoding), details
 
 
 async def _search(call: ToolCall, args: ProcessArgs, session: Session) -> tuple[str, dict[str, Any]]:
@@ -183,15 +184,20 @@ async def _remove(call: ToolCall, args: ProcessArgs, session: Session) -> Result
     sessions = call.services.sessions
     if session.status == "lost":
         await sessions.kill(session)
-    status = "killed" if session.status == "running" else session.status
     with suppress(StoreError):  # removing must work on a full disk
-        call.services.store.answers.put(call.key, {"status": status, "sessionId": session.id, "removed": True})
+        call.services.store.answers.put(call.key, _removed(session))
     sessions.discard(session)
     await session.until(lambda: not session.row.held, 1.0)
     killing = " It will be killed once its node is back." if session.unreachable else " It is being killed."
     text = f"Session {session.id} is removed." + killing * session.row.held
-    status = "killed" if session.status == "running" else session.status
-    return Result(text, {"status": status, "sessionId": session.id, "removed": True})
+    return Result(text, _removed(session))
+
+
+def _removed(session: Session) -> dict[str, Any]:
+    """The command's failure must not read as the call's."""
+    ended = "killed" if session.status == "running" else session.status
+    status = "killed" if ended == "killed" else "completed"
+    return {"status": status, "sessionStatus": ended, "sessionId": session.id, "removed": True}
 
 
 def signal_number(name: str) -> int:

@@ -47,8 +47,11 @@ def state_fields(call: ToolCall, session: Session) -> dict[str, Any]:
     return {"sessionId": session.id} | report.status_fields(session, now) | report.input_fields(session, now, idle_ms)
 
 
-def state_line(call: ToolCall, session: Session) -> str:
+def state_line(call: ToolCall, session: Session, *, answered: bool = False) -> str:
+    """A caller who has just `answered` knows how to."""
     waiting = session.waiting_for_input(call.now(), call.settings.tools.exec.input_wait_idle_ms)
+    if waiting and answered and not session.needs_human:
+        return "It is waiting for input."
     advice = report.input_advice(session) if waiting else report.away_advice(session) or report.leftover_advice(session)
     return f"Session {session.id} {report.verdict(session)}. {advice}".strip()
 
@@ -81,19 +84,24 @@ async def wait_for_news(session: Session, seconds: float) -> None:
 
 
 async def news(call: ToolCall, session: Session, lead: str = "") -> Result:
-    """The output since the last poll, and the state."""
+    """The output since the last poll, and the state. With a `lead`, it is the reply to input."""
     config, row = call.settings.tools.exec, session.row
     # The state is taken first, so that a result which shows the exit has all the output before it.
-    fields, line, seen = state_fields(call, session), state_line(call, session), receipt(call, session, 0)
+    fields, seen = state_fields(call, session), receipt(call, session, 0)
+    line = state_line(call, session, answered=bool(lead))
     cursor, flushed = row.cursor, row.exit_seen and not row.held and row.cursor >= session.record["size"]
 
-    def read(output: Output) -> tuple[Excerpt, Excerpt, Excerpt, int]:
+    start = max(cursor, row.previewed) if lead and seen else cursor
+
+    def read(output: Output) -> tuple[Excerpt, Excerpt, Excerpt, int, str]:
         new = output.since(cursor, config.max_output_chars, flushed=flushed)
         limit = call.text_room
-        brief = new if len(new.text) <= limit else output.since(cursor, limit, flushed=flushed)
-        return new, brief, output.everything(config.max_output_chars), output.log.size
+        fits = len(new.text) <= limit and start == cursor
+        brief = output.last_frame(start, limit) or (new if fits else output.since(start, limit, flushed=flushed))
+        whole = output.everything(config.max_output_chars)
+        return new, brief, whole, output.log.size, output.encoding_notice(brief.text)
 
-    new, brief, whole, size = await session.read(read)
+    new, brief, whole, size, encoding = await session.read(read)
     fields |= {"output": new.text, "aggregated": whole.text}
     if new.truncated or whole.truncated:
         fields["truncated"] = True
@@ -106,8 +114,10 @@ async def news(call: ToolCall, session: Session, lead: str = "") -> Result:
         lead,
         failed and line,
         brief.text or "(no new output)",
+        encoding,
         brief.truncated and "Read the rest with process log (offset, limit or grep).",
         not failed and line,
+        failed and report.failure_advice(session),
         failed and terminal_hint(session, brief.text),
         failed and session.site.failure_hint(session, brief.text),
     )

@@ -1,18 +1,23 @@
 """The actions of `process` that type into a session or look at its terminal."""
 
 import asyncio
+import re
 import signal
 from contextlib import suppress
 
+from bide.core.cleaning import clean
 from bide.core.errors import Refusal, shown
 from bide.sessions.keys import encode_hex, encode_keys, encode_paste
 from bide.sessions.link import Gone
+from bide.sessions.output import Output
 from bide.sessions.session import Session
 from bide.tools import input_policy
 from bide.tools.call import Result, ToolCall, check_size, paragraphs
 from bide.tools.process_common import ProcessArgs, news, receipt, state_fields, state_line
 
 _QUIET = 0.3  # a reply that is followed by this much silence is taken as complete
+_ECHO_BYTES = 4096
+_REPL_PROMPT = re.compile(r".{0,40}?(?:>|\.\.\.|\||\]:) ")
 
 
 async def write(call: ToolCall, args: ProcessArgs, session: Session) -> Result:
@@ -89,19 +94,47 @@ async def _modes(call: ToolCall, session: Session) -> tuple[bool, bool, bool]:
 async def _send(
     call: ToolCall, args: ProcessArgs, session: Session, data: bytes, *, eof: bool = False, remark: str = ""
 ) -> Result:
+    if args.wait_seconds:
+        await session.refresh()
+    before = session.record["size"]
     await input_policy.send(call, session, data, eof=eof)
     lead = f"Sent {len(data)} byte{'s' * (len(data) != 1)}{', then the end of input' * eof}.{remark}"
-    return await _reply(call, args, session, lead, session.record["size"])
+    entered = data.endswith((b"\n", b"\r")) and not eof
+    return await _reply(call, args, session, lead, before, data if entered else None)
 
 
-async def _reply(call: ToolCall, args: ProcessArgs, session: Session, lead: str, size: int) -> Result:
+def _owes_answer(output: Output, offset: int, line: bytes) -> bool:
+    """Whether a line was entered at a prompt, and only its echo has come.
+
+    A program with an event loop, such as node's REPL, goes on reading its input while it works on that.
+    """
+    log = output.log
+    start = log.line_start(offset, _ECHO_BYTES)
+    if log.size - offset > _ECHO_BYTES or not _REPL_PROMPT.match(prompt := clean(log.read(start, offset))):
+        return False
+    if not output.cols or log.size == offset:
+        return log.size == offset
+    finished, _, unfinished = clean(log.read(start, log.size)).rpartition("\n")
+    typed = "".join(clean(line.replace(b"\r", b"\n")).split()) or "".join(prompt.split())
+    return not unfinished.strip() and "".join(finished.split()).endswith(typed[-20:])
+
+
+async def _reply(
+    call: ToolCall, args: ProcessArgs, session: Session, lead: str, size: int, line: bytes | None = None
+) -> Result:
+    """`size` is that of the output before the input, and `line` the input if it ended a line."""
     if not args.wait_seconds:
         return Result(lead, state_fields(call, session))
     loop = asyncio.get_running_loop()
     end = loop.time() + args.wait_seconds
 
+    before, size = size, session.record["size"]
+
+    def owed() -> bool:
+        return line is not None and session.read_now(lambda output: _owes_answer(output, before, line))
+
     def done() -> bool:
-        return bool(session.row.ending) or session.blocked
+        return bool(session.row.ending) or (session.blocked and not owed())
 
     # A terminal echoes at once, so the first output proves nothing. The reply is over when the program asks
     # again or exits. Where that cannot be seen, silence after some output has to do.
@@ -111,7 +144,7 @@ async def _reply(call: ToolCall, args: ProcessArgs, session: Session, lead: str,
         if await session.output_after(size, min(left, _QUIET), done):
             heard, size = True, session.record["size"]
             await asyncio.sleep(0.01)  # a flood is looked at now and then, not write by write
-        elif unsure:
+        elif unsure and not owed():
             break
     return await news(call, session, lead)
 

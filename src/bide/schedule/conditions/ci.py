@@ -39,7 +39,7 @@ _MOST_PATTERNS, _MOST_NAMED, _MOST_LOGS = 100, 30, 3
 
 
 class ForCiArgs(PolledArgs, kw_only=True):
-    ref: Annotated[str | None, about("for_ci: a commit, branch or #PR. Default HEAD.", "sha", "commit", "branch")] = None
+    ref: Annotated[str | None, about("for_ci: a commit, branch or #PR. Default HEAD.", "sha", "branch")] = None
     repo: Annotated[str | None, about("for_ci: OWNER/NAME. Default: the git remote.", "repository")] = None
     workdir: Annotated[str | None, about()] = None
     checks: Annotated[list[str], about("for_ci: only these names or patterns.", "check")] = field(default_factory=list)
@@ -56,6 +56,7 @@ class CiKind(PolledKind[ForCiArgs, CiCondition]):
     @classmethod
     def plan_probe(cls, args: ForCiArgs, draft: Draft, pace: Pace) -> CiCondition:
         require_network(draft.settings, "for_ci")
+        draft.caller.place.require_network("for_ci")
         if args.success_when or args.fail_when:
             raise Refusal("for_ci knows success from failure, so it takes no matcher. To wait for some, give checks.")
         patterns = tuple(filter(None, (pattern.strip() for pattern in args.checks)))
@@ -108,7 +109,8 @@ class CiKind(PolledKind[ForCiArgs, CiCondition]):
         authorize = partial(refuse_denied_url, cwd=place.cwd, settings=settings)
         api = Api(self.jobs.http, request, self.time_allowed(watch), cache, authorize)
         try:
-            page = await _read(api, condition, started)
+            async with self.jobs.http.turn(request.url, check.job.owner, self.patience(watch)):
+                page = await _read(api, condition, started)
         except HttpFailure as failure:
             return failed_request(failure, started, request.filled, "Set SSL_CERT_FILE to its CA.")
         except ApiError as error:
@@ -155,8 +157,10 @@ class CiKind(PolledKind[ForCiArgs, CiCondition]):
 
 
 def _programs(draft: Draft) -> Programs:
-    """They run outside any sandbox, so none may be one that a sandboxed command could have written."""
+    """They run outside any confinement, so whoever is confined must have no say in what runs."""
     place = draft.caller.place
+    if place.context and place.context.confined:
+        return Programs(place.env, os.get_exec_path(), run_with=os.environ)
     folders = [folder for folder in os.get_exec_path(place.env) if os.path.isabs(folder)]
     if draft.settings.tools.sandboxed:
         mounts = SandboxView(draft.paths, draft.settings, place.cwd, place.env).mounts

@@ -109,14 +109,6 @@ class Api:
 
         await self._authorize(url)
         request = self._request
-        async with self._http.turn(url):
-            return await self._http.fetch(
-                "GET",
-                url,
-                request.headers | headers,
-                None,
-                request.env,
-                self._seconds,
-                may_follow,
-                reader=long_body.add,
-            )
+        return await self._http.fetch(
+            "GET", url, request.headers | headers, None, request.env, self._seconds, may_follow, reader=long_body.add
+        )

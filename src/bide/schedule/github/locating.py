@@ -41,15 +41,17 @@ def parse_remote(address: str) -> Repository | None:
 
 
 class Programs:
-    def __init__(self, env: Mapping[str, str], folders: list[str]) -> None:
-        """`folders` are those in which they are looked for."""
-        self.env, self._path = env, os.pathsep.join(folders)
+    def __init__(self, env: Mapping[str, str], folders: list[str], run_with: Mapping[str, str] | None = None) -> None:
+        """`folders` are those in which they are looked for. `run_with` replaces the caller's environment for them."""
+        self.env, self._path, self._run_with = env, os.pathsep.join(folders), run_with or env
+        self.are_callers = run_with is None
 
     def ask(self, name: str, *arguments: str, without: tuple[str, ...] = ()) -> str | None:
         """Its output, or None if it is missing or fails."""
         if not (program := shutil.which(name, path=self._path)):
             return None
-        env = {name: value for name, value in self.env.items() if name not in without} | {"GIT_NO_LAZY_FETCH": "1"}
+        env = {name: value for name, value in self._run_with.items() if name not in without}
+        env["GIT_NO_LAZY_FETCH"] = "1"
         try:
             done = subprocess.run(
                 [program, *arguments], env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PATIENCE
@@ -147,7 +149,7 @@ def token_for(api: str, programs: Programs) -> str:
     named = env.get("GITHUB_API_URL", "").strip() or env.get("GH_HOST", "").lower() == host
     names = _TOKENS if host == GITHUB else (*_ENTERPRISE_TOKENS, *_TOKENS) if named else ()
     token = next((env[name].strip() for name in names if env.get(name, "").strip()), None)
-    for spelling in dict.fromkeys([host, re.sub(r":\d+$", "", host)]):
+    for spelling in dict.fromkeys([host, re.sub(r":\d+$", "", host)] if programs.are_callers else []):
         # gh would answer with one of those variables, whichever host it is asked about.
         token = token or programs.ask("gh", "auth", "token", "-h", spelling, without=_TOKENS + _ENTERPRISE_TOKENS)
     if token and not re.fullmatch(r"[!-~]+", token):
