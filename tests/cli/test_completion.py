@@ -32,6 +32,10 @@ def test_every_command_and_its_options_are_offered(name):
         ("help", "attach"),
         ("exec --workdir", None),
         ("exec make", None),
+        ("run make", None),
+        ("config", "edit"),
+        ("config set", "tools.exec.timeoutSec"),
+        ("jobs", "edit"),
         ("process list", None),
         ("nonsense", None),
     ],
@@ -50,6 +54,17 @@ def test_completing_starts_no_daemon(home):
     assert list(offers(["attach"], "")) == [session]
     assert offers(["resume"], "") == {}
     assert home.daemon_pid() is None
+
+
+def test_the_everyday_commands_are_offered_titles_and_ids(home):
+    build, other = home.start("sleep 1000", title="the build"), home.start("sleep 1000")
+    home.ended(home.start("true", title="lint"))
+    home.park("delay", duration="1h", note="tea")
+    assert set(offers(["logs"], "")) == {"the build", other[:8], "tea", "lint"}
+    assert set(offers(["kill", "tea"], "")) == {"the build", other[:8], "tea"}
+    assert build[:8] in offers(["wait"], build[0])
+    assert "the build" in offers(["attach"], "t") and "tea" not in offers(["attach"], "t")
+    assert "tea" in offers(["resume"], "t")
 
 
 @pytest.mark.parametrize("shell", SHELLS)

@@ -17,6 +17,8 @@ def test_every_command_has_help_and_the_common_options(name):
 def test_help_and_version_start_nothing(home):
     overview = home.run("--help").stdout
     assert all(f"  {name} " in overview for name in COMMANDS)
+    assert overview.index("bide run --title") < overview.index("  status ") < overview.index("  exec ")
+    assert max(map(len, overview.splitlines())) < 80
     assert home.run("help").stdout == overview
     assert home.run("help", "exec").stdout == home.run("exec", "-h").stdout == home.run("-h", "exec").stdout
     assert home.run("--version").stdout == f"bide {bide.__version__}\n"

@@ -1,20 +1,24 @@
 """`bide agent`, and `bide` by itself."""
 
 import argparse
+import re
 import sys
 from argparse import ArgumentParser, Namespace
 from typing import get_args
 
 from bide.cli.commands import COMMANDS
 from bide.cli.show import client_for, emit, relative, table
-from bide.core.errors import Refusal
+from bide.core.errors import Refusal, shown
 from bide.core.states import Mode
 from bide.protocol import conversation_ops
 
 _NOT_FOR_THE_PROMPT = ("mcp", "completion")
+_NOT_TASKS = {name: f"agent --{name} ID" for name in ("show", "stop", "continue")}
+_NOT_TASKS |= {"list": "agent --list", "ls": "agent --list", "help": "agent --help", "status": "status"}
 
 
 def define_agent(parser: ArgumentParser) -> None:
+    parser.add_argument("words", metavar="TASK", nargs="*", help="the task, such as: fix the build")
     parser.add_argument("-p", "--prompt", metavar="TEXT", help="the task; - reads it from stdin")
     parser.add_argument("--model", metavar="M", help="a pydantic-ai name such as openai-chat:NAME (or BIDE_MODEL)")
     parser.add_argument(
@@ -33,7 +37,19 @@ def define_agent(parser: ArgumentParser) -> None:
     parser.add_argument("--headless", metavar="ID", help=argparse.SUPPRESS)
 
 
+def _task_in_words(args: Namespace) -> str:
+    """`bide agent list` must not set a model to work."""
+    first, *rest = args.words
+    if args.prompt is not None or args.list or args.show or args.stop:
+        raise Refusal(f"{shown(' '.join(args.words))} is left over. Give a task as words, or in quotes after -p.")
+    if first in _NOT_TASKS and len(rest) <= 1 and all(re.fullmatch("[0-9a-f]+", word) for word in rest):
+        raise Refusal(f"for that, use `bide {_NOT_TASKS[first]}`. If it is the task, give it with -p.")
+    return " ".join(args.words)
+
+
 def run_agent(args: Namespace) -> int:
+    if args.words:
+        args.prompt = _task_in_words(args)
     if args.list:
         views = client_for(args).send(conversation_ops.recent())
         rows = [(v["id"], v["state"], v["mode"], relative(v["updatedAt"]), v["title"], v["reason"]) for v in views]

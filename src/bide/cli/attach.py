@@ -84,6 +84,8 @@ class Attachment:
             stack.callback(self._leave)
             self._draw(base64.b64decode(self._view["paint"]))
             threading.Thread(target=self._copy_output, daemon=True).start()
+            if os.isatty(0):
+                threading.Thread(target=self._stay, daemon=True).start()
             self._fit()  # the window may have changed before there was a handler
             self._pass_keys()
         if isinstance(self._outcome, Exception):
@@ -91,6 +93,10 @@ class Attachment:
         if not self._outcome:
             remark(f"\nDetached. `bide attach {self._session}` goes back.")
         return self._outcome
+
+    def _stay(self) -> None:
+        with suppress(BideError, OSError):  # the thread that copies the output reports these
+            self._client.send(session_ops.stay(session=self._session))
 
     def _copy_output(self) -> None:
         offset, ended, away = self._view["offset"], None, False

@@ -108,7 +108,12 @@ def dispatch(argv: list[str]) -> int:
         from bide.cli.newcomers import unknown_command
 
         raise unknown_command(name, rest, list(COMMANDS))
-    args = parsed(name, argv[: len(argv) - len(given.words)] + rest)
+    try:
+        args = parsed(name, argv[: len(argv) - len(given.words)] + rest)
+    except Refusal as mistake:
+        from bide.cli.newcomers import with_advice
+
+        raise with_advice(mistake, name, rest) from None
     return int(_part(COMMANDS[name][0], "run", name)(args) or 0)
 
 

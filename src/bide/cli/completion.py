@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 
+from bide.cli import config, items
 from bide.cli.commands import COMMANDS, parser_for, top_parser
 from bide.cli.parked import all_jobs
 from bide.cli.process import ACTIONS
@@ -15,11 +16,12 @@ from bide.client.sync import Client
 from bide.core.cleaning import visible
 from bide.core.errors import BideError
 from bide.core.park_modes import MAIN_FIELDS
-from bide.protocol import conversation_ops, policy_ops, session_ops
+from bide.protocol import conversation_ops, policy_ops, session_ops, status_ops
+from bide.protocol.status_ops import SECTIONS, short
 
 Offers = dict[str, str]  # each word, with its description
 
-_MOST_JOBS = 500
+_MOST_JOBS, _MOST_ITEMS = 500, 50
 # Each passes the words after `bide`, up to the one being typed, and falls back on file names.
 _SCRIPTS = {
     "bash": r"""_bide() {
@@ -92,7 +94,7 @@ def offers(before: list[str], current: str) -> Offers:
             continue
         if awaiting and not (awaiting.nargs == "?" and word.startswith("-")):
             owner, awaiting = word if awaiting.dest == "owner" else owner, None
-        elif word == "--" or (command == "exec" and not word.startswith("-")):
+        elif word == "--" or (command in ("exec", "run") and not word.startswith("-")):
             return {}
         elif word.startswith("-"):
             awaiting = next((a for a in parser._actions if word in a.option_strings and a.nargs != 0), None)
@@ -111,16 +113,47 @@ def offers(before: list[str], current: str) -> Offers:
     if not command:
         return {name: description for name, (_, description) in COMMANDS.items()}
     positionals = [action for action in parser._actions if not action.option_strings]
-    return _values(command, positionals[len(values)], values, owner) if len(values) < len(positionals) else {}
+    if command in ("kill", "stop", "wait"):  # each takes several
+        values = []
+    if len(values) >= len(positionals):
+        return {}
+    client, action = Client(owner, actor="person"), positionals[len(values)]
+    found = _values(client, command, action, values)
+    if command in ("status", "ls", "logs", "kill", "stop", "wait"):
+        return _items(client, under_way=command in ("kill", "stop", "wait"), both=bool(current))
+    if current and (kind := {"session": "session", "token": "park"}.get(action.dest)):
+        return found | _items(client, kind, both=False)
+    return found
+
+
+def _items(client: Client, kind: str = "", *, under_way: bool = False, both: bool) -> Offers:
+    """Each by its title, or else its id. Once something has been typed, `both` may be meant."""
+
+    def question() -> Offers:
+        overview, found = client.send(status_ops.overview(limit=_MOST_ITEMS)), Offers()
+        for item in (item for section in SECTIONS[: -1 if under_way else None] for item in overview[section]):
+            label = item.get("label")
+            if label and kind in ("", item["kind"]):
+                found.setdefault(label, f"{item['kind']}, {item['state']}")
+            if (both or not label) and not kind and item["kind"] != "wake":
+                found[short(item["id"])] = f"{item['state']}: {items.title(item)}"
+        return found
+
+    return _ask(client, question) or {}
 
 
 def _choices(action: Action) -> Offers:
     return dict.fromkeys(map(str, action.choices or ()), "")
 
 
-def _values(command: str, action: Action, earlier: list[str], owner: str | None) -> Offers:
-    client = Client(owner, actor="person")
+def _values(client: Client, command: str, action: Action, earlier: list[str]) -> Offers:
     match command, action.dest, earlier:
+        case "config", "area", _:
+            return dict.fromkeys(config.ACTIONS.values(), "")
+        case "config", "action", ["show" | "get" | "set" | "unset"]:
+            from bide.core import setting_keys
+
+            return {setting.name: "" for setting in setting_keys.under("")}
         case "process", "action", _:
             return dict.fromkeys(ACTIONS, "")
         case "park", "mode", _:

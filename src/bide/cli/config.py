@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 import shutil
 import subprocess
 from argparse import ArgumentParser, Namespace
@@ -15,13 +14,14 @@ from bide.core.cleaning import visible
 from bide.core.errors import Refusal, choose, shown
 from bide.core.style import paint
 from bide.protocol import config_ops
+from bide.system import shells
 from bide.system.paths import Paths, make_private
 
 if TYPE_CHECKING:
     from bide.core.setting_keys import Setting
 
-_ACTIONS = {name: name for name in ("show", "get", "set", "unset", "edit", "path", "security")}
-_ACTIONS |= {"list": "show", "policy": "security"}
+ACTIONS = {name: name for name in ("show", "get", "set", "unset", "edit", "path", "security")}
+ACTIONS |= {"list": "show", "policy": "security"}
 _EXAMPLES = """\
 actions:
   show [KEY]          the settings in force, or those under KEY
@@ -45,7 +45,7 @@ def define_config(parser: ArgumentParser) -> None:
 
 
 def run_config(args: Namespace) -> None:
-    action, key, path = choose(args.area or "path", "config:", _ACTIONS), args.action, Paths().config
+    action, key, path = choose(args.area or "path", "config:", ACTIONS), args.action, Paths().config
     if action == "security":
         args.action = choose(key or "rules", "action", policy.ACTIONS)
         policy.run_policy(args)
@@ -129,7 +129,7 @@ def _editor() -> list[str]:
         raise Refusal("edit needs a terminal, or EDITOR. From a script, use `bide config set KEY VALUE`.")
     for text in [named] if named else ["editor", "nano", "vi", "notepad"]:
         with suppress(ValueError, IndexError):
-            words = [text] if shutil.which(text) else shlex.split(text)
+            words = [text] if shutil.which(text) else shells.split(text)
             if program := shutil.which(words[0]):
                 return [program, *words[1:]]
     raise Refusal(f"the editor {shown(named or 'vi')} was not found. Set EDITOR, or use `bide config set KEY VALUE`.")

@@ -6,7 +6,8 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from bide.cli.show import STYLES, one_line, seconds_until
+from bide.cli.show import STYLES, one_line, remark, seconds_until
+from bide.cli.wording import with_local_times
 from bide.client.sync import Client
 from bide.core.errors import Refusal, shown
 from bide.core.style import Style
@@ -39,7 +40,11 @@ def row(item: Item, width: int) -> list[Piece]:
     right = f"  {fit(owner, _OWNER_WIDTH)}" * bool(owner) + f"  {when(item):>{_WHEN_WIDTH}}"
     left = [Piece(f"  {name:<8}  "), Piece(f"{item['state']:<{_STATE_WIDTH}} ", state_style(item))]
     room = max(width - sum(len(piece.text) for piece in left) - text_width(right), 2)
-    return [*left, Piece(padded(one_line(item["title"]), room)), Piece(right, "dim")]
+    return [*left, Piece(padded(title(item), room)), Piece(right, "dim")]
+
+
+def title(item: Item) -> str:
+    return one_line(with_local_times(item["title"]) if item["kind"] == "park" else item["title"])
 
 
 def padded(text: str, width: int, filler: str = " ") -> str:
@@ -75,15 +80,37 @@ def counted(overview: Overview, sections: Sequence[Section] = SECTIONS) -> list[
 
 def find(client: Client, name: str, *kinds: ItemKind) -> Item:
     found = client.send(status_ops.find(name=name, kinds=list(kinds) or None))
-    if len(found) > 1:
-        raise Refusal(f"{shown(name)} could be more than one. Give its id:\n{listing(found)}")
     if found:
-        return found[0]
+        return _meant(name, found)
     if kinds and len(others := client.send(status_ops.find(name=name))) == 1:
         other = others[0]
         raise Refusal(f"{shown(name)} is {_a(other['kind'])}, not {_a(kinds[0])}. Try `{other['action']}`.")
     what = _NOUNS.get(kinds[0], kinds[0]) if len(kinds) == 1 else "id or title"
     raise Refusal(f"no {what} matches {shown(name)}. `bide status` shows what there is.")
+
+
+def _meant(name: str, found: list[Item]) -> Item:
+    """A title is used again and again, as for each build, so of several that are all over it means the latest."""
+    if len(found) == 1:
+        return found[0]
+    if any(item["section"] != "finished" or _starts_with(item, name) for item in found):
+        raise Refusal(f"{shown(name)} could be more than one. Give its id:\n{listing(found)}")
+    latest, *earlier = sorted(found, key=lambda item: item["at"] or "", reverse=True)
+    others = ", ".join(short(item["id"]) for item in earlier[:3]) + ", …" * (len(earlier) > 3)
+    remark(f"The latest {shown(name, 30)} is {short(latest['id'])}. Earlier: {others}.")
+    return latest
+
+
+def _starts_with(item: Item, name: str) -> bool:
+    return any(one.startswith(name.strip().lower()) for one in (item["id"], item.get("job", "")))
+
+
+def id_for(client: Client, name: str, *kinds: ItemKind) -> str:
+    """For an operation that takes only ids and schedules' names: the id that a title stands for, or else the name."""
+    found = client.send(status_ops.find(name=name, kinds=list(kinds)))
+    if not found or any(item["kind"] == "schedule" or item["id"].startswith(name.lower()) for item in found):
+        return name
+    return _meant(name, found)["id"]
 
 
 def under_way(client: Client, *kinds: ItemKind) -> list[Item]:

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from bide.cli.show import one_line, relative
-from bide.cli.wording import with_local_times
+from bide.cli.show import one_line, relative, seconds_until
+from bide.cli.wording import for_person, with_local_times
 from bide.core.cleaning import visible
+from bide.core.states import SUCCESSES
+from bide.core.times import span
 from bide.protocol import job_text
 from bide.protocol.job_ops import JobDetails, JobView, TrailView
 from bide.protocol.status_ops import short
@@ -31,6 +33,20 @@ def condition_lines(view: JobView) -> Iterator[str]:
             yield from (f"  │ {line}" for line in rest)
     yield from map(visible, job_text.command_lines(view))
     yield from (f"note: {one_line(note)}" for note in view.get("notes", ()))
+
+
+def outcome_lines(view: JobView) -> Iterator[str]:
+    """A line or two for a park that ended well. For one that did not, also all that it last saw."""
+    waited = span(max(seconds_until(view["endedAt"] or view["createdAt"]) - seconds_until(view["createdAt"]), 0))
+    if view["outcome"] == "elapsed":
+        yield f"Waited {waited}."
+        return
+    awaited = view["conditions"][0]["summary"] if len(view["conditions"]) == 1 else view["summary"]
+    yield f"Waited {waited} for {one_line(with_local_times(awaited))}: {job_text.state_of(view)}."
+    members, went_well = job_text.member_lines(view), view["outcome"] in SUCCESSES
+    yield from (one_line(with_local_times(line)) for line in members if not went_well or view["mode"] == "any")
+    if view["lastProbe"] and not (members and went_well):
+        yield for_person(job_text.first_line(view["lastProbe"]) if went_well else view["lastProbe"])
 
 
 def latest_run(view: JobDetails, lines: int | None = None) -> str:

@@ -3,10 +3,11 @@
 from argparse import ArgumentParser, Namespace
 from datetime import datetime
 
+from bide.cli import items
 from bide.cli.job_lines import latest_run, trail_line
 from bide.cli.parked import all_jobs, delivery, due, lines_beneath, most_pressing_first
 from bide.cli.show import add_quiet, client_for, emit, owner_column, relative, screen_width, seconds_until, table
-from bide.cli.wording import labelled, with_local_times
+from bide.cli.wording import labelled, not_said_before, with_local_times
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal
 from bide.core.times import local_time
@@ -48,7 +49,8 @@ def _define_plan(parser: ArgumentParser) -> None:
 
 
 def run_schedule(args: Namespace) -> None:
-    view = client_for(args).send(
+    client = client_for(args)
+    view = client.send(
         job_ops.schedule(
             name=args.name,
             at=args.at,
@@ -62,8 +64,10 @@ def run_schedule(args: Namespace) -> None:
             yes=args.yes,
         )
     )
-    lines = [f"Scheduled {view['name']} ({short(view['job'])}), {view['summary']}.", _next_run(view), view["advice"]]
-    emit(args, view, view["job"] if args.only_id else visible("\n".join(lines).strip()))
+    lines = [f"Scheduled {view['name']} ({short(view['job'])}), {view['summary']}.", _next_run(view)]
+    if not (args.json or args.only_id):
+        lines += not_said_before(client, view["advice"].splitlines())
+    emit(args, view, view["job"] if args.only_id else visible("\n".join(lines)))
 
 
 def _next_run(view: JobView) -> str:
@@ -83,7 +87,7 @@ def _next_run(view: JobView) -> str:
 def define_jobs(parser: ArgumentParser) -> None:
     parser.epilog = _ACTIONS_HELP
     parser.add_argument("action", metavar="ACTION", nargs="?", choices=_ACTIONS, default="list")
-    parser.add_argument("job", metavar="JOB", nargs="?", help="a name, or the start of a job id or a token")
+    parser.add_argument("job", metavar="JOB", nargs="?", help="a name or a title, or the start of a job id or a token")
     parser.add_argument("--all", action="store_true", help="list: the jobs that are over as well")
     _define_plan(parser)
 
@@ -95,6 +99,8 @@ def run_jobs(args: Namespace) -> None:
     given = [name for name in _PLAN if getattr(args, name) is not None]
     if given and action != "edit":
         raise Refusal(f"--{given[0]} goes with `bide jobs edit JOB`, or with `bide schedule NAME`.")
+    if args.job and action != "gc":
+        args.job = items.id_for(client, args.job, "schedule", "park")
     if action == "gc":
         removed = client.send(job_ops.prune(parks_only=False, age=args.job or "0"))
         emit(args, {"removed": removed}, f"Removed {len(removed)} finished.")
@@ -147,7 +153,7 @@ def _listing(jobs: list[JobView]) -> str:
             job_text.state_of(view),
             "" if view["status"] == "paused" else relative(due(view)),
             owner_column(view["owner"]),
-            view.get("note") or view["summary"],
+            with_local_times(job_text.title_of(view)),
         )
         for view in jobs
     ]

@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 
 from bide.cli import items
 from bide.cli.commands import parse_intermixed
-from bide.cli.show import add_quiet, client_for, emit, one_line
+from bide.cli.show import add_quiet, client_for, emit
 from bide.client.sync import Client
 from bide.core.errors import Refusal
 from bide.core.width import fit
@@ -62,7 +62,7 @@ define_stop, run_stop = define_kill, run_kill
 
 def end(client: Client, item: Item, signal: str | None = None) -> str:
     """Returns what to tell the person."""
-    name = f"{short(item['id'])} ({fit(one_line(item['title']), 40)})"
+    name = f"{short(item['id'])} ({fit(items.title(item), 40)})"
     if item["section"] == "finished" and item["state"] != "lost":  # a lost command may have left processes
         return f"{name} had ended already: {item['state']}."
     if item["kind"] == "conversation":

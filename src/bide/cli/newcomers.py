@@ -1,8 +1,9 @@
 """The words that people bring from other tools, and the command that does the same here."""
 
-import shlex
+import re
 
 from bide.core.errors import Refusal, shown, suggestion
+from bide.system import shells
 
 _ELSEWHERE = {
     "ps list st show info queue tasks sessions overview dashboard": "`bide status` shows everything that is going on",
@@ -33,6 +34,36 @@ _ELSEWHERE = {
     "version": "`bide --version` prints the version",
 }
 _ADVICE = {word: advice for words, advice in _ELSEWHERE.items() for word in words.split()}
+# By command: the words that it does not take, and what does that here.
+_MISUSES = {
+    "status ls": {"-f --follow -w --watch --live": "`bide top` shows it live"},
+    "kill stop": {"-a --all": "`bide kill $(bide status -q)` ends everything", "-f --force": "Use `bide kill -9 ID`"},
+    "run exec": {
+        "--name --label -l": "Name it with `--title NAME`",
+        "--cwd --dir": "Choose its folder with `-C DIR`",
+        "-d --detach --bg": "`bide run CMD` goes to the background by itself",
+        "--at --after --delay --in": "`bide park 02:00 --then CMD` runs a command later",
+        "--every --cron": "`bide schedule NAME --every 1h --run CMD` runs it again and again",
+    },
+    "jobs parked": {
+        "rm remove delete kill stop": "`bide kill ID` ends one",
+        "ls status": "`bide jobs` and `bide parked` list them",
+        "add new create": "`bide schedule NAME --every 1h --run CMD` makes one",
+    },
+    "daemon": {"restart reload": "Use `bide daemon stop && bide daemon start`. Settings apply with no restart"},
+}
+_EXAMPLES = {"schedule": "bide schedule backup --every 1h --run ./backup.sh", "park": "bide park 02:00 --then CMD"}
+
+
+def with_advice(mistake: Refusal, name: str, words: list[str]) -> Refusal:
+    """For arguments that a command does not take."""
+    problem = str(mistake).rpartition(" See `")[0] or str(mistake)
+    refused = {word.partition("=")[0] for word in words} & set(re.findall(r"[\w-]+", problem))
+    for names, misuses in _MISUSES.items():
+        for wrong, advice in misuses.items():
+            if name in names.split() and (found := refused.intersection(wrong.split())):
+                return Refusal(f"{name} does not take {min(found)}. {advice}.")
+    return Refusal(f"{mistake} For example: `{_EXAMPLES[name]}`.") if name in _EXAMPLES else mistake
 
 
 def unknown_command(name: str, rest: list[str], commands: list[str]) -> Refusal:
@@ -42,7 +73,7 @@ def unknown_command(name: str, rest: list[str], commands: list[str]) -> Refusal:
     problem = f"there is no command {shown(name)}."
     if advice := _ADVICE.get(name.lower()):
         return Refusal(f"{problem} {advice}.")
-    line = shown(shlex.join([name, *rest]), 60)[1:-1]
+    line = shown(shells.join([name, *rest]), 60)[1:-1]
     if shutil.which(name):
         return Refusal(f"{problem} To run that program: `bide run {line}`.")
     if difflib.get_close_matches(name[:200].lower(), commands, cutoff=0.7):

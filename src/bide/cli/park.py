@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 import sys
 import time
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
@@ -13,6 +12,8 @@ from typing import NamedTuple
 from bide.cli import items, targets
 from bide.cli.commands import parser_for
 from bide.cli.exec import exit_code, follow
+from bide.cli.job_lines import outcome_lines
+from bide.cli.parked import list_parks
 from bide.cli.show import (
     Json,
     add_quiet,
@@ -26,7 +27,7 @@ from bide.cli.show import (
     text_of,
     tool_result,
 )
-from bide.cli.wording import for_person, labelled, with_local_times
+from bide.cli.wording import for_person, is_standing_warning, labelled, not_said_before, with_local_times
 from bide.client.sync import Client
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal, shown
@@ -37,6 +38,7 @@ from bide.protocol import job_ops, job_text, status_ops, tool_ops, wake_ops
 from bide.protocol.job_ops import AwaitedPark, JobView
 from bide.protocol.status_ops import Item, short
 from bide.protocol.views import Details, ToolResult, WakeView
+from bide.system import shells
 
 # The first field of each mode needs no flag, but may have one.
 _MAIN_FLAGS = ("duration", "when", "url", "command", "session_id", "port", "path", "name", "ref", "token", "text")
@@ -72,6 +74,7 @@ def define_park(parser: ArgumentParser) -> None:
     for name in _MAIN_FLAGS:
         parser.add_argument(f"--{name.replace('_', '-')}", *aliases.get(name, []), help=SUPPRESS)
     define_options(parser)
+    parser.set_defaults(brief=False)
 
 
 def define_options(parser: ArgumentParser) -> None:
@@ -144,7 +147,11 @@ class Target(NamedTuple):
 
 def run_park(args: Namespace) -> int:
     client = client_for(args)
-    return submit(client, args, _fields(client, args))
+    fields = _fields(client, args)
+    if [value for value in fields.values() if value is not None] == ["list"] and not (args.json or has_sequel(args)):
+        list_parks(client, args, everything=False)
+        return 0
+    return submit(client, args, fields)
 
 
 def submit(client: Client, args: Namespace, fields: Json, *, passing: bool = False) -> int:
@@ -159,6 +166,9 @@ def submit(client: Client, args: Namespace, fields: Json, *, passing: bool = Fal
             return "" if args.wait else result["details"]["token"]
         view = client.send(job_ops.show(job=result["details"]["job"]))
         _, *remarks = text_of(result).split("\n")
+        remarks = (
+            [line for line in remarks if not is_standing_warning(line)] if passing else not_said_before(client, remarks)
+        )
         if not args.wait:
             return "\n".join([_waits_for(view), *remarks, *_where_it_goes(client, view, quietly=has_sequel(args))])
         for line in remarks if passing else [_waits_for(view), *remarks]:
@@ -191,18 +201,18 @@ def deadline_of(args: Namespace) -> float | None:
 def _waits_for(view: JobView) -> str:
     name, end = short(view["token"]), f"{labelled(view['resumeAt'])}, {relative(view['resumeAt'])}"
     if view["mode"] in ("delay", "until"):
-        return f"Park {name} waits until {end}."
+        return f"Parked until {end}. Token {name}."
     if view["repeat"]:
         return f"Park {name} repeats: {one_line(view['summary'])}. `bide kill {name}` ends it."
     members = [one_line(with_local_times(member["summary"])) for member in view["conditions"]]
     what = (" or " if view["mode"] == "any" else " and ").join(members) if len(members) < 4 else view["summary"]
-    return f"Park {name} waits for {what}, for up to {span(max(round(seconds_until(view['resumeAt'])), 0))}."
+    return f"Parked on {what}, for up to {span(max(round(seconds_until(view['resumeAt'])), 0))}. Token {name}."
 
 
 def _where_it_goes(client: Client, view: JobView, *, quietly: bool) -> list[str]:
     if route := client.send(wake_ops.show_route())["target"]:
         return [visible(f"The wake will go to {route}.")]
-    owner = "" if view["owner"] == "cli" else f" --owner {shlex.quote(view['owner'])}"
+    owner = "" if view["owner"] == "cli" else f" --owner {shells.quote(view['owner'])}"
     return [] if quietly else [visible(f"The result will be in `bide status` and `bide inbox{owner}`.")]
 
 
@@ -256,7 +266,7 @@ def _fields(client: Client, args: Namespace) -> Json:
     elif mode == "for_process" and len(values) == 1 and not re.fullmatch("[0-9a-f]+", values[0]):
         fields["sessionId"] = items.find(client, values[0], "session")["id"]
     elif values:
-        fields[MAIN_FIELDS[mode]] = shlex.join(values) if mode == "for_cmd" and values[1:] else " ".join(values)
+        fields[MAIN_FIELDS[mode]] = shells.join(values) if mode == "for_cmd" and values[1:] else " ".join(values)
     return fields
 
 
@@ -265,7 +275,7 @@ def _is_cron(text: str) -> bool:
 
 
 def _without_mode(client: Client, words: list[str], no_mode: Refusal) -> Json:
-    words = targets.joined(words[words[0] == "for" and len(words) > 1 :])
+    words = targets.joined(words)
     try:
         conditions = [target(client, word).condition for word in words]
     except Refusal:
@@ -283,7 +293,7 @@ def _members(client: Client, value: str) -> list[object]:
         if value.lstrip()[:1] in ("{", "["):
             parsed = json.loads(value)
             return parsed if isinstance(parsed, list) else [parsed]
-        member = parser_for("park").parse_intermixed_args(shlex.split(value))
+        member = parser_for("park").parse_intermixed_args(shells.split(value))
     except (ValueError, RecursionError) as error:
         raise Refusal(f"the condition {shown(value)} cannot be read: {error}.") from None
     if member.then or member.otherwise or member.wait:
@@ -344,6 +354,8 @@ def _report(client: Client, args: Namespace, view: AwaitedPark, *, own: bool) ->
     if view.get("then") and not session:
         code = code or 1  # it could not be started, and the wake says why
     text = for_person(wake["text"]) if wake else f"Park {short(view['token'])} ended: {job_text.state_of(view)}."
+    if args.brief:
+        text = "\n".join(outcome_lines(view))
     failed = 0 if view.get("outcome") in SUCCESSES else code  # which an --else that succeeds must not hide
     if session and args.json:
         result = tool_result(client, args, tool_ops.exec_result(session=session), None)

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
+from bide.cli import items
 from bide.cli.show import client_for, emit, owner_column, relative, screen_width, table
 from bide.cli.wording import with_local_times
 from bide.client.sync import Client
@@ -55,8 +56,12 @@ def run_parked(args: Namespace) -> None:
         lines = [visible(f"Cancelled {v['token']}: {v['summary']} {v['note']}".strip()) for v in swept["cancelled"]]
         emit(args, swept, "\n".join([*lines, f"Removed {len(swept['removed']) + len(lines)} in all."]))
     else:
-        parks = [view for view in all_jobs(client) if view["kind"] == "park"]
-        emit(args, parks, lambda: _listing(parks, everything=args.all))
+        list_parks(client, args, everything=args.all)
+
+
+def list_parks(client: Client, args: Namespace, *, everything: bool) -> None:
+    parks = [view for view in all_jobs(client) if view["kind"] == "park"]
+    emit(args, parks, lambda: _listing(parks, everything=everything))
 
 
 def _listing(parks: list[JobView], *, everything: bool) -> str:
@@ -69,7 +74,7 @@ def _listing(parks: list[JobView], *, everything: bool) -> str:
             job_text.state_of(view),
             relative(due(view)),
             owner_column(view["owner"]),
-            view["note"] or view["summary"],
+            with_local_times(job_text.title_of(view)),
             view["lastProbe"] if len(view["conditions"]) == 1 else "",
         )
         for view in parks
@@ -96,23 +101,25 @@ def most_pressing_first(jobs: list[JobView]) -> list[JobView]:
 def lines_beneath(view: JobView) -> list[str]:
     """What would not fit in a column: its conditions, what it runs, and any trouble."""
     lines = [view.get("needsYou") or "", *map(with_local_times, job_text.member_lines(view))]
-    wake = delivery(view["delivery"])
-    return [line for line in (*lines, *job_text.command_lines(view), wake and f"wake: {wake}") if line]
+    wake, _, error = delivery(view["delivery"]).partition(": ")  # an error needs a line of its own
+    return [line for line in (*lines, *job_text.command_lines(view), wake and f"wake: {wake}", error) if line]
 
 
 def define_resume(parser: ArgumentParser) -> None:
-    parser.add_argument("token", metavar="TOKEN", help="a park's token, or the start of it")
+    parser.add_argument("token", metavar="TOKEN", help="a park's token, the start of it, or its title")
 
 
 define_cancel_park = define_resume
 
 
 def run_resume(args: Namespace) -> None:
-    _ended(args, client_for(args).send(job_ops.resume_park(token=args.token)), "resumed")
+    client = client_for(args)
+    _ended(args, client.send(job_ops.resume_park(token=items.id_for(client, args.token, "park"))), "resumed")
 
 
 def run_cancel_park(args: Namespace) -> None:
-    _ended(args, client_for(args).send(job_ops.cancel_park(token=args.token)), "cancelled")
+    client = client_for(args)
+    _ended(args, client.send(job_ops.cancel_park(token=items.id_for(client, args.token, "park"))), "cancelled")
 
 
 def _ended(args: Namespace, view: EndedJob, how: str) -> None:
@@ -126,7 +133,8 @@ def define_park_note(parser: ArgumentParser) -> None:
 
 
 def run_park_note(args: Namespace) -> None:
-    view = client_for(args).send(job_ops.add_note(token=args.token, text=" ".join(args.text)))
+    client = client_for(args)
+    view = client.send(job_ops.add_note(token=items.id_for(client, args.token, "park"), text=" ".join(args.text)))
     emit(args, view, f"The note will arrive with the wake of park {view['token'][:8]}.")
 
 

@@ -6,6 +6,7 @@ import sys
 import threading
 from argparse import ArgumentParser, Namespace
 
+from bide.cli import items
 from bide.cli.show import Json, client_for, in_units, owner_column, put, remark, table, text_of, tool_result
 from bide.client.sync import Client
 from bide.core.errors import Refusal
@@ -56,7 +57,7 @@ examples:
 def define_process(parser: ArgumentParser) -> None:
     parser.epilog = _EXAMPLES
     parser.add_argument("action", metavar="ACTION", nargs="?", default="list", help=", ".join(ACTIONS))
-    parser.add_argument("session", metavar="ID", nargs="?", help="a session id, or the start of one")
+    parser.add_argument("session", metavar="ID", nargs="?", help="a session's id, the start of it, or its title")
     parser.add_argument(
         "words", metavar="WORD", nargs="*", help="text to write or paste (- for stdin), keys, or COLS ROWS"
     )
@@ -80,6 +81,7 @@ def define_process(parser: ArgumentParser) -> None:
 
 def run_process(args: Namespace) -> None:
     client, action = client_for(args), args.action.lower().replace("_", "-")
+    args.session = args.session and items.id_for(client, args.session, "session")
     if args.follow:
         if action != "log" or not args.session or args.grep or args.offset:
             raise Refusal("--follow goes with `log ID`, and perhaps --limit. To filter it, pipe it to grep.")

@@ -10,7 +10,7 @@ from bide.core.errors import Refusal, shown
 from bide.core.times import parse_duration, parse_when
 
 FORMS = "a duration (5m), a time (02:00), a URL, HOST:PORT, :PORT, ./path or an id"
-_ADDRESS = re.compile(r"(?:tcp:(?://)?)?(\[[0-9A-Fa-f:.%\w]+\]|[\w.-]*):([0-9]{1,5})([/?].*)?", re.ASCII)
+_ADDRESS = re.compile(r"(?:tcp:(?://)?|tcp(?=:))?(\[[0-9A-Fa-f:.%\w]+\]|[\w.-]*):([0-9]{1,5})([/?].*)?", re.ASCII)
 _CLOCK = re.compile(r"[0-9]{1,2}:[0-9]{2}")
 _PATH = re.compile(r"\.{1,2}([/\\]|$)|~[/\\]")
 
@@ -43,6 +43,7 @@ def by_time(text: str) -> Json | None:
 
 def joined(words: list[str]) -> list[str]:
     """`friday 17:00` and `5 minutes` are one target each, and `5m 10m` is two."""
+    words = words[1:] if words[1:] and words[0] in ("for", "until") else words
     text = " ".join(words)
     return [text] if not all(map(is_duration, words)) and (is_time(text) or words[0] == "next") else words
 

@@ -2,9 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 
-from bide.cli import park, targets
+from bide.cli import items, park, targets
 from bide.cli.logs import each_change
-from bide.cli.show import Json, client_for, emit, one_line
+from bide.cli.show import Json, client_for, emit
 from bide.client.sync import Client
 from bide.core.errors import Refusal
 from bide.protocol.status_ops import Item, short
@@ -26,7 +26,7 @@ def define_wait(parser: ArgumentParser) -> None:
     parser.add_argument("targets", metavar="TARGET", nargs="*", help=targets.FORMS)
     parser.add_argument("--any", action="store_true", help="end at the first target, not the last")
     park.define_options(parser)
-    parser.set_defaults(wait=True)
+    parser.set_defaults(wait=True, brief=True)
 
 
 def run_wait(args: Namespace) -> int:
@@ -71,6 +71,6 @@ def _wait_for_item(client: Client, args: Namespace, item: Item, limit: float | N
         return park.wait_for(client, args, item["job"], limit)
     *_, item = item, *each_change(client, item, until=limit)
     over = item["section"] == "finished" or item["state"] == "stopped"
-    said = f"{short(item['id'])} ({one_line(item['title'])}): {item['state'] if over else 'still ' + item['state']}."
+    said = f"{short(item['id'])} ({items.title(item)}): {item['state'] if over else 'still ' + item['state']}."
     emit(args, item, item["id"] if args.only_id else said)
     return 124 if not over else 0 if item["state"] in _GOOD_ENDS else 1

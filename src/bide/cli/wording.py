@@ -1,8 +1,11 @@
 """Rewords for a person what bide says to a model."""
 
+import os
 import re
+from contextlib import suppress
 from datetime import datetime
 
+from bide.client.sync import Client
 from bide.core.cleaning import visible
 
 # bide's own sentences are on the first lines. What follows one of these is a program's output, and stays as it is.
@@ -15,6 +18,8 @@ _REWORDINGS = (
     (r"start it with stdin: true", "start it with --stdin"),
     (r"process list shows the sessions", "`bide status` shows the sessions"),
     (r"start it with a larger timeout, or 0", "use `bide run`, which sets none"),
+    (r'For a new one, park with since: "last"', "For a new one, add --since last"),
+    (r': do not park again\. Mode "cancel" ends it', ""),
     (r"\b(Park|park|Token) ([0-9a-f]{8})[0-9a-f]{24}\b", r"\1 \2"),
 )
 
@@ -27,6 +32,21 @@ def for_person(text: str) -> str:
     for pattern, plain in _REWORDINGS:
         own = re.sub(pattern, plain.format(id=session[1] if session else "ID"), own)
     return visible(with_local_times(own) + text[cut:])
+
+
+def is_standing_warning(line: str) -> bool:
+    return line.startswith("No service is installed")
+
+
+def not_said_before(client: Client, lines: list[str]) -> list[str]:
+    """Leaves out the standing warning if the person has had it. `bide doctor` goes on giving it."""
+    marker = os.path.join(client.paths.state, "warned")
+    if os.path.exists(marker):
+        return [line for line in lines if not is_standing_warning(line)]
+    if any(map(is_standing_warning, lines)):
+        with suppress(OSError):
+            os.close(os.open(marker, os.O_WRONLY | os.O_CREAT, 0o600))
+    return lines
 
 
 def with_local_times(text: str) -> str:

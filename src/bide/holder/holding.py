@@ -96,6 +96,8 @@ class Holding(ABC, Generic[_Peer, _Feeder]):
         self._killing_since: float | None = None
         self._check_every = _FIRST_CHECK
         self._suspect = False
+        self._pausable = spec.get("pausable", False)
+        self._paused: tuple[_Peer, float] | None = None  # who has stopped the timeout, and what is left of it
         record["stdin"] = spec["stdin"]
         if "pty" in spec:
             record["sizes"].append([0, *spec["pty"]])
@@ -147,6 +149,8 @@ class Holding(ABC, Generic[_Peer, _Feeder]):
 
     def _attend(self) -> None:
         """Do what is due, and answer what has been asked."""
+        if self._paused and self._paused[0].closed:
+            self._pause_timeout(None)
         for action in [action for action, due in self._timers.items() if due <= time.monotonic()]:
             del self._timers[action]
             action()
@@ -263,6 +267,14 @@ class Holding(ABC, Generic[_Peer, _Feeder]):
         if not self._ended:
             self._kill(signal.SIGTERM, "timeout")
 
+    def _pause_timeout(self, peer: "_Peer | None") -> None:
+        """It stands still until this is called with None, or the peer goes."""
+        if self._paused:
+            self._after(self._paused[1], self._time_out)
+            self._paused = None
+        if peer and self._pausable and self._time_out in self._timers:
+            self._paused = peer, self._timers.pop(self._time_out) - time.monotonic()
+
     def _may_linger(self) -> bool:
         """Whether the rest of the tree is still expected to go, so that the exit is not yet reported."""
         if self._killing_since is not None:
@@ -307,6 +319,8 @@ class Holding(ABC, Generic[_Peer, _Feeder]):
                 size = [self.record["size"], request["cols"], request["rows"]]
                 self.record["sizes"] = [*self.record["sizes"][-15:], size]
                 self._save()
+            elif op == "pause":
+                self._pause_timeout(peer if request["paused"] else None)
             elif op == "signal":
                 self._signal_command(request["signal"])
             elif op == "kill":

@@ -24,6 +24,7 @@ class Spec(TypedDict):
     cwd: str
     umask: int
     timeout: float  # 0 for none
+    pausable: NotRequired[bool]  # its timeout is only the default, and stands still while a person is attached
     cap: int
     stdin: bool
     pty: NotRequired[list[int]]  # [cols, rows]

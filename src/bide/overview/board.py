@@ -15,7 +15,7 @@ from bide.sessions.session import Session
 from bide.tools.call import Services
 
 RECENT_CONVERSATIONS = 200
-_WAITING_READ = 200  # the newest, of which those that end first are shown
+_WAITING_READ = 100  # of the newest and of the next due. Of these, those that end first are shown.
 _THIS_DAEMON = os.urandom(4).hex()
 
 
@@ -85,7 +85,8 @@ class Board:
         table = self._store.jobs
         pending, over = table.counts(owner)
         counts.update({"waiting": pending, "finished": over})
-        jobs = table.pending_of(owner, min(max(limit, _WAITING_READ), pending) if limit else 0)
+        wanted = min(max(limit, _WAITING_READ), pending) if limit else 0
+        jobs = table.pending_of(owner, wanted) + (table.soonest(owner, wanted) if wanted < pending else [])
         jobs += table.running_schedules(owner, MOST_ITEMS) + table.last_ended(owner, limit)
         stuck = filter(None, map(table.get, table.waiting_for("needs-you")[:MOST_ITEMS]))
         jobs += [job for job in stuck if owner in (None, job.owner)]

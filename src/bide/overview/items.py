@@ -1,7 +1,5 @@
 """Turns each kind of thing into an item: where it belongs, what to call it and what to do about it."""
 
-import shlex
-
 from bide.core import limits
 from bide.core.caller import AGENT_PREFIX
 from bide.core.conversations import Conversation
@@ -16,6 +14,7 @@ from bide.schedule.views import job_view
 from bide.sessions import report
 from bide.sessions.session import Session
 from bide.store.store import Store
+from bide.system import shells
 
 STOP_MATTERS_SECONDS = 7 * limits.DAY
 _TITLE_CHARS = 200
@@ -42,7 +41,7 @@ def of_session(session: Session, store: Store, now: float) -> Item:
     if row.title:
         detail += f": {command}" if section == "running" else f"\n$ {command}"
     actions = {"needsYou": f"attach {name}", "running": f"kill {name}" if row.ending else f"logs {name} -f"}
-    return Item(
+    item = Item(
         id=session.id,
         kind="session",
         owner=row.owner,
@@ -54,6 +53,7 @@ def of_session(session: Session, store: Store, now: float) -> Item:
         action="bide " + actions.get(section, f"logs {name}"),
         timeout=row.timeout,
     )
+    return item | {"label": item["title"]} if row.title else item
 
 
 def _session_state(session: Session, now: float) -> tuple[str, str]:
@@ -72,7 +72,7 @@ def _session_state(session: Session, now: float) -> tuple[str, str]:
         state, asks = ("password", "asks for a password") if session.needs_human else ("input", "waits for input")
         prompt = report.tail(session, 1).strip()
         return state, f"{asks}{where}" + (f": {_title(prompt)}" if prompt else "")
-    return "running", f"running{where}" + (f" for at most {span(row.timeout)}" if row.timeout else "")
+    return "running", f"pid {session.record['pid']}{where}" + (f", at most {span(row.timeout)}" if row.timeout else "")
 
 
 def of_job(job: Job, store: Store) -> Item:
@@ -81,26 +81,28 @@ def of_job(job: Job, store: Store) -> Item:
     sections: dict[str, Section] = {"running": "running", "stuck": "needsYou"}
     section = sections.get(state, "waiting") if job.pending else "finished"
     if job.is_park:
-        title = view["note"] or view["summary"]
+        title, label = job_text.title_of(view), view["note"]
         members = job_text.member_lines(view)
-        facts = [view["note"] and view["summary"], not members and job_text.first_line(view["lastProbe"])]
-        lines = [view["needsYou"] if state == "stuck" else "", "; ".join(fact for fact in facts if fact), *members]
+        facts = [label and job_text.summary_of(view), not members and job_text.first_line(view["lastProbe"])]
+        lines = [view["needsYou"] if state == "stuck" else None, "; ".join(fact for fact in facts if fact), *members]
     else:
-        title = view["name"]
-        lines = [f"last run {view['lastResult']}" if view["lastResult"] else "", view["summary"]]
+        title = label = view["name"]
+        lines = [view.get("needsYou"), view["lastResult"] and f"last run {view['lastResult']}", view["summary"]]
     action = {"waiting": f"kill {name}", "paused": f"jobs resume {name}"}.get(state, f"logs {name}")
-    return Item(
+    since = f"parked at the time {view['createdAt']}"
+    item = Item(
         id=view.get("token", job.id),
         kind=view["kind"],
         owner=job.owner,
         title=_title(title),
-        detail="\n".join(filter(None, [*lines, *job_text.command_lines(view)])) or state,
+        detail="\n".join(filter(None, [*lines, *job_text.command_lines(view)])) or since,
         section=section,
         state=state,
         at=view["endedAt"] or (None if state in ("paused", "running") else view.get("resumeAt") or view["nextAt"]),
         action=f"bide {action}",
         job=job.id,
     )
+    return item | {"label": label} if label else item
 
 
 def conversation_section(conversation: Conversation, now: float) -> Section:
@@ -161,7 +163,7 @@ def of_failing_wakes(wakes: list[Wake]) -> Item:
         section="needsYou",
         state="undelivered",
         at=rfc3339(latest.at),
-        action=f"bide inbox --owner {shlex.quote(latest.owner)}",
+        action=f"bide inbox --owner {shells.quote(latest.owner)}",
     )
 
 

@@ -8,9 +8,19 @@ def state_of(view: JobView) -> str:
         return view["outcome"] or ("stuck" if view["needsYou"] and view["status"] == "waiting" else view["status"])
     if view["status"] != "waiting":
         return "completed" if view["outcome"] == "elapsed" else view["outcome"] or view["status"]
+    if view.get("needsYou"):
+        return "stuck"
     if view["running"]:
         return "running"
     return "waiting" if view["lastOutcome"] in (None, "completed") else "failing"
+
+
+def title_of(view: JobView) -> str:
+    return view.get("note") or summary_of(view)
+
+
+def summary_of(view: JobView) -> str:
+    return f"until the time {view['resumeAt']}" if view.get("mode") == "until" else view["summary"]
 
 
 def first_line(text: str | None) -> str:

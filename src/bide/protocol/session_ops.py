@@ -64,6 +64,11 @@ def attach(*, session: str, lines: int = ..., window: tuple[int, int] | None = .
     """Where a person starts watching: a terminal's picture, fitted to their `window`; else the last `lines` lines."""
 
 
+@op("session.stay", masked=False, needs_user=False)
+def stay(*, session: str) -> None:
+    """A person is attached for as long as this request is open, and the default timeout stands still."""
+
+
 @op("session.detach", masked=False, needs_user=False)
 def detach(*, session: str, size: tuple[int, int]) -> bool:
     """Give the terminal its old size back. Returns whether the person was left on the alternate screen."""

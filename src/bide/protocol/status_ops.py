@@ -21,6 +21,7 @@ class Item(TypedDict):
     state: str  # a word or two
     at: str | None  # when it began or ended; if it is waiting, when that ends
     action: str  # the command that acts on it
+    label: NotRequired[str]  # the title that it was given, which serves as its id
     job: NotRequired[str]  # of a park or a schedule
     timeout: NotRequired[float]  # of a session, in seconds
 

@@ -1,6 +1,7 @@
 """Tab: commands, their options, tokens, session ids, conversations and file names."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
@@ -35,7 +36,8 @@ class PromptCompleter(Completer):
         matches = [word for word in found if word.startswith(current) and word.isprintable()]
         for word in matches:
             about = visible(" ".join(found[word][:100].split()))
-            yield Completion(word + " " * (len(matches) == 1), -len(current), word, about)
+            escaped = re.sub(r"""[ '"\\]""", r"\\\g<0>", word)  # a title may be several words
+            yield Completion(escaped + " " * (len(matches) == 1), -len(current), word, about)
         if current and not matches:
             for path in PathCompleter(expanduser=True).get_completions(Document(current), complete_event):
                 if path.text.isprintable():

@@ -56,6 +56,8 @@ class InputLine:
         self._one_question = asyncio.Lock()
         self._activity = asyncio.Event()
         self._draft = Buffer(history=history, completer=completer, complete_while_typing=False)
+        self._draft.on_text_changed += lambda _: self._drop_restored_for_a_command()
+        self._restored = ""  # a message that was put back, until the line is edited
         self._reply = Buffer(multiline=False)
         self._asking = Condition(lambda: bool(self._question and self._question.open))
         self.screen = PromptScreen(self._layout(), self._keys(), self._plain)
@@ -91,8 +93,16 @@ class InputLine:
 
     def restore(self, text: str) -> None:
         """Put a message that was not sent back on the line, ahead of whatever has been typed since."""
+        if self._draft.text.startswith("/"):
+            return  # it would spoil the command, and Up still brings it back
         self._draft.document = Document("\n".join(filter(None, [text, self._draft.text])))
+        self._restored = text if self._draft.text == text else ""
         self._activity.set()
+
+    def _drop_restored_for_a_command(self) -> None:
+        restored, self._restored = self._restored, ""
+        if restored and self._draft.text.startswith(f"{restored}/"):
+            self._draft.document = Document(self._draft.text.removeprefix(restored))
 
     async def _open_when_quiet(self, question: _Question) -> None:
         while True:
@@ -196,7 +206,7 @@ class InputLine:
                 self._around.say_how_to_leave()
             draft.reset(append_to_history=False)
 
-        @keys.add("c-d", filter=Condition(lambda: not draft.text and not self._reply.text))
+        @keys.add("c-d", filter=Condition(lambda: draft.text in ("", self._restored) and not self._reply.text))
         def _(event: KeyPressEvent) -> None:
             self.end()
 

@@ -25,6 +25,7 @@ class Launch:
     place: Place
     settings: Settings
     timeout: float
+    default_timeout: bool = False  # its caller chose none
     env: Mapping[str, str] = field(default_factory=dict)
     stdin: bool = False
     pty: tuple[int, int] | None = None
@@ -90,6 +91,8 @@ class Launch:
         )
         if self.pty:
             spec["pty"] = list(self.pty)
+        if self.default_timeout:
+            spec["pausable"] = True
         if self.swap_streams:
             spec["swapStreams"] = True
         if self.feed is not None:

@@ -47,6 +47,7 @@ class Session:
         self.draining = False  # it has ended on its node, and the last of its output is on the way
         self.killed = False  # a kill has been asked for, so it must not be started again
         self.waiters = 0
+        self.people = 0  # who are attached
         self.labelled = False
         self.attendant: Reader | None = None  # the connection of a foreground session's caller
         self.attended_at = 0.0

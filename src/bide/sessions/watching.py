@@ -76,6 +76,20 @@ async def resize(session: Session, cols: int, rows: int) -> None:
             await session.ask("resize", cols=cols, rows=rows)
 
 
+async def pause_timeout(session: Session) -> None:
+    """Keep its default timeout from running, until it ends or this is cancelled."""
+    session.people += 1
+    try:
+        while not session.row.ending:
+            if told := session.link:
+                told.tell("pause", id=0, paused=True)
+            await session.until(lambda: session.row.ending or session.link is not told, None)
+    finally:
+        session.people -= 1
+        if session.link and not session.people and not session.row.ending:
+            session.link.tell("pause", id=0, paused=False)
+
+
 def _reach(session: Session, was_away: bool) -> Reach:
     away, site = bool(session.unreachable), session.site.label
     notice = f"[{site} is unreachable ({session.unreachable}); reconnecting]" if away else f"[{site} is back]"

@@ -131,6 +131,12 @@ class JobTable:
                  ORDER BY rowid DESC LIMIT ?"""
         return self._jobs(sql, owner, limit)
 
+    def soonest(self, owner: str | None, limit: int) -> list[Job]:
+        """Those that are due first."""
+        sql = """SELECT id, doc FROM jobs WHERE due_at IS NOT NULL AND +ended_at IS NULL AND owner = coalesce(?, +owner)
+                 ORDER BY due_at LIMIT ?"""
+        return self._jobs(sql, owner, limit)
+
     def last_ended(self, owner: str | None, limit: int) -> list[Job]:
         sql = """SELECT id, doc FROM jobs WHERE ended_at IS NOT NULL AND owner = coalesce(?, +owner)
                  ORDER BY ended_at DESC LIMIT ?"""

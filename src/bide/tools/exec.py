@@ -21,6 +21,7 @@ from bide.sessions.launch import Launch
 from bide.sessions.output import Excerpt, Output
 from bide.sessions.session import Session
 from bide.sessions.sites.base import Site
+from bide.system import shells
 from bide.tools import sites
 from bide.tools.call import Receipt, Result, ToolCall, check_size, paragraphs
 
@@ -40,7 +41,7 @@ _WANTS_TERMINAL = re.compile(
 
 
 class ExecArgs(Struct, kw_only=True, rename="camel"):
-    command: Annotated[str, about("Runs in bash.")]
+    command: Annotated[str, about(f"Runs in {shells.NAME}.")]
     workdir: Annotated[str | None, about("Default: the current directory.")] = None
     env: Annotated[dict[str, str], about("Variables to add.")] = {}
     yield_ms: Annotated[float | None, about("Wait this long before going to the background. Default 10000.")] = None
@@ -125,6 +126,7 @@ async def _launch(call: ToolCall, args: ExecArgs) -> Launch:
             env=args.env,
             settings=call.settings,
             timeout=timeout,
+            default_timeout=args.timeout is None,
             stdin=implied if args.stdin is None else args.stdin,
             pty=(args.cols, args.rows) if args.pty else None,
             awaited=not args.background,

@@ -66,6 +66,11 @@ async def attach(request: Request, session: str, lines: int = 20, window: tuple[
         return view | {"offset": mirror.offset, "paint": base64.b64encode(screen.repaint()).decode()}
 
 
+@handles(session_ops.stay)
+async def stay(request: Request, session: str) -> None:
+    await watching.pause_timeout(find_session(request, session))
+
+
 @handles(session_ops.detach)
 async def detach(request: Request, session: str, size: tuple[int, int]) -> bool:
     found = find_session(request, session)
