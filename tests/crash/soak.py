@@ -100,8 +100,8 @@ class Soak:
         work.children[name].wait(PATIENCE)
         daemon = work.person.request("status")["pid"]
         if self.random.random() < 0.5:
-            self._kill(until(lambda: self._standing_watcher(daemon), "a watcher"))
-        until(lambda: self._standing_watcher(daemon), "a watcher")
+            self._kill(until(lambda: self._standing_watcher(daemon), "a watcher", PATIENCE))
+        until(lambda: self._standing_watcher(daemon), "a watcher", PATIENCE)
         self._kill(daemon, self.random.choice([signal.SIGKILL, signal.SIGTERM]))
         (self.home.work / "flags" / name).touch()
         until(lambda: work.runs(name), "the daemon to come back by itself", PATIENCE)
@@ -162,7 +162,7 @@ class Soak:
     def _kill(self, pid, number=signal.SIGKILL):
         with suppress(ProcessLookupError):
             os.kill(pid, number)
-        until(lambda: not processes.alive(pid), "it to die")
+        until(lambda: not processes.alive(pid), "it to die", PATIENCE)
         return True
 
     def _kill_child(self, name, child):

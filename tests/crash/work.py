@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import sqlite3
 import subprocess
 import sys
@@ -22,7 +23,7 @@ COMMAND_LINES = ("streamed", "waited")
 KINDS = (*COMMANDS, *PARKS, *COMMAND_LINES, "schedule")
 OWNERS = ("inbox-a", "inbox-b", "by-command", "by-webhook")
 STANDING = 50  # parks that wait throughout, and must cost nothing
-PATIENCE = 200
+PATIENCE = float(os.environ.get("BIDE_TEST_PATIENCE", 200))  # seconds. A soak under `nice` may need more.
 _IMPORTS = f"{Path(__file__).parent.parent}:{Path(bide.__file__).parent.parent}"
 
 
