@@ -16,7 +16,7 @@ from pathlib import Path
 from support.waiting import until
 
 ROOT = Path(__file__).parent.parent.parent
-PACKAGES = "systemd,systemd-sysv,dbus-user-session,libpam-systemd,udev,python3,procps,kmod,linux-image-cloud-amd64"
+PACKAGES = "systemd-sysv,dbus,dbus-user-session,libpam-systemd,udev,python3,procps,kmod,linux-image-cloud-amd64"
 PATIENCE = 1200
 _SITE = "opt/bide/lib/python3.11/site-packages"
 # A root shell on the second serial port. It is not a login, so the user's manager runs only by lingering.
@@ -116,7 +116,8 @@ class Machine:
     def _read(self, pattern):
         heard = b""
         while not (found := re.search(pattern, text := heard.decode(errors="replace"))):
-            assert (piece := self._port.recv(65536)), f"the machine stopped; see {self._scratch}/console"
+            piece = self._port.recv(65536)
+            assert piece, f"the machine stopped; see {self._scratch}/console"
             heard += piece
         return text[: found.start()]
 
@@ -182,7 +183,7 @@ class Checks:
         machine.boot()
         self._fires("after-cut", "a park made just before a power cut fires")
         wakes = machine.bide("inbox", "--owner", "deploy")
-        (text,) = [wake["text"] for wake in (wakes["wakes"] if "wakes" in wakes else wakes) if wake["kind"] == "exec"]
+        (text,) = [wake["text"] for wake in wakes if wake["kind"] == "exec"]
         told = "It was running when the machine stopped: check what it did" in text and "half way" in text
         self.expect(told, "the --then that was running is reported, with its output", text)
         seconds = re.search(r"ran for at least (?:([\d.]+)s|\d+ms)\.", text)

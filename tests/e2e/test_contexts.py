@@ -127,3 +127,36 @@ def test_a_caller_with_other_groups_has_them(home):
     processes.kill(*spawners(home))  # as a reboot would
     home.json("signal", "go")
     until((home.work / "ran").exists, "an ordinary caller's command")
+
+
+def test_a_confined_caller_cannot_have_the_daemon_or_anothers_command_act_for_it(home, web):
+    (home.root / "private").mkdir()
+    (home.root / "private" / "key").write_text("hidden")
+    shell = home.start("sh")
+    job = home.json("schedule", "nightly", "--every", "1d", "--run", "true")["job"]
+    url, box = web.serve("/out", Reply()), read_only("--unshare-net", "--tmpfs", home.root / "private")
+    for words in (
+        ["park", "for_url", url, "--probe-now"],
+        ["park", "for_port", web.port],
+        ["route", "--url", url],
+        ["park", "for_file", home.root / "private" / "key", "--success-when", "hidden"],
+        ["process", "write", shell, "touch x\n"],
+        ["jobs", "edit", job, "--run", "touch x"],
+        ["config", "set", "tools.exec.shell", "/bin/sh"],
+    ):
+        done = run(home, box, *words)
+        assert done.returncode and "confine" in done.stderr, (words, done.stdout, done.stderr)
+    assert not web.seen and not (home.work / "x").exists()
+    assert run(home, box, "park", "for_file", home.work, "--wait").returncode == 0
+
+
+def test_work_from_a_confinement_that_is_gone_is_not_run_outside_it(home):
+    home.json("daemon", "start")
+    parked = run(home, offline(), "--json", "park", "for_event", "go", "--then", "touch ran")
+    assert "this caller is confined" in parked.stdout
+    processes.kill(*spawners(home))  # as a reboot would
+    until(lambda: not spawners(home))
+    home.json("signal", "go")
+    wake = home.wake()
+    assert wake["outcome"] == "error" and "confinement no longer exists" in wake["text"]
+    assert not (home.work / "ran").exists()

@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+from bide.core.errors import Unresponsive
 from bide.system.caller_paths import PathPool
 
 
@@ -58,3 +59,17 @@ except TimeoutError:
 """
     done = subprocess.run([sys.executable, "-c", program, tmp_path / "fifo"], capture_output=True, timeout=60)
     assert (done.stdout, done.stderr, done.returncode) == (b"gave up\n", b"", 0)
+
+
+def test_stuck_threads_are_replaced_and_a_path_that_hangs_is_reported():
+    async def main():
+        pool, answers = PathPool(2, most=8, patience=0.1), threading.Event()
+        hung = [asyncio.create_task(pool.run_long(f"/dead/{number}", answers.wait)) for number in range(5)]
+        await asyncio.sleep(0)
+        assert await pool.run_long("/alive", str, 1) == "1"
+        with pytest.raises(Unresponsive, match='"/dead/0" does not answer'):
+            await pool.run("/dead/0", str, 1)
+        answers.set()
+        assert await asyncio.gather(*hung) == [True] * 5
+
+    asyncio.run(main())

@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_HELLO_SECONDS = 30.0
+_SLOW_SECONDS, _HELLO_SECONDS = 2.0, 28.0
 
 
 def read_line(connection: sockets.Connection) -> bytes:
@@ -31,9 +31,18 @@ def greet(paths: Paths) -> tuple[sockets.Connection, dict[str, Any]] | None:
     connection = None
     try:
         connection = sockets.connect(paths.socket)
-        connection.settimeout(_HELLO_SECONDS)
+        connection.settimeout(_SLOW_SECONDS)
         connection.sendall(b'{"op":"hello"}\n')
-        hello = json.loads(read_line(connection))["result"]
+        try:
+            line = read_line(connection)
+        except TimeoutError:
+            from bide.client import remains
+
+            if remains.clear(paths):
+                raise ConnectionResetError from None
+            connection.settimeout(_HELLO_SECONDS)
+            line = read_line(connection)
+        hello = json.loads(line)["result"]
         connection.settimeout(None)
     except (OSError, ValueError, LookupError, TypeError) as error:
         if connection:

@@ -46,6 +46,7 @@ class SessionRow(Struct, kw_only=True, omit_defaults=True):
     ending_size: int = 0  # the output up to the exit; processes left behind may add more
     expires_at: float | None = None
     log_bytes: int = 0  # what trimming could still free
+    space: str = ""  # that of its caller's Context
     boot: str = ""  # names the boot of this machine in which it was to start
     synced: bool = False  # its holder syncs its record before it starts
     started: bool = False  # it is known to have, though a quick command's row may never say so

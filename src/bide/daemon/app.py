@@ -80,6 +80,7 @@ class App:
 
         chores: list[Callable[[], Awaitable[None] | None]] = [
             lambda: upkeep.adopt_abandoned(self.sessions, now),
+            lambda: upkeep.mend_folders(self.sessions),
             lambda: upkeep.expire(self.sessions, self.store, now),
             trim,
             self.gate.expire,

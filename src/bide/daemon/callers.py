@@ -7,17 +7,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from bide.core.caller import Caller
+from bide.core.caller import AGENT_PREFIX, Caller, Context, Place
 from bide.core.errors import BideError, Refusal
+from bide.core.jobs import Secrets
 from bide.daemon.app import App
 from bide.daemon.server import Connection
+from bide.sessions.contexts import require_inside
 
 _LOOK_SECONDS = 2.0
 # Operations that neither start a command nor keep the caller's place for one. Any other needs its spawner.
 _READING = ("status", "drain", "confirm", "abort", "tools", "signal", "inbox.", "exec.wait", "exec.result", "session.")
 _READING_TOO = (".list", ".page", ".show", ".read", ".wait", ".overview", ".failing", ".status", ".cancel", ".listen")
 # These change what runs or connects outside.
-_OUTSIDE = ("policy.edit", "node.add", "node.remove", "notify.add", "import.add")
+_OUTSIDE = ("policy.edit", "node.add", "node.remove", "notify.add", "import.add", "config.change")
 
 
 def with_context(app: App, connection: Connection, caller: Caller, op: str, args: dict[str, Any]) -> Caller:
@@ -30,10 +32,26 @@ def with_context(app: App, connection: Connection, caller: Caller, op: str, args
             context = contexts.of(0, connection.name, caller.resources)
         if context.confined and peer.pid and op in _OUTSIDE:
             raise Refusal("this caller is confined, and that would reach outside. Do it from an ordinary terminal.")
+        if context.confined:
+            _require_own(app, context, caller, op, args)
         reads = op.startswith(_READING) or op.endswith(_READING_TOO) or (op, args.get("name")) == ("tool", "process")
         if not reads:
             contexts.require_spawner(context, peer.pid)
     return replace(caller, place=replace(caller.place, context=context))
+
+
+def _require_own(app: App, context: Context, caller: Caller, op: str, args: dict[str, Any]) -> None:
+    """These operations decide what runs in the place of some earlier caller."""
+    if op == "session.input":
+        require_inside(context, app.sessions.find(str(args.get("session")), None).row.space, "session")
+    elif op == "job.edit" and (job := app.scheduler.jobs.find(str(args.get("job")), caller.scope)).sealed:
+        theirs = app.sealer.unseal(job.sealed, Secrets).place.context
+        require_inside(context, theirs.space if theirs else "", "job")
+    elif op == "approval.answer" and args.get("approve"):
+        owner = app.gate.find(str(args.get("id")).strip().lower()).owner
+        if owner.startswith(AGENT_PREFIX):
+            theirs = app.sealer.unseal(app.conversations.find(owner).sealed, Place).context
+            require_inside(context, theirs.space if theirs else "", "conversation")
 
 
 class SpawnerUpkeep:

@@ -12,6 +12,7 @@ from bide.core.errors import Refusal
 from bide.daemon.app import App
 from bide.daemon.server import Connection
 from bide.protocol import STEERS, Op, UserOnly
+from bide.sessions.contexts import require_inside
 from bide.system import processes
 
 _MARK = "BIDE_SHELL"
@@ -23,8 +24,7 @@ def checked(app: App, connection: Connection, caller: Caller, op: Op[..., Any], 
     acts = [need.act for need in op.needs_user if isinstance(need, UserOnly) and (not need.when or args.get(need.when))]
     if steers and (context := caller.place.context) and context.confined:
         own = app.sealer.unseal(app.conversations.find(str(args.get("id"))).sealed, Place).context
-        if not own or own.space != context.space:
-            raise Refusal("this caller is confined, and that conversation is not its own. Use an ordinary terminal.")
+        require_inside(context, own.space if own else "", "conversation")
     if not (acts or steers or caller.yes) or not _run_by_bide(app, connection, caller):
         return caller
     if acts:

@@ -56,6 +56,10 @@ def run(paths: Paths, *, take_over: bool, on_demand: bool = False, revived_by: s
     except (BideError, OSError) as error:
         print(f"cannot start: {error}", file=sys.stderr)  # the client that started this shows it
         return 1
+    if caller_paths.is_busy():
+        # A thread on a mount that hangs may outlast the process, and would keep all its files and locks.
+        os.closerange(3, max(file_limit, _WANTED_FILES))
+        os._exit(0)
     return 0
 
 

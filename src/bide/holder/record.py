@@ -40,7 +40,7 @@ class Gap(TypedDict):
     start: int
     end: int
     lines: int
-    why: Literal["cap", "disk", "total"]
+    why: Literal["cap", "disk", "total", "deleted"]
     modes: NotRequired[dict[str, bool]]  # the terminal modes that the stretch set or reset
 
 
@@ -92,8 +92,14 @@ def blank(now: float) -> Record:
 
 def open_status(folder: str) -> int:
     """Open a session's status file, making it and the folder if nobody has yet."""
-    with suppress(FileExistsError):
+    try:
         os.mkdir(folder, 0o700)
+    except FileExistsError:
+        pass
+    except FileNotFoundError:  # somebody has deleted the folder of all sessions
+        for path in (os.path.dirname(folder), folder):
+            with suppress(FileExistsError):
+                os.mkdir(path, 0o700)
     return disk.open_fd(os.path.join(folder, STATUS), os.O_RDWR | os.O_CREAT, 0o600)
 
 

@@ -226,6 +226,7 @@ class Parks:
         try:
             launch = self._launch(job, outcome, "")
             place = launch.place
+            self._jobs.sessions.contexts.placing(place.context)
             if not await caller_paths.run(place.cwd, os.path.isdir, place.cwd):
                 raise Refusal(f"its directory {place.cwd} is gone")
             subject = Subject(kind="command", text=launch.command, cwd=place.cwd, site=launch.site_name)

@@ -136,6 +136,12 @@ class Contexts:
         return os.path.join(self._folder, name)
 
 
+def require_inside(context: Context | None, space: str, what: str) -> None:
+    """Refuse to let a confined caller steer something that runs in another `space`."""
+    if context and context.confined and context.space != space:
+        raise Refusal(f"this caller is confined, and that {what} was started outside. Use an ordinary terminal.")
+
+
 def warning(context: Context | None) -> str:
     """For a caller that leaves a command to be run later."""
     if not context or not (context.confined or _TELLING.intersection(context.restrictions)):

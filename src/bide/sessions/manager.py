@@ -118,6 +118,7 @@ class Sessions:
             if live >= limits.LIVE_SESSIONS:
                 raise Refusal(f"{limits.LIVE_SESSIONS:,} sessions are live, which is the limit. Kill some first.")
         row = launch.row(self._clock.now())
+        row.space = launch.place.context.space if launch.place.context else ""
         site = self.sites.named(row.site)
         secrets.keep(row, Masker.of(launch.place.env, launch.env, command=launch.command), self._sealer)
         starts.keep(row, launch, self._sealer)

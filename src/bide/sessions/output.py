@@ -207,6 +207,8 @@ class Output:
         if not gap:
             return ""
         size = gap["end"] - gap["start"]
+        if gap["why"] == "deleted":
+            return f"\n[… {size:,} bytes were dropped: the session's folder was deleted …]\n"
         return f"\n[… {size:,} bytes ({gap['lines']:,} lines) were dropped: {_WHY[gap['why']]} …]\n"
 
 

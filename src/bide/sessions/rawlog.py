@@ -21,7 +21,8 @@ LineIndex = list[tuple[int, int]]
 class RawLog:
     """The log as it was when opened. Its files stay readable while the holder rolls them away."""
 
-    def __init__(self, folder: str, index: LineIndex | None = None) -> None:
+    def __init__(self, folder: str, index: LineIndex | None = None, printed: int = 0) -> None:
+        """`printed` is how much the command is known to have, which tells when the folder has been deleted."""
         self._index = index if index is not None else [(0, 0)]
         self._segments: list[tuple[int, int, int]] = []  # start, end, descriptor
         with suppress(FileNotFoundError):
@@ -32,6 +33,8 @@ class RawLog:
         # Read last: a holder records a gap before it removes the files, so this explains any that were missed.
         record = records.load(folder)
         self.gap: Gap | None = record["gap"] if record else None
+        if printed and not self.gap and not self._segments:
+            self.gap = Gap(start=0, end=printed, lines=0, why="deleted")
         self.size = max([end for _, end, _ in self._segments] + [self.gap["end"] if self.gap else 0])
 
     def __enter__(self) -> Self:

@@ -30,6 +30,14 @@ def adopt_abandoned(sessions: Sessions, now: float) -> None:
             sessions.promote(session, told=False)
 
 
+def mend_folders(sessions: Sessions) -> None:
+    """A holder that is asked for its status makes its folder again, if somebody has deleted that."""
+    for session in sessions.active.values():
+        if session.link and session.record["pid"] and not session.remote and not os.path.isdir(session.folder):
+            session.link.tell("status", id=0)
+            session.labelled = False
+
+
 def expire(sessions: Sessions, store: Store, now: float) -> None:
     for session_id in store.sessions.expired(now):
         if session := sessions.get(session_id):

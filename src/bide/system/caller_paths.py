@@ -57,6 +57,9 @@ class PathPool:
         """For work that may rightly take long, and whose caller sets its own limit."""
         return await self._run(path, function, args, limited=False)
 
+    def is_busy(self) -> bool:
+        return bool(self._began)
+
     async def _run(self, path: str, function: Callable[..., _T], args: tuple[Any, ...], *, limited: bool) -> _T:
         loop = asyncio.get_running_loop()
         result: asyncio.Future[_T] = loop.create_future()
@@ -151,7 +154,7 @@ def _settle(result: asyncio.Future[Any], value: object, error: Exception | None)
 
 
 _POOL = PathPool(64, most=1024)
-run, run_long = _POOL.run, _POOL.run_long
+run, run_long, is_busy = _POOL.run, _POOL.run_long, _POOL.is_busy
 
 
 async def look_up(host: str | bytes | None, port: Any, **options: int) -> Any:

@@ -14,6 +14,7 @@ from bide.policy.keystrokes import Entered, Typed, follow
 from bide.policy.readers import InputReader, reader_of
 from bide.secrets.masking import Masker
 from bide.sessions import secrets
+from bide.sessions.contexts import require_inside
 from bide.sessions.session import Session
 from bide.system import processes
 from bide.tools.call import ToolCall
@@ -26,6 +27,7 @@ _turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 async def send(call: ToolCall, session: Session, data: bytes, *, eof: bool) -> None:
     row, sessions = session.row, call.services.sessions
+    require_inside(call.caller.place.context, row.space, "session")
     subject = Subject(kind="input", text="", cwd=row.cwd, site=row.site, session=row.id)
     policy = await load_policy(subject, call.caller, call.settings)
     text = data.decode(errors="surrogateescape")
