@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import shutil
 import sys
 from argparse import ArgumentParser, Namespace
@@ -25,7 +24,7 @@ from bide.core.style import Style, paint
 from bide.core.times import span
 from bide.core.version import VERSION, installation
 from bide.protocol import conversation_ops, host_ops, node_ops, policy_ops, wake_ops
-from bide.system import identity
+from bide.system import identity, shells
 
 _REINSTALL = "Install bide again, with its dependencies."
 # These hold compiled code, which can be installed and still fail to load.
@@ -158,7 +157,7 @@ def _database(client: Client) -> Findings:
     else:
         yield Finding("ok", "It is sound." if os.path.exists(client.paths.database) else "None has been made yet.")
     for folder, notice in kept_aside(client.paths.state).items():
-        yield Finding("warning", notice, f"When you no longer need it, run: rm -r {shlex.quote(folder)}")
+        yield Finding("warning", notice, f"When you no longer need it, run: rm -r {shells.quote(folder)}")
 
 
 def _daemon(client: Client) -> Findings:
@@ -179,6 +178,12 @@ def _command(client: Client) -> Findings:
     else:
         fix = f"Check tools.exec.shell, tools.deny and policy in {client.paths.config}, and see {client.paths.log}."
         yield Finding("problem", f"`echo ready` did not work: {result['content'][0]['text'][:500]}", fix)
+
+
+def _system(client: Client) -> Findings:
+    from bide.cli.platform_checks import findings
+
+    yield from (Finding(*remark) for remark in findings())
 
 
 def _sandbox(client: Client) -> Findings:
@@ -233,7 +238,7 @@ def _wakes(client: Client) -> Findings:
     latest = {(wake["owner"], wake["state"]): wake["error"] for wake in wakes}
     for (owner, state), count in Counter((wake["owner"], wake["state"]) for wake in wakes).items():
         how = "given up on" if state == "undeliverable" else "being retried"
-        option = f"--owner {shlex.quote(owner)}"
+        option = f"--owner {shells.quote(owner)}"
         yield Finding(
             "problem",
             f"{_count(count, 'wake')} for {shown(owner)} failed to arrive, {how}: {latest[owner, state]}",
@@ -245,7 +250,7 @@ def _wakes(client: Client) -> Findings:
             "warning",
             f"A wake for {shown(owner)} has stalled: {wake['host']} has not taken it in {span(wake['seconds'])}.",
             "If that conversation is not in the middle of a turn, send it any message, and see the hosts check. "
-            f"`bide inbox --owner {shlex.quote(owner)} --peek` shows the wake.",
+            f"`bide inbox --owner {shells.quote(owner)} --peek` shows the wake.",
         )
     if not wakes and not stalled:
         yield Finding("ok", "No delivery is failing.")
@@ -331,6 +336,7 @@ _CHECKS: list[tuple[str, Callable[[Client], Findings], tuple[str, ...]]] = [
     ("cluster", _cluster, ("settings",)),
     ("daemon", _daemon, ("database",)),
     ("command", _command, ("daemon", "settings")),
+    ("system", _system, ("command",)),
     ("sandbox", _sandbox, ("daemon", "settings")),
     ("nodes", _nodes, ("daemon",)),
     ("service", _service, ("database",)),

@@ -12,7 +12,7 @@ from typing import Any
 from bide.client.hello import greet, read_line, should_replace
 from bide.core.damage import kept_aside
 from bide.core.errors import DaemonError
-from bide.system import detaching, files, sockets
+from bide.system import detaching, files, sockets, wsl
 from bide.system.locks import is_locked, locked
 from bide.system.paths import Paths, make_private
 from bide.system.processes import is_alive, with_arguments
@@ -38,9 +38,9 @@ def start_daemon(paths: Paths, *, take_over: bool = False) -> tuple[sockets.Conn
             known = kept_aside(paths.state)
             found = _launch(paths, ["--take-over"] if take_over else [])
             if notices := [notice for folder, notice in kept_aside(paths.state).items() if folder not in known]:
-                import logging
-
-                logging.getLogger("bide").warning("%s", notices[-1])  # to stderr, unless the program says otherwise
+                _warn(notices[-1])
+            if wsl.stops_when_idle():
+                _warn(f"{wsl.WARNING} {wsl.ADVICE}")
             return found
     except OSError as error:
         cause = "not a folder" if isinstance(error, FileExistsError) else error.strerror
@@ -48,6 +48,12 @@ def start_daemon(paths: Paths, *, take_over: bool = False) -> tuple[sockets.Conn
             f"cannot start the daemon: {error.filename or paths.state}: {cause}. "
             "Set BIDE_HOME to a folder that you can write."
         ) from None
+
+
+def _warn(text: str) -> None:
+    import logging
+
+    logging.getLogger("bide").warning("%s", text)  # to stderr, unless the program says otherwise
 
 
 def revive_daemon(paths: Paths, marker: str) -> None:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from bide.holder.stat_linux import stat
+from bide.system import PLATFORM
 
 KEPT_VARIABLES = ("HOME", "PATH", "LANG", "TMPDIR", "USER", "LOGNAME", "LD_LIBRARY_PATH")  # for the daemon
 # The shell exits at once, which leaves the daemon a child of init and its starter with nothing to reap.
@@ -44,6 +45,10 @@ def become_daemon() -> None:
         with suppress(OSError):
             if int(name) > 2 and os.get_inheritable(int(name)):
                 os.close(int(name))
+    if PLATFORM == "darwin":
+        from bide.system import macos
+
+        macos.leave_login_session()
 
 
 def stop(pid: int, *, force: bool) -> None:
