@@ -65,7 +65,7 @@ class _Server:
 
         until(started, f"{command[0]} to start", 180)
 
-    def kill(self, number=signal.SIGKILL):
+    def kill(self, number=9):
         if self.process:
             self.process.send_signal(number)
             self.process.wait()

@@ -9,7 +9,7 @@ from support.installing import ROOT, run
 from support.model import call
 from support.powershell import GATE
 from support.scenes import conversation, park_on_last_session
-from support.sessions import on_screen, release
+from support.sessions import release
 from support.waiting import until
 
 
@@ -26,7 +26,9 @@ def install_wheel(home):
 def test_an_installed_agent_builds_parks_loses_its_daemon_and_carries_on_once(home, model):
     program = install_wheel(home)
     build = call("exec", command=f"{GATE}; 'build passed'", background=True)
-    model.script(build, park_on_last_session, call("exec", command="Add-Content deploys once", yieldMs=120_000), "Done.")
+    model.script(
+        build, park_on_last_session, call("exec", command="Add-Content deploys once", yieldMs=120_000), "Done."
+    )
     run(program, "agent", "-p", "build, then deploy", "--yes", "--detach", cwd=home.work, env=home.env)
     assert "a venv" in home.client.request("status")["installation"]
     until(home.watchers, "the watcher")

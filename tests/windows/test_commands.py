@@ -1,5 +1,6 @@
 """`exec` and `process`, through the daemon, a holder and PowerShell."""
 
+import asyncio
 import json
 
 import pytest
@@ -56,11 +57,10 @@ def test_text_is_parsed_once_and_comes_back_as_it_was(home):
     (folder := home.work / "a b & ü [1]").mkdir()
     words = ['say "hi"', "%PATH% ^& $x `n", "it's", "日本語 é 🙂", "ends\\"]
     quoted = " ".join("'" + word.replace("'", "''") + "'" for word in words)
-    show = "import json, os, sys; print(json.dumps([os.getcwd(), os.getenv(sys.argv[1]), *sys.argv[2:]], ensure_ascii=False))"
+    show = "import os, sys; print(os.getcwd(), os.getenv(sys.argv[1]), *sys.argv[2:], sep=chr(10))"
     command = f"python -S -c '{show}' ADDED {quoted}\n# {'x' * 40_000}\n'é'; (Get-Location).Path"
     lines = finish(home, command, workdir=str(folder), env={"Added": "ü=1"})["aggregated"].splitlines()
-    assert json.loads(lines[0]) == [str(folder), "ü=1", *words]
-    assert lines[1:] == ["é", str(folder)]
+    assert lines == [str(folder), "ü=1", *words, "é", str(folder)]
 
 
 def test_a_command_with_a_syntax_error_does_not_begin(home):
@@ -85,8 +85,8 @@ def test_a_command_takes_input_and_gives_its_exit_code_across_a_kill_of_the_daem
 
 
 def test_much_output_and_the_end_of_input_get_through(home):
-    source = "import sys\nfor n in range(50_000): sys.stdout.buffer.write(b'%d\\n' % n)\nprint(len(sys.stdin.read()), 'read')"
-    session = home.start(python(home, "flood", source).replace("-u ", ""))
+    source = "import sys; print(chr(10).join(map(str, range(50_000)))); print(len(sys.stdin.read()), 'read')"
+    session = home.start(python(home, "flood", source))
     home.process("write", session, data="x" * 300_000, eof=True)
     assert home.ended(session)["exitCode"] == 0
     assert home.process("log", session, offset=49_999, limit=2)["output"].split() == ["49999", "300000", "read"]
@@ -170,8 +170,6 @@ def test_the_tools_description_names_powershell(home):
 
 
 def test_the_asynchronous_client_works(home):
-    import asyncio
-
     async def both():
         async with bide.AsyncClient(home=home.path, cwd=home.work, env=home.env) as client:
             return await asyncio.gather(*(client.exec(f"exit {code}", yieldMs=120_000) for code in (3, 4)))

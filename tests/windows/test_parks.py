@@ -15,13 +15,18 @@ from support.web import Reply
 
 def outcomes(home, count):
     heard = {}
-    until(lambda: heard.update({wake["id"]: wake for wake in home.client.inbox(1)}) or len(heard) >= count, "wakes", 200)
+    until(
+        lambda: heard.update({wake["id"]: wake for wake in home.client.inbox(1)}) or len(heard) >= count, "wakes", 200
+    )
     return heard
 
 
 def test_every_mode_wakes_once_after_a_kill_of_the_daemon(home, web):
     url = web.serve("/build", Reply(status=503))
-    with socket.socket() as server, subprocess.Popen([sys.executable, "-Sc", "input()"], stdin=subprocess.PIPE) as other:
+    with (
+        socket.socket() as server,
+        subprocess.Popen([sys.executable, "-Sc", "input()"], stdin=subprocess.PIPE) as other,
+    ):
         server.bind(("127.0.0.1", 0))
         session = home.start(f"{GATE}; 'built'")
         polled, event = {"interval": "5s"}, {"mode": "for_event", "name": "go"}

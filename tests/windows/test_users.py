@@ -1,4 +1,4 @@
-"""Only the user can use bide's pipes. Wine has one user and enforces no rights, so each end is told that it is another."""
+"""Only the user can use the pipes. Wine has one user and enforces no rights, so an end is told it is another."""
 
 import asyncio
 import ctypes

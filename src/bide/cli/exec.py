@@ -7,7 +7,6 @@ import base64
 import os
 import queue
 import re
-import shlex
 import signal
 import threading
 from argparse import ArgumentParser, Namespace
@@ -19,7 +18,7 @@ from bide.client.sync import Client
 from bide.core.errors import BideError, Refusal
 from bide.core.times import span
 from bide.protocol import daemon_ops, session_ops, tool_ops
-from bide.system import signals
+from bide.system import shells, signals
 
 if TYPE_CHECKING:
     from bide.protocol import Message
@@ -80,7 +79,7 @@ def _parse(parser: ArgumentParser, argv: list[str]) -> Namespace:
             args, words = retry, words[:1]
     if not words:
         parser.error("give the command to run")
-    args.command = words[0] if len(words) == 1 else shlex.join(words)
+    args.command = words[0] if len(words) == 1 else shells.join(words)
     return args
 
 

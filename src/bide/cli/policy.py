@@ -1,7 +1,6 @@
 """`bide policy`, `config` and `audit`."""
 
 import re
-import shlex
 import textwrap
 from argparse import ArgumentParser, Namespace
 from datetime import datetime
@@ -13,6 +12,7 @@ from bide.core.style import paint
 from bide.protocol import policy_ops
 from bide.protocol.approval_text import subject_of
 from bide.protocol.policy_ops import AuditEntry, CheckKind, PolicyView, RuleView
+from bide.system import shells
 
 _DECISIONS = ("deny", "ask", "allow")
 ACTIONS = {name: name for name in ("check", "rules", *_DECISIONS, "forget")} | {"list": "rules"}
@@ -48,13 +48,13 @@ def define_subject(parser: ArgumentParser, name: str, about: str) -> None:
 def run_policy(args: Namespace) -> None:
     if (action := ACTIONS[args.action]) == "rules":
         if args.words:
-            raise Refusal(f"rules takes no command. To judge one: bide policy check {shlex.quote(args.words[0])}")
+            raise Refusal(f"rules takes no command. To judge one: bide policy check {shells.quote(args.words[0])}")
         view = client_for(args).send(policy_ops.rules())
         emit(args, view, lambda: _rules_text(view))
         return
     if not args.words:
         raise Refusal(f"{action} needs a command, a URL or a path, as in: bide policy {action} 'git push'")
-    text = shlex.join(args.words) if args.words[1:] else args.words[0]
+    text = shells.join(args.words) if args.words[1:] else args.words[0]
     is_url = re.match(r"\s*[A-Za-z*]+://", text)
     kind = "paths" if args.path or args.write else "urls" if is_url else "commands"
     if args.variable and kind != "urls":

@@ -12,12 +12,13 @@ from bide.core.errors import shown
 from bide.core.settings.policy import PolicySettings
 from bide.core.sites import is_remote
 from bide.policy.files import judge_file, project_of, runs_code
+from bide.policy.powershell import judge_powershell, spelt_words
 from bide.policy.rules import Rules, Verdict, judge_command, judge_url
-from bide.system import caller_paths
+from bide.system import WINDOWS, caller_paths
 
 _WORD = re.compile(r"[^\s;&|<>()`=:]+")
 _HOME, _PWD = re.compile(r"^\$\{?HOME\b\}?"), re.compile(r"^\$\{?PWD\b\}?")
-_KEY_FILE, _MOVES = "seal.key", ("cd", "pushd", "-C")
+_KEY_FILE, _MOVES = "seal.key", ("cd", "pushd", "-C", "Set-Location", "Push-Location")
 _MOST_WORDS, _MOST_FOLDERS, _SPLIT_CHARS = 1000, 8, 1 << 14
 
 
@@ -40,7 +41,7 @@ async def judge(subject: Subject, policy: PolicySettings, *, contained: bool = F
         return await caller_paths.run(
             subject.cwd, lambda: judge_file(subject.text, subject.write, project_of(subject.cwd), rules)
         )
-    verdict = await asyncio.to_thread(judge_command, subject.text, subject.env, rules)
+    verdict = await asyncio.to_thread(_judge_text, subject, rules)
     if verdict.decision == "deny":
         return verdict
     if subject.keys:
@@ -49,10 +50,16 @@ async def judge(subject: Subject, policy: PolicySettings, *, contained: bool = F
         verdict = Verdict("allow", None, "It stays in the sandbox, and tools.sandbox.autoAllow is on.")
     if subject.elevated and verdict.decision == "allow" and verdict.rule not in policy.allow:
         return Verdict("ask", None, "It leaves the sandbox, which the read-only list does not cover.")
-    if verdict.decision == "allow" and (policy.paths.deny or policy.paths.ask or _KEY_FILE in subject.text):
+    if verdict.decision == "allow" and (policy.paths.deny or policy.paths.ask or _KEY_FILE in subject.text.lower()):
         # Its words may name any path, so one that hangs must hold up this command alone.
         return await caller_paths.run(subject.text, _guarded_path, subject, policy) or verdict
     return verdict
+
+
+def _judge_text(subject: Subject, rules: Rules) -> Verdict:
+    if WINDOWS:
+        return judge_powershell(subject.text, subject.env, rules, typed=subject.kind == "input")
+    return judge_command(subject.text, subject.env, rules)
 
 
 def names_guarded_file(subject: Subject) -> bool:
@@ -81,6 +88,8 @@ def _guarded_path(subject: Subject, policy: PolicySettings) -> Verdict | None:
 
 def _words(command: str) -> list[str]:
     """Those within quotes count both one by one, as in `sh -c 'cat x'`, and as a name with spaces."""
+    if WINDOWS:
+        return spelt_words(command)
     words = _WORD.findall(re.sub(r"""['"\\]""", "", command))
     with suppress(ValueError):
         words += [word.rstrip(";") for word in shlex.split(command[:_SPLIT_CHARS]) if " " in word]

@@ -56,10 +56,18 @@ def judge_powershell(command: str, env: Mapping[str, str], rules: Rules, *, type
             reading.unsure(f"The variable {name} changes what runs.")
     verdicts = [_allowance(words, rules, script) for words in script.commands]
     if doubt := reading.doubt or script.doubt:
-        return Verdict("ask", None, doubt)
+        lacking = tuple(_words(words) for words, verdict in zip(script.commands, verdicts, strict=True) if not verdict)
+        return Verdict("ask", None, doubt, lacking, unrestricted=not (hidden and (rules.deny or rules.ask)))
     allowed = [verdict for verdict in verdicts if verdict]
     by_rule = [verdict for verdict in allowed if verdict.rule in rules.allow]
     return next(iter(by_rule + allowed), Verdict("allow", None, "It runs no command."))
+
+
+def spelt_words(command: str) -> list[str]:
+    """Whatever in it may be a path on this machine. A look at another machine's would log in there."""
+    words = [word for parts in read(command[:_MOST_CHARS]).commands for word in parts]
+    pieces = [piece for word in words for piece in (word, *re.split(r"[\s=]|(?<=\w\w):", word))]
+    return [piece for piece in pieces if piece and not piece.startswith("//")]
 
 
 def _allowance(words: _Command, rules: Rules, script: Script) -> Verdict | None:

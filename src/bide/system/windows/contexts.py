@@ -1,11 +1,11 @@
 """On Windows all callers look alike, since the daemon refuses one with fewer rights than its own."""
 
-import socket
 import subprocess
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from bide.system.windows import detaching
+from bide.system.windows.sockets import Connection
 
 _NO_SPAWNERS = "Windows has no namespaces to start a command in"
 
@@ -40,11 +40,11 @@ def launch_spawner(path: str) -> str:
     return _NO_SPAWNERS
 
 
-def invite(path: str) -> socket.socket:
+def invite(path: str) -> Connection:
     raise OSError(_NO_SPAWNERS)
 
 
-async def admit(listener: socket.socket, expected: Traits | None) -> None:
+async def admit(listener: Connection, expected: Traits | None) -> None:
     raise OSError(_NO_SPAWNERS)
 
 
