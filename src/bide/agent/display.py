@@ -8,7 +8,7 @@ from msgspec import Struct
 from bide.core.journal import Call
 from bide.protocol.views import ApprovalView, Details, WakeView
 
-Answer = Literal["yes", "always", "no"]
+Answer = Literal["yes", "task", "rule", "always", "no"]
 
 
 class Display(Protocol):

@@ -39,10 +39,17 @@ def seconds_to_reset(headers: Mapping[str, str], body: object, now: float) -> fl
             if kind == "after":
                 waits.append(parse_duration(str(value), "reset"))
             elif re.fullmatch(r"[\d.]+", str(value)):
-                waits.append(float(str(value)) - now)
+                waits.append(_until(float(str(value)), now))
             else:
                 waits.append(datetime.fromisoformat(str(value)).timestamp() - now)
     return max((wait for wait in waits if wait > 0), default=None)
+
+
+def _until(number: float, now: float) -> float:
+    """Its size tells what it is: a time in milliseconds or in seconds, or the seconds that are left."""
+    if number > 1e11:
+        return number / 1000 - now
+    return number - now if number > 1e9 else number
 
 
 def _resets(headers: Mapping[str, str], body: object) -> Iterator[tuple[str, object]]:
@@ -53,6 +60,8 @@ def _resets(headers: Mapping[str, str], body: object) -> Iterator[tuple[str, obj
                 yield "after" if name.startswith("x-ratelimit-reset-") else "at", value
     while isinstance(body, dict):
         yield from (("at", body.get("resets_at")), ("after", body.get("resets_in_seconds")))
+        if isinstance(metadata := body.get("metadata"), dict) and isinstance(metadata.get("headers"), dict):
+            yield from _resets({name.lower(): str(text) for name, text in metadata["headers"].items()}, None)
         body = body.get("error") or body.get("message")
     if found := _REGAIN.search(str(body)):
         yield "at", f"{found[1]}T{found[2]}+00:00"

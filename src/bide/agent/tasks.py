@@ -15,10 +15,12 @@ from bide.agent.failures import ModelFailure
 from bide.agent.replies import USAGE_LIMIT, load_model
 from bide.agent.runner import Runner
 from bide.client.aio import AsyncClient
+from bide.core.approvals import Grant
 from bide.core.cleaning import visible
 from bide.core.states import Mode
-from bide.protocol import conversation_ops, job_ops
+from bide.protocol import conversation_ops, job_ops, policy_ops
 from bide.protocol.conversation_ops import AgentDefaults, ConversationView
+from bide.protocol.views import GrantView
 
 EXIT_CODES = {None: 0, "user": 1, "crash": 1, "model": 3, "limit": 4}  # by why the agent was stopped
 
@@ -30,6 +32,7 @@ class TaskOptions:
     max_turns: int | None
     mode: Mode | None = None
     max_tokens: int | None = None
+    grant: Grant | None = None
 
 
 async def agent_settings(options: TaskOptions) -> AgentDefaults:
@@ -43,6 +46,8 @@ async def begin(text: str, options: TaskOptions, display: Display, progress: OnP
         raise ModelFailure(settings["advice"], transient=False)
     if settings["guessed"] and not isinstance(display, Events):  # the first event names it
         display.notice(f"Using {settings['model']}. --model or BIDE_MODEL chooses another.")
+    if options.grant:
+        await give(None, options.grant)  # a bad rule leaves no conversation behind
     model = await load_model(settings["model"])
     max_turns = options.max_turns or settings["maxTurns"]
     conversation = await HeldConversation.begin(
@@ -50,7 +55,22 @@ async def begin(text: str, options: TaskOptions, display: Display, progress: OnP
     )
     if options.max_tokens:
         await conversation.configure(max_tokens=options.max_tokens)
+    if options.grant:
+        display.notice(granted([await give(conversation.id, options.grant)]))
     return Runner(conversation, display, model, progress)
+
+
+async def give(prefix: str | None, grant: Grant) -> GrantView:
+    """For a conversation's task. With none, the rules are only checked."""
+    async with AsyncClient(actor="person") as client:
+        return await client.send(
+            policy_ops.give(id=prefix, commands=grant.commands, urls=grant.urls, edits=grant.edits)
+        )
+
+
+def granted(views: list[GrantView]) -> str:
+    lines = [f"  {line}" for view in views for line in view["covers"]]
+    return "\n".join(["Until its task ends, the agent may do this with no question:", *lines])
 
 
 async def one_task(text: str | None, prefix: str | None, options: TaskOptions, *, detach: bool, as_json: bool) -> int:
@@ -58,12 +78,14 @@ async def one_task(text: str | None, prefix: str | None, options: TaskOptions, *
     events = Events(sys.stdout if as_json else None)
     display = events if as_json else Console(bell=(await agent_settings(options))["bell"])
     if prefix:
+        if options.grant:
+            display.notice(granted([await give(prefix, options.grant)]))
         try:
             opened = await HeldConversation.open(prefix, model=options.model, yes=options.yes)
         except HeldElsewhere:
-            if not text:
+            if not text and not options.grant:
                 raise
-            events.emit("end", exitCode=0, conversation=await _pass_on(prefix, text, display))
+            events.emit("end", exitCode=0, conversation=await _pass_on(prefix, text or "", display))
             return 0
         await opened.configure(mode=options.mode, max_turns=options.max_turns, max_tokens=options.max_tokens)
         runner = Runner(opened, display, progress=events.progress)
@@ -106,6 +128,8 @@ async def _pass_on(prefix: str, text: str, display: Display) -> ConversationView
     """Leave a message for whoever runs the conversation."""
     async with AsyncClient() as client:
         view = await find(client, prefix)
+    if not text:
+        return view
     async with AsyncClient(view["owner"]) as client:
         if _in_own_park(view) and view["awaiting"]:
             await client.send(job_ops.add_note(token=view["awaiting"], text=text))
@@ -146,10 +170,13 @@ async def headless(conversation_id: str) -> int:
 async def show(prefix: str, *, as_json: bool) -> int:
     async with AsyncClient() as client:
         view, entries = await read(client, prefix, masked=True)
+        grants = await client.send(policy_ops.task_grants(id=view["id"]))
     if as_json:
-        print(json.dumps(view | {"entries": msgspec.to_builtins(entries)}))
+        print(json.dumps(view | {"entries": msgspec.to_builtins(entries), "grants": grants}))
         return 0
     console = Console(bell=False, everything_to_stdout=True)
     replay(entries, console)
+    if grants:
+        console.notice(granted(grants))
     console.notice(f"[{view['state']}{': ' * bool(view['reason'])}{view['reason']}]")
     return 0

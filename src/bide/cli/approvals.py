@@ -11,7 +11,7 @@ from bide.protocol.views import ApprovalView
 
 
 def define_approvals(parser: ArgumentParser) -> None:
-    parser.add_argument("--always", action="store_true", help="list what --always and --rule have allowed instead")
+    parser.add_argument("--always", action="store_true", help="list what --always, --rule and grants allow instead")
     parser.add_argument("--revoke", metavar="ID", help="take one of those back")
 
 

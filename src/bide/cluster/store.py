@@ -19,6 +19,7 @@ from bide.store.approvals import ApprovalTable
 from bide.store.conversations import ConversationTable
 from bide.store.database import StoreError, TransientError
 from bide.store.meta import MetaTable
+from bide.store.conversations import WIPED
 from bide.store.store import Store
 
 T = TypeVar("T")
@@ -100,9 +101,9 @@ class ClusterStore(Store):
 
     def resting_conversations(self, before: float) -> list[Conversation]:
         """With those of machines that have been forgotten, or nobody would look after them."""
-        sql = """SELECT doc FROM conversations WHERE updated_at <= ? AND state IN ('idle', 'stopped')
+        sql = """SELECT doc FROM conversations WHERE updated_at <= ? AND state IN ('idle', 'stopped') AND doc NOT LIKE ?
                  AND machine NOT IN (SELECT name FROM machines WHERE name <> ?) ORDER BY updated_at DESC LIMIT 5000"""
-        return self.shared.docs(Conversation, sql, before, self.peers.machine)
+        return self.shared.docs(Conversation, sql, before, WIPED, self.peers.machine)
 
     def expire(self) -> None:
         self.shared.write("DELETE FROM answers WHERE at < now() - interval '1 hour'", durable=False)

@@ -1,14 +1,13 @@
 """The conversations that schedules start."""
 
 import os
-from contextlib import suppress
 
+from bide.conversations import deleting
 from bide.conversations.manager import Conversations
 from bide.core.caller import Place
 from bide.core.journal import Replied, Said
 from bide.schedule.jobs import Jobs
 from bide.schedule.schedules import RunResult
-from bide.system.locks import is_locked
 from bide.system.paths import Paths
 
 
@@ -32,13 +31,9 @@ class ScheduledTasks:
 
     def forget_task(self, conversation_id: str) -> None:
         """Delete a conversation that is over, unless somebody has it open."""
-        conversation, lock = self._table.get(conversation_id), self._paths.conversation_lock(conversation_id)
-        if conversation and conversation.state in ("idle", "stopped") and not is_locked(lock):
-            with self._store.transaction(durable=False):
-                self._jobs.inbox.acknowledge([w.id for w in self._store.wakes.waiting(conversation.owner)], "to nobody")
-                self._table.delete(conversation_id)
-            with suppress(FileNotFoundError):
-                os.unlink(lock)
+        conversation = self._table.get(conversation_id)
+        if conversation and not deleting.in_use(conversation, self._paths):
+            deleting.delete(conversation, self._store, self._jobs.inbox, self._paths)
 
     def task_result(self, conversation_id: str) -> RunResult | None:
         conversation = self._conversations.find(conversation_id)

@@ -42,6 +42,7 @@ class Conversation(Struct, kw_only=True):
     message_ids: tuple[str, ...] = field(default=(), name="told_ids")  # the latest, so that a repeat adds nothing
     parks: tuple[str, ...] = ()  # the tokens of those whose wakes it may still be owed
     machine: str | None = None  # in a cluster, the only one on which it may take a step
+    wiped: bool = False  # `sealed` no longer holds an environment
     revision: int = 0
 
     @property

@@ -42,12 +42,12 @@ class Wiping:
         """Of conversations that nothing can wake. Whoever takes one up again brings an environment."""
         store = self._store
         for old in store.resting_conversations(before):
-            place = self._sealer.unseal(old.sealed, Place)
-            if not place.env or store.sessions.visible(old.owner) or store.jobs.page(old.owner, 0)[0]:
+            if store.sessions.visible(old.owner) or store.jobs.page(old.owner, 0)[0]:
                 continue
             with store.transaction(durable=False):
                 if (found := store.conversations.get(old.id)) and found.sealed == old.sealed:
-                    found.sealed = self._sealer.seal(replace(place, env={}))
+                    place = self._sealer.unseal(old.sealed, Place)
+                    found.sealed, found.wiped = self._sealer.seal(replace(place, env={})), True
                     store.conversations.put(found)
 
     def _forget_hosts(self) -> None:

@@ -135,10 +135,9 @@ class Gate:
         """
         verdicts = [(subject, await self._decide(subject, caller, settings, ask, policy)) for subject in subjects]
         asked = await self._questions(verdicts, caller, settings)
-        if asked and wanted and all(question.offer for question in asked):
-            for question in asked:
-                wanted += question.offer or Grant()
-            self._use_approvals(await self._grant_question(wanted, caller), grants.FOR_THE_TASK, caller, key)
+        joint = grants.joined(wanted, [question.offer for question in asked]) if wanted and asked else None
+        if joint and (together := await self._grant_question(joint, caller, settings)):
+            self._use_approvals(together, grants.FOR_THE_TASK, caller, key)
         elif asked:
             self._use_approvals(asked, purpose, caller, key)
         for subject, verdict in verdicts:
@@ -155,14 +154,14 @@ class Gate:
 
     async def ask_for_grant(self, wanted: Grant, caller: Caller, settings: Settings) -> list[Approval]:
         """The same for a grant, of which only the part that is not yet allowed is asked for."""
-        own = Grant(settings.policy.allow, settings.policy.urls.allow)
-        asked = await self._grant_question(grants.beyond(wanted, [own]), caller)
+        asked = await self._grant_question(wanted, caller, settings)
         approvals = [self._approval(question, grants.FOR_THE_TASK, caller, None) for question in asked]
         return [approval for approval in approvals if approval.state == "pending"]
 
-    async def _grant_question(self, wanted: Grant, caller: Caller) -> list[_Question]:
+    async def _grant_question(self, wanted: Grant, caller: Caller, settings: Settings) -> list[_Question]:
         project = await caller_paths.run(caller.place.cwd, project_of, caller.place.cwd)
-        if caller.yes or not (new := grants.beyond(wanted, self.grants.held(caller.owner, project))):
+        own = Grant(settings.policy.allow, settings.policy.urls.allow, "." in settings.policy.paths.allow)
+        if caller.yes or not (new := grants.beyond(wanted, [own, *self.grants.held(caller.owner, project)])):
             return []
         subject, verdict = grants.as_subject(new, project), Verdict("ask", None, "Your ask and deny rules still hold.")
         return [_Question(subject, verdict, subject, None, project, None)]
@@ -195,7 +194,7 @@ class Gate:
             late = approval.state == "pending" and (at or self._clock.now()) >= approval.expires_at
             if late or approval.state not in ("pending", state):
                 raise Refusal(f"approval {approval.id} is already {'expired' if late else approval.state}.")
-            always = scope == "always" and bool(approval.always)
+            always = scope == "always" and bool(approval.always) and not approval.grant
             changed, approval.state, approval.answered_by = always or approval.state != state, state, by
             if always:
                 self._table.grant(approval, self._clock.now())
@@ -215,7 +214,7 @@ class Gate:
         if scope == "project":
             self.grants.keep(approval.owner, given, approval.project)
         if approval.grant:
-            approval.expires_at = grants.NEVER
+            approval.expires_at, approval.always = grants.NEVER, grants.until_the_end(given)
             if newly_approved:
                 self.grants.log("granted", approval, given)
         elif scope == "task":
@@ -255,10 +254,17 @@ class Gate:
         while not await self.answers.until(approval_id, over, _LOOK_AGAIN):
             pass
 
+    def standing(self) -> list[Approval]:
+        """All that the user has allowed beyond one call: for a project, and for the tasks under way."""
+        return [*self._table.grants(), *self.grants.of_task(None)]
+
     def revoke(self, prefix: str) -> Approval:
-        matches = [approval for approval in self._table.grants() if approval.id.startswith(prefix)]
+        matches = [approval for approval in self.standing() if approval.id.startswith(prefix)]
         found = only_match(matches, "grant", prefix, "`bide approvals --always` lists them.")
-        self._table.revoke(found)
+        if found in self._table.grants():
+            self._table.revoke(found)
+        else:
+            self._table.delete(found.id)
         self._log("revoked", found)
         return found
 

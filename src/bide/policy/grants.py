@@ -84,12 +84,30 @@ def beyond(wanted: Grant, held: list[Grant]) -> Grant:
         words = tuple(map(Word, pattern_of(rule)))
         return pattern_of(rule) in patterns or ("*" not in rule and any(allows(pattern, words) for pattern in patterns))
 
+    def reached(rule: str) -> bool:
+        url, variables = urls.parse(urls.pattern_of(rule)), urls.named_variables(rule)
+        wide_enough = [own for grant in held for own in grant.urls if variables <= urls.released(own)]
+        return any(own == rule or (url and urls.matches(own, url, generous=False)) for own in wide_enough)
+
     return replace(
         wanted,
         commands=tuple(rule for rule in wanted.commands if not covered(rule)),
-        urls=tuple(rule for rule in wanted.urls if not any(rule in grant.urls for grant in held)),
+        urls=tuple(rule for rule in wanted.urls if not reached(rule)),
         edits=wanted.edits and not any(grant.edits for grant in held),
     )
+
+
+def joined(wanted: Grant, offers: list[Grant | None]) -> Grant | None:
+    """One grant for all of these. There is none if one has no rule, or is for another site."""
+    for offer in offers:
+        if not offer or offer.site not in ("", wanted.site):
+            return None
+        wanted += offer
+    return wanted
+
+
+def until_the_end(grant: Grant) -> str:
+    return f"{grant}, until its task ends"
 
 
 def as_subject(grant: Grant, project: str) -> Subject:
@@ -107,7 +125,7 @@ class Grants:
         self._clock = clock
         self._sealer = sealer
 
-    def of_task(self, owner: str) -> list[Approval]:
+    def of_task(self, owner: str | None) -> list[Approval]:
         return [approval for approval in self._table.starting(owner, _TASK) if approval.state == "approved"]
 
     def held(self, owner: str, project: str) -> list[Grant]:
@@ -163,6 +181,7 @@ class Grants:
             purpose=FOR_THE_TASK,
             created_at=self._clock.now(),
             expires_at=NEVER,
+            always=until_the_end(grant),
             state="approved",
             grant=grant,
             project=project,

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NotRequired, TypedDict
 
-from bide.core.states import ConversationState, Mode, StopCause
-from bide.protocol import GIVES_YES, STEERS, op
+from bide.core.states import ConversationState, Effort, Mode, StopCause
+from bide.protocol import GIVES_YES, STEERS, UserOnly, op
 from bide.protocol.views import ToolDefinition, WakeView
 
 Entries = list[Any]  # those of core/journal.py, as JSON
@@ -81,6 +81,7 @@ class ModelSetup(TypedDict):
     contextTokens: int
     maxTokens: int
     maxParks: int
+    reasoningEffort: Effort | None
 
 
 @op("agent.settings", masked=False, needs_user=False)
@@ -156,6 +157,16 @@ def write(
 
 @op("conversation.stop", masked=False, needs_user=False)
 def stop(*, id: str) -> ConversationView: ...
+
+
+@op("conversation.delete", masked=False, needs_user=[UserOnly("delete a conversation")])
+def delete(*, id: str) -> ConversationView:
+    """One whose task is over."""
+
+
+@op("conversation.prune", masked=False, needs_user=[UserOnly("delete a conversation")])
+def prune(*, age: str) -> list[str]:
+    """Delete each that has been over for this long, and return their ids."""
 
 
 @op("conversation.set_back", masked=False, needs_user=[STEERS])

@@ -254,7 +254,7 @@ def _build_transport(proxy: str, ca_file: str, ca_folder: str, insecure: bool) -
             limits=httpx2.Limits(max_keepalive_connections=64, keepalive_expiry=_KEEP_ALIVE_SECONDS),
         )
     except (ValueError, httpx2.InvalidURL):
-        raise Refusal("the proxy in the environment cannot be used. Set it to an http:// address.") from None
+        raise Refusal("the proxy in the environment cannot be used. Set it to an http:// or socks5:// address.") from None
 
 
 def _proxy_for(url: str, env: Mapping[str, str]) -> str:
@@ -273,6 +273,7 @@ def _proxy_for(url: str, env: Mapping[str, str]) -> str:
     hosts = (parts.netloc.rpartition("@")[2], parts.hostname or "")
     if any(proxy_bypass_environment(host, {"no": settings["no_proxy"]}) for host in hosts):
         return ""
+    proxy = proxy.replace("socks://", "socks5://")  # as GNOME writes it
     return proxy if "://" in proxy else f"http://{proxy}"
 
 

@@ -8,6 +8,9 @@ from typing import Any
 from bide.secrets.detector import secrets_among, secrets_written
 from bide.secrets.masking import Masker
 
+_SPELLING = ("", "command", "cmd", "url", "approve_ahead", "commands", "urls", "data")  # fields that may hold a secret
+_UNSHOWN = ("message", "image")
+
 
 def masked_arguments(args: Any, masker: Masker) -> Any:
     """A call's arguments, as an object if they are one, without the secrets that they spell out either."""
@@ -16,14 +19,14 @@ def masked_arguments(args: Any, masker: Masker) -> Any:
 
 
 def masked_entries(entries: list[dict[str, Any]], masker: Masker) -> list[dict[str, Any]]:
-    """The library's own form of each reply is left out: it repeats the calls."""
+    """The library's own form of each reply is left out, since it repeats the calls, and so are images."""
     calls = [call for entry in entries for call in entry.get("calls", ())]
     for call in calls:
         call["args"] = _parsed(call["args"])
     masker |= Masker(secret for call in calls for secret in _spelt_out(call["args"]))
     return [
         {name: value if name == "type" else masker.data({name: value})[name] for name, value in entry.items()}
-        for entry in ({name: value for name, value in entry.items() if name != "message"} for entry in entries)
+        for entry in ({name: value for name, value in entry.items() if name not in _UNSHOWN} for entry in entries)
     ]
 
 
@@ -42,7 +45,7 @@ def _depth(value: Any) -> int:
 def _spelt_out(value: Any, name: str = "") -> Iterator[str]:
     value = _parsed(value) if name in ("env", "headers", "args") else value
     if isinstance(value, str):
-        yield from secrets_written(value) if name in ("", "command", "cmd", "url", "approve_ahead", "data") else ()
+        yield from secrets_written(value) if name in _SPELLING else ()
     elif isinstance(value, list):
         for item in value:
             yield from _spelt_out(item, name)

@@ -25,8 +25,11 @@ class ApprovalTable:
         sql = "SELECT doc FROM approvals WHERE owner = ? AND fingerprint = ? ORDER BY created_at"
         return self._db.docs(Approval, sql, owner, fingerprint)
 
-    def starting(self, owner: str, prefix: str) -> list[Approval]:
-        """By the start of their fingerprints."""
+    def starting(self, owner: str | None, prefix: str) -> list[Approval]:
+        """By the start of their fingerprints. None is any owner."""
+        if owner is None:
+            sql = "SELECT doc FROM approvals WHERE fingerprint BETWEEN ? AND ? ORDER BY created_at"
+            return self._db.docs(Approval, sql, *prefix_range(prefix))
         sql = "SELECT doc FROM approvals WHERE owner = ? AND fingerprint BETWEEN ? AND ? ORDER BY created_at"
         return self._db.docs(Approval, sql, owner, *prefix_range(prefix))
 

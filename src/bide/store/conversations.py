@@ -5,6 +5,8 @@ from bide.core.conversations import Conversation
 from bide.store.database import prefix_range
 from bide.store.sql import Sql
 
+WIPED = '%"wiped":true%'  # a quote inside a title is escaped, so this can match only the field
+
 
 class ConversationTable:
     def __init__(self, db: Sql) -> None:
@@ -31,6 +33,14 @@ class ConversationTable:
 
     def recent(self, limit: int) -> list[Conversation]:
         return self._db.docs(Conversation, "SELECT doc FROM conversations ORDER BY updated_at DESC LIMIT ?", limit)
+
+    def older(self, before: float) -> list[str]:
+        return self._db.column("SELECT id FROM conversations WHERE updated_at <= ?", before)
+
+    def resting(self, before: float) -> list[Conversation]:
+        """Those that have been idle or stopped since then, and still hold an environment."""
+        sql = "SELECT doc FROM conversations WHERE state IN ('idle', 'stopped') AND updated_at <= ? AND doc NOT LIKE ?"
+        return self._db.docs(Conversation, sql, before, WIPED)
 
     def count(self) -> int:
         return int(self._db.value("SELECT count(*) FROM conversations"))

@@ -46,9 +46,8 @@ class Store:
         return work()
 
     def resting_conversations(self, before: float) -> list[Conversation]:
-        """This machine's that have been idle or stopped since then."""
-        everything = self.conversations.recent(1 << 30)
-        return [c for c in everything if c.updated_at <= before and c.state in ("idle", "stopped")]
+        """This machine's that have been idle or stopped since then, and still hold an environment."""
+        return self.conversations.resting(before)
 
     def close(self) -> None:
         self._db.close()

@@ -1,5 +1,6 @@
 """What a sandboxed command sees of this machine's files."""
 
+import glob
 import os
 import sys
 import sysconfig
@@ -57,6 +58,7 @@ class SandboxView:
             if not self.reads(path) or os.path.islink(path):
                 self._share(path, "read")
         if project and _may_be_project(os.path.realpath(project)):
+            self._share_repository(os.path.realpath(project), homes)
             self._share(project, "write")
         # bide itself runs outside, so a project that holds its installation must not be able to change it.
         for path in (installation(), sysconfig.get_path("purelib"), sysconfig.get_path("scripts")):
@@ -71,6 +73,7 @@ class SandboxView:
             self._share(path, "read")
         for path in writable:
             self._share(path, "write")
+        self._guard_git(writable)
         self._hide_own(paths)
         for path in _ROOTS_SECRETS if identity.is_root() else ():
             if path not in self.mounts:
@@ -114,6 +117,25 @@ class SandboxView:
             if real != path:
                 self.links[path] = real
 
+    def _share_repository(self, project: str, homes: list[str]) -> None:
+        """git needs the whole work tree, or it takes the rest for deleted. Only its own folder can be written."""
+        top = project
+        while not os.path.lexists(git := os.path.join(top, ".git")) and top != (above := os.path.dirname(top)):
+            top = above
+        holds_a_home = any(within(os.path.realpath(home), top) for home in homes)
+        if top != project and top not in self.mounts and _may_be_project(top) and not holds_a_home:
+            self._share(top, "read")
+            if os.path.isdir(git) and not os.path.islink(git):
+                self._share(git, "write")
+
+    def _guard_git(self, listed: list[str]) -> None:
+        """What git would later run outside the sandbox is read-only, unless the user has listed that very path."""
+        written = [path for path, kind in self.mounts.items() if kind == "write"]
+        for git in {path if os.path.basename(path) == ".git" else os.path.join(path, ".git") for path in written}:
+            for path in _git_controls(git) if self.writes(git) else ():
+                if path not in listed and self.writes(path):
+                    self._share(path, "read")
+
     def _hide_own(self, paths: Paths) -> None:
         settings, *private = (os.path.dirname(paths.config), os.path.dirname(paths.key), paths.state)
         for folder in (settings, *private):
@@ -141,6 +163,22 @@ class SandboxView:
             while kind != "write" and (path := os.path.dirname(path)) != "/":
                 if self.access(path) == "write":
                     self.mounts[path] = "write"
+
+
+def _git_controls(git: str) -> Iterator[str]:
+    """The hooks and settings of a repository, its submodules and its linked work trees."""
+    if not os.path.isdir(git):
+        yield git  # a file that says where the real folder is
+        return
+    with suppress(OSError):
+        os.mkdir(os.path.join(git, "hooks"))  # or the command could make it, and fill it
+    yield from (os.path.join(git, name) for name in ("hooks", "config", "config.worktree"))
+    for name in ("commondir", "config.worktree"):
+        yield from glob.glob(os.path.join(glob.escape(git), "worktrees", "*", name))
+    for folder, folders, files in os.walk(os.path.join(git, "modules")):
+        if "HEAD" in files:
+            folders.clear()
+            yield from _git_controls(folder)
 
 
 def _homes(env: Mapping[str, str]) -> list[str]:

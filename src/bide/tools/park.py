@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from bide.core import idempotency, limits, wake_ids
-from bide.core.approvals import Subject
+from bide.core.approvals import Grant, Subject
 from bide.core.arguments import check_command, parse
 from bide.core.caller import AGENT_PREFIX
 from bide.core.conditions import ProcessCondition
 from bide.core.errors import Refusal, shown
 from bide.core.jobs import Group, Job, Park
 from bide.core.times import local_text, rfc3339, span
+from bide.policy import grants
 from bide.policy.gate import refuse_if_denied
 from bide.schedule.conditions import describe
 from bide.schedule.jobs import new_job_id
@@ -57,7 +58,8 @@ async def run(
         for flag in commands.given():
             raise Refusal(f"{flag} goes with a time or a condition, not with {mode}. Leave it out.")
         return await park_manage.run(call, mode, parse(fields, modes.ManageArgs))
-    ahead = parse({"approve_ahead": modes.take(fields, "approve_ahead")}, modes.AheadArgs).approve_ahead
+    ahead, rules = modes.take_ahead(fields)
+    wanted = await _grant_wanted(call, rules)
     if len(ahead) > limits.CONDITIONS:
         raise Refusal(f"approve_ahead lists {len(ahead)} commands, over the limit of {limits.CONDITIONS}.")
     for command in ahead:
@@ -73,9 +75,11 @@ async def run(
     digest = idempotency.digest(mode, modes.parse_condition(mode, fields), commands) if key else ""
     if key:
         call = replace(call, key=idempotency.request_key("park", caller.owner, key))
-    job = services.store.jobs.for_key(call.key) or await _arm(call, mode, fields, commands, digest)
+    job = services.store.jobs.for_key(call.key) or await _arm(call, mode, fields, commands, digest, wanted)
     idempotency.require_same(key, job.park.args_digest, digest, f"park {job.park.token}")
     approvals = await services.gate.ask_ahead(steps, caller, call.settings)
+    if wanted:
+        approvals += await services.gate.ask_for_grant(wanted, caller, call.settings)
     park = job.park
     details = {"status": "parked", "token": park.token, "job": job.id, "resumeAt": rfc3339(park.resume_at)}
     result: dict[str, Any] = details | {"mode": park.mode, "note": park.note}
@@ -93,6 +97,17 @@ async def run(
     )
 
 
+async def _grant_wanted(call: ToolCall, rules: modes.GrantArgs) -> Grant | None:
+    """Only bide's agent has a task for a grant to end with."""
+    grant = grants.checked(rules.commands, rules.urls, rules.edits, call.caller.place.env)
+    if not grant or not call.caller.owner.startswith(AGENT_PREFIX):
+        return None
+    where = await call.touch(None, lambda: sites.choose(call, None, None, None))
+    for rule in grant.commands:
+        await refuse_if_denied(where.subject(rule, {}), call.settings)
+    return Grant(grant.commands, grant.urls, grant.edits, where.site.name)
+
+
 def _already_over(call: ToolCall, job: Job) -> Result | None:
     """For a park that its key has found, and from which no wake is left to come."""
     wake = call.services.store.wakes.get(wake_ids.park(job.id))
@@ -104,7 +119,7 @@ def _already_over(call: ToolCall, job: Job) -> Result | None:
     return Result(text, {"status": "completed", "outcome": job.outcome})
 
 
-async def _arm(call: ToolCall, mode: str, fields: dict[str, Any], commands: Commands, digest: str) -> Job:
+async def _arm(call: ToolCall, mode: str, fields: dict[str, Any], commands: Commands, digest: str, wanted: Grant | None) -> Job:
     planner = Planner(call)
     services, caller, now = call.services, call.caller, planner.now
     root = await planner.plan(mode, fields)
@@ -125,7 +140,7 @@ async def _arm(call: ToolCall, mode: str, fields: dict[str, Any], commands: Comm
             "this would run a command or send data, and park is approved only for waiting. "
             "Call park_cmd with the same arguments, and the user is asked."
         )
-    await services.gate.authorize(planner.subjects, purpose, caller, call.settings, call.key, "off")
+    await services.gate.authorize(planner.subjects, purpose, caller, call.settings, call.key, "off", wanted=wanted)
     conditions = [watch.condition for watch in planner.watches]
     resume_at, token = planner.ends_at(root), os.urandom(16).hex()
     summary = f"{mode} of {len(conditions)} conditions" if isinstance(root, Group) else describe(conditions[0])

@@ -1,10 +1,11 @@
 """The arguments of `park` that belong to no one condition, and the two shapes that a call can have."""
 
+import re
 from typing import Annotated, Any
 
 from msgspec import Struct
 
-from bide.core.arguments import about, as_object, knows, parse
+from bide.core.arguments import about, as_object, knows, parse, properties
 from bide.core.errors import Refusal, fold, shown
 from bide.core.idempotency import Key
 from bide.core.park_modes import MAIN_FIELDS, is_mode, mode_named
@@ -28,13 +29,33 @@ class KeyArgs(Struct, kw_only=True):
 
 
 class AheadArgs(Struct, kw_only=True):
-    approve_ahead: Annotated[
-        list[str], about("The exact commands you will run on waking, so that the user can approve them before leaving.")
-    ] = []
+    """`approve_ahead` as a list of exact commands, each to be run once."""
+
+    approve_ahead: Annotated[list[str], about()] = []
+
+
+class GrantArgs(Struct, kw_only=True):
+    """All that the rest of the task may need, whatever the outcome, for the user to allow before leaving."""
+
+    commands: Annotated[list[str], about('Leading words, as narrow as will do: "git push".', "command", "rules")] = []
+    urls: Annotated[list[str], about("Origins that you will wait on.", "url", "origins")] = []
+    edits: Annotated[bool, about("Changing the project's files.", "edit", "write")] = False
 
 
 CONDITIONS: dict[str, type[ConditionArgs]] = {mode: kind.args for mode, kind in KINDS.items()}
 CONDITIONS |= {"any": GroupArgs, "all": GroupArgs}
+
+
+def ahead_schema() -> dict[str, Any]:
+    return {"approve_ahead": {"type": "object", "description": GrantArgs.__doc__, "properties": properties(GrantArgs)}}
+
+
+def take_ahead(fields: dict[str, Any]) -> tuple[list[str], GrantArgs]:
+    """Remove `approve_ahead`, and return the exact commands or the rules that it asks for."""
+    value = take(fields, "approve_ahead")
+    if isinstance(value, dict) or (isinstance(value, str) and re.match(r'\s*\{\s*["}]', value)):
+        return [], parse(as_object(value, "approve_ahead"), GrantArgs)
+    return parse({"approve_ahead": value}, AheadArgs).approve_ahead, GrantArgs()
 
 
 def split(raw: dict[str, Any]) -> tuple[str, dict[str, Any]]:

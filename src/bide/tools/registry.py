@@ -3,8 +3,6 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from msgspec import Struct
-
 from bide.core.arguments import as_object, properties
 from bide.core.errors import BideError, Refusal, choose, fold, shown
 from bide.core.park_modes import MAIN_FIELDS
@@ -28,11 +26,9 @@ _NAMES = {spelling: name for name in _TOOLS for spelling in (name, f"@{name}")}
 def definitions(settings: Settings, *, for_agent: bool) -> list[ToolDefinition]:
     """Each tool that is switched on, as a name, a description and a JSON Schema."""
     mode = {"mode": {"type": "string", "enum": list(MAIN_FIELDS)}}
-    kinds: list[type[Struct]] = [
-        *park_args.CONDITIONS.values(),
-        park_args.ManageArgs,
-        *([park_args.AheadArgs] if for_agent else []),
-    ]
+    park_fields = mode | properties(*park_args.CONDITIONS.values(), park_args.ManageArgs)
+    if for_agent:
+        park_fields |= park_args.ahead_schema()
     exec_text, exec_fields = exec_tool.DESCRIPTION, properties(exec_tool.ExecArgs)
     if "process" in settings.tools.deny:
         exec_text = exec_tool.SYNCHRONOUS_DESCRIPTION
@@ -40,7 +36,7 @@ def definitions(settings: Settings, *, for_agent: bool) -> list[ToolDefinition]:
     tools = [
         ("exec", exec_text, exec_fields, "command"),
         ("process", process.DESCRIPTION, properties(ProcessArgs), "action"),
-        ("park", park.DESCRIPTION, mode | properties(*kinds), "mode"),
+        ("park", park.DESCRIPTION, park_fields, "mode"),
     ]
     return [
         {"name": name, "description": text, "parameters": {"type": "object", "properties": fields, "required": [key]}}

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from bide.core.settings.table import Count, Positive, Table, Text, Texts, key
-from bide.core.states import Mode
+from bide.core.states import Effort, Mode
 
 
 class AgentSettings(Table, frozen=True):
@@ -14,4 +14,5 @@ class AgentSettings(Table, frozen=True):
     max_parks: Annotated[Positive, key("Most parks in a row with nothing else done.")] = 25
     text_calls: Annotated[Texts, key("Models that write their tool calls as text; * is a wildcard.")] = ()
     context_tokens: Annotated[Count, key("The context window to stay within; 0 is the model's own.")] = 0
+    reasoning_effort: Annotated[Effort | None, key("How hard the model thinks; unset leaves it to the model.")] = None
     prompt_cache: Annotated[bool, key("Ask the provider to cache the conversation so far.")] = True

@@ -1,14 +1,17 @@
 """Operations on conversations."""
 
+import asyncio
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from bide.conversations import deleting
 from bide.conversations.agenda import digest
 from bide.conversations.views import journal_view, message_views
 from bide.core.errors import Refusal
 from bide.core.journal import Entry
 from bide.core.models import choose_model, chosen_model
 from bide.core.states import ConversationState, Mode, StopCause
+from bide.core.times import parse_duration
 from bide.daemon.operations import Request, handles
 from bide.protocol import conversation_ops
 from bide.protocol.conversation_ops import AgentDefaults, ConversationView, DueWake, JournalPage, ModelSetup, Work
@@ -46,6 +49,7 @@ async def setup(request: Request, id: str) -> ModelSetup:
         "contextTokens": settings.agent.context_tokens,
         "maxTokens": found.max_tokens or settings.agent.max_tokens,
         "maxParks": settings.agent.max_parks,
+        "reasoningEffort": settings.agent.reasoning_effort,
     }
 
 
@@ -163,6 +167,29 @@ async def write(
 async def stop(request: Request, id: str) -> ConversationView:
     conversations = request.app.conversations
     return conversations.view(conversations.stop(id, "the user stopped it"))
+
+
+@handles(conversation_ops.delete)
+async def delete(request: Request, id: str) -> ConversationView:
+    app = request.app
+    found = app.conversations.find(id)
+    if reason := deleting.in_use(found, app.paths) or deleting.has_work(found, app.store):
+        raise Refusal(f"conversation {found.id} was not deleted: {reason}.")
+    view = app.conversations.view(found)
+    deleting.delete(found, app.store, app.inbox, app.paths)
+    return view
+
+
+@handles(conversation_ops.prune)
+async def prune(request: Request, age: str) -> list[str]:
+    app, deleted = request.app, []
+    for conversation_id in app.store.conversations.older(app.clock.now() - parse_duration(age, "--prune")):
+        found = app.store.conversations.get(conversation_id)
+        if found and not (deleting.in_use(found, app.paths) or deleting.has_work(found, app.store)):
+            deleting.delete(found, app.store, app.inbox, app.paths)
+            deleted.append(conversation_id)
+        await asyncio.sleep(0)  # there may be thousands
+    return deleted
 
 
 @handles(conversation_ops.set_back)

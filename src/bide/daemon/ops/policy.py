@@ -51,7 +51,7 @@ async def approval_wait(request: Request, id: str) -> None:
 
 @handles(policy_ops.grants)
 async def grants(request: Request) -> list[ApprovalView]:
-    return [request.app.gate.view(approval) for approval in request.app.store.approvals.grants()]
+    return [request.app.gate.view(approval) for approval in request.app.gate.standing()]
 
 
 @handles(policy_ops.revoke)
