@@ -29,6 +29,8 @@ _SUBJECTS = ("action", "mode", "sessionId", "url", "cmd", "command", "duration",
 def question(approval: ApprovalView) -> tuple[str, dict[str, Answer]]:
     """What to ask, and the words that answer it."""
     answers: dict[str, Answer] = {"y": "yes", "yes": "yes", "n": "no", "no": "no"}
+    if approval["rule"]:  # `show_approval` has explained these
+        answers |= {"t": "task", "task": "task", "r": "rule", "rule": "rule"}
     if not approval["always"]:
         return "Allow it? [y]es, [n]o: ", answers
     return "Allow it? [y]es, [a]lways, [n]o: ", answers | {"a": "always", "always": "always"}
@@ -76,7 +78,7 @@ class Console:
         failed = "error" in details or details["status"] in ("failed", "refused")
         if details["status"] == "running" and self._tool == "exec":
             text = text.partition("\n")[0].partition(" (pid")[0]  # the rest is for the model
-        elif self._tool == "read" and not failed:
+        elif self._tool == "read" and not failed and "\t" in text:  # numbered lines
             text = f"{(count := len(text.splitlines()))} line{'s' * (count != 1)}"
         show = self.prose if "error" in details else self.put
         show(brief(text), "red" if failed else "dim")
@@ -122,6 +124,9 @@ class Console:
         if (always := approval["always"]) and not always.startswith("exactly this"):
             always = re.sub(f" in {re.escape(folder)}$", " in this folder", always)
             self.prose(f"  Always would allow {visible(always)}.", "dim")
+        if rule := approval["rule"]:
+            covers = visible("; and ".join(rule["covers"])).replace(f" in {folder},", " in this folder,")
+            self.prose(f"  For this [t]ask, or as a [r]ule for this project, you can let it {covers}.", "dim")
 
     def diff(self, lines: list[str]) -> None:
         """With the names of its files."""

@@ -12,7 +12,7 @@ from bide.agent.failures import ModelFailure, ModelUnreachable, Overflow, UsageL
 from bide.agent.files.tools import project_guide
 from bide.core.crash import crash_point
 from bide.core.errors import Refusal
-from bide.core.journal import Compacted, Parked, Replied, Said, Usage
+from bide.core.journal import Answered, Compacted, Parked, Replied, Said, Usage
 from bide.core.times import span
 from bide.protocol import conversation_ops
 from bide.protocol.conversation_ops import ModelSetup
@@ -68,7 +68,7 @@ class Replies:
             raise Refusal("it was stopped in the middle of a call. Send it a message first.")
         setup = await conversation.client.send(conversation_ops.setup(id=conversation.id))
         model = await load_model(conversation.view["model"])
-        window = setup["contextTokens"] or model.context_window or compaction.USUAL_WINDOW
+        window = await self._window(model, setup)
         entry = await compaction.compact(entries, len(entries), window, model, conversation.client, focus)
         await conversation.write([entry], conversation.state)
 
@@ -84,7 +84,7 @@ class Replies:
 
     async def _ask(self, model: "Model", setup: ModelSetup) -> None:
         conversation, entries, view = self._conversation, self._conversation.entries, self._conversation.view
-        window = setup["contextTokens"] or model.context_window or compaction.USUAL_WINDOW
+        window = await self._window(model, setup)
         if upto := compaction.cut_if_full(entries, window):
             return await self._compact(upto, window, model)
         instructions = wording.instructions(view["cwd"], view["mode"], await project_guide(conversation.client))
@@ -96,13 +96,15 @@ class Replies:
                 self._display.text,
                 as_text=setup["textCalls"] or not setup["tools"],  # providers want tools wherever there are calls
                 cache_key=f"bide-{conversation.id}" if setup["promptCache"] else None,
+                effort=setup.get("reasoningEffort"),
             )
         except Overflow as overflow:
             if upto := compaction.cut_after_overflow(entries):
                 return await self._compact(upto, window, model)
             raise Overflow(f"{overflow} There is nothing left to summarise.", transient=False) from None
         crash_point("reply")
-        await conversation.write([reply], "running" if reply.calls else "idle")
+        not_run = [Answered(wording.CUT_SHORT) for _ in reply.calls if reply.cut_short]
+        await conversation.write([reply, *not_run], "running" if reply.calls else "idle")
         self._display.replied(reply.text)
         self._spent(reply.usage)
         if reply.cut_short:
@@ -117,6 +119,9 @@ class Replies:
         if conversation.state == "parked" and (token := conversation.view["awaiting"]):
             self._display.parked(f"Back in park {token[:8]}, which is still waiting.", token)
         return None
+
+    async def _window(self, model: "Model", setup: ModelSetup) -> int:
+        return setup["contextTokens"] or await model.context_window(self._display.notice) or compaction.USUAL_WINDOW
 
     async def _compact(self, upto: int, window: int, model: "Model") -> None:
         conversation = self._conversation

@@ -18,7 +18,7 @@ from bide.client.wire import refused
 from bide.core.crash import crash_point
 from bide.core.errors import Refusal
 from bide.core.file_tools import FILE_TOOLS
-from bide.core.journal import Answered, Entry, Parked, Said, Started, Woke, Writing
+from bide.core.journal import Answered, Entry, Image, Parked, Said, Started, Woke, Writing
 from bide.core.wakes import event
 from bide.protocol import conversation_ops, job_ops, policy_ops, tool_ops
 from bide.protocol.conversation_ops import DueWake
@@ -116,7 +116,8 @@ class Runner:
                 # What follows a park is for after the wait, so it must not run at once when there is to be no wait.
                 failed = history.tool_name(call) == "park" and details["status"] == "failed"
                 held_back = [Answered(wording.NOT_PARKED)] * (open_call.later if failed else 0)
-                answer = Answered(text, _status(details), details.get("diff", ""))
+                image = Image(**details["image"]) if "image" in details else None
+                answer = Answered(text, _status(details), details.get("diff", ""), image)
                 await conversation.write([answer, *held_back], answers=self._key(open_call))
                 self._display.answered(text, details)
             crash_point("journal")
@@ -157,9 +158,8 @@ class Runner:
             await asyncio.gather(here, elsewhere, spoken, return_exceptions=True)
         try:
             if answer:
-                await client.send(
-                    policy_ops.answer(id=approval["id"], approve=answer != "no", always=answer == "always")
-                )
+                scope = {name: answer == name for name in ("always", "task", "rule")}
+                await client.send(policy_ops.answer(id=approval["id"], approve=answer != "no", **scope))
         except Refusal as refusal:
             self._display.notice(str(refusal))
 

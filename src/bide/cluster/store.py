@@ -16,10 +16,9 @@ from bide.core.conversations import Conversation
 from bide.core.crash import crash_point
 from bide.secrets.sealing import Sealer, SealError
 from bide.store.approvals import ApprovalTable
-from bide.store.conversations import ConversationTable
+from bide.store.conversations import WIPED, ConversationTable
 from bide.store.database import StoreError, TransientError
 from bide.store.meta import MetaTable
-from bide.store.conversations import WIPED
 from bide.store.store import Store
 
 T = TypeVar("T")

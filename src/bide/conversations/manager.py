@@ -14,7 +14,8 @@ from bide.core.journal import Compacted, Entry, Replied
 from bide.core.states import ConversationState, Mode, StopCause
 from bide.core.tasks import Topics
 from bide.core.wakes import Wake
-from bide.policy.gate import Gate
+from bide.policy.gate import AFTER_THE_WAKE, Gate
+from bide.policy.grants import FOR_THE_TASK
 from bide.protocol.conversation_ops import ConversationView
 from bide.schedule.jobs import Jobs
 from bide.secrets.masking import Masker
@@ -75,7 +76,7 @@ class Conversations:
         if self._store.peers.adopt(conversation) and conversation.state == "running":
             # A call that its old machine had begun cannot be found from here, and must not be made again.
             conversation.move("stopped", reason="its machine went away in mid-step")
-        conversation.sealed = self._jobs.sealer.seal(place)
+        conversation.sealed, conversation.wiped = self._jobs.sealer.seal(place), False
         conversation.model, conversation.yes = model or conversation.model, yes or conversation.yes
         conversation.attempts, conversation.retry_at = 0, 0.0
         self._table.put(conversation)
@@ -125,14 +126,26 @@ class Conversations:
             only_summary = len(entries) == 1 and isinstance(entries[0], Compacted)  # which ends no task
             if state in ("idle", "stopped") and not only_summary:
                 # What was approved ahead was for this task, not for whatever the conversation turns to next.
-                self._gate.forget(conversation.owner)
+                if state == "stopped" or not self._repeats(conversation.owner):
+                    self._gate.forget(conversation.owner)
                 self._jobs.poke_waiting(f"exit:{conversation.id}")
             self._store.after_commit(lambda: self.poke(conversation.owner))
+
+    def _repeats(self, owner: str) -> bool:
+        """Its task goes on, even when it has replied, for as long as a repeating park will wake it."""
+        return bool(self._store.jobs.waiting_for(f"repeats:{owner}"))
+
+    def park_cancelled(self, owner: str) -> None:
+        """An idle conversation's task ends with its last repeating park."""
+        conversation = self._table.get(owner.removeprefix(AGENT_PREFIX)) if owner.startswith(AGENT_PREFIX) else None
+        if conversation and conversation.state == "idle" and not self._repeats(owner):
+            self._gate.forget(owner)
+        self.poke(owner)
 
     def _withdraw_questions(self, conversation: Conversation) -> None:
         """Those that were asked ahead are a park's, and stay."""
         for approval in self._store.approvals.pending(conversation.owner):
-            if approval.purpose != "run after the wake":
+            if approval.id == conversation.awaiting or approval.purpose not in (AFTER_THE_WAKE, FOR_THE_TASK):
                 self._gate.withdraw(approval, conversation.id)
 
     def _pass_on_notes(self, job: Job) -> None:

@@ -11,11 +11,12 @@ def _about(description: str = "", *aliases: str) -> Meta:
 
 _File = Annotated[str, _about("The file.", "file", "file_path", "filename")]
 _Folder = Annotated[str, _about("Where to look; default the working directory.", "dir", "directory", "file")]
+_OLD = ("search", "old_string", "old_text")
 _Encoding = Annotated[Literal["text", "base64"], _about()]  # ChatCLI teaches models to send several lines as base64
 
 
 class Read(Struct, frozen=True, kw_only=True):
-    """Read a text file, with line numbers. The numbers and the tab after them are not part of the file."""
+    """Read a text file, or look at an image. The line numbers and the tab after them are not part of the file."""
 
     path: _File
     start: Annotated[int, _about("The first line, from 1.", "offset", "start_line")] = 1
@@ -32,11 +33,13 @@ class Write(Struct, frozen=True, kw_only=True):
 
 
 class Patch(Struct, frozen=True, kw_only=True):
-    """Replace one piece of a file's text. The file keeps its encoding and line ends."""
+    """Replace one piece of a file's text, or apply a diff. The file keeps its encoding and line ends."""
 
-    path: _File
-    old: Annotated[str, _about("The exact text to replace. It must occur once.", "search", "old_string", "old_text")]
-    new: Annotated[str, _about("What goes in its place.", "replace", "new_string", "new_text")]
+    path: _File = ""
+    old: Annotated[str | None, _about("The exact text to replace. It must occur once.", *_OLD)] = None
+    new: Annotated[str | None, _about("What goes in its place.", "replace", "new_string", "new_text")] = None
+    diff: Annotated[str, _about("A unified diff, in place of old and new. It may name several files.", "patch")] = ""
+    diff_encoding: _Encoding = "text"
     all: Annotated[bool, _about("Replace every occurrence.", "replace_all")] = False
     encoding: _Encoding = "text"
 
@@ -49,6 +52,7 @@ class Search(Struct, frozen=True, kw_only=True):
     path: _Folder = "."
     glob: Annotated[str | None, _about("Only files that match this, such as *.py.", "include")] = None
     ignore_case: Annotated[bool, _about("Ignore letter case.")] = False
+    context: Annotated[int, _about("Lines to show on each side of a match.", "context_lines", "C")] = 0
     limit: Annotated[int, _about("", "max_results")] = 200
 
 

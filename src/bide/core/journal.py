@@ -59,7 +59,7 @@ class Writing(_Entry, frozen=True, tag="writing"):
     path: str
     before: str | None
     after: str
-    text: str  # the answer, if it did
+    text: str  # the answer, if it did and the call has no more files to write
 
 
 class Parked(_Entry, frozen=True, tag="parked"):
@@ -69,12 +69,19 @@ class Parked(_Entry, frozen=True, tag="parked"):
     text: str
 
 
+class Image(Struct, frozen=True):
+    media_type: str
+    data: str  # base64
+
+
 class Answered(_Entry, frozen=True, tag="answered"):
     """The answer to the first call that had none."""
 
     text: str
     status: str = ""  # the result's own, or "refused". A call that was never made, or that parked, has none.
     diff: str = ""  # of the file that it changed. It is for people, and the model is not sent it.
+
+    image: Image | None = None  # that it read
 
 
 class Compacted(_Entry, frozen=True, tag="compacted"):

@@ -33,4 +33,4 @@ def visible(*, paths: list[str], under: str) -> list[str]:
 
 @op("file.guides", masked=False, needs_user=False)
 def guides() -> list[tuple[str, str]]:
-    """Each AGENTS.md that applies to the caller's directory, outermost first, with its resolved path."""
+    """Each AGENTS.md or CLAUDE.md that applies to the caller's directory, outermost first, with its resolved path."""

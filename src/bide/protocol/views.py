@@ -128,6 +128,7 @@ class Details(TypedDict, total=False):
 
     path: str
     diff: str
+    image: dict[str, str]  # the journal's `Image`
 
 
 class ToolResult(TypedDict):

@@ -22,7 +22,7 @@ from bide.core.states import Mode
 from bide.core.tasks import Tasks
 from bide.core.version import VERSION
 from bide.protocol import conversation_ops, wake_ops
-from bide.repl import attaching, changes, messages, recap, slash
+from bide.repl import allowing, attaching, changes, messages, recap, slash
 from bide.repl.completer import Offers, PromptCompleter
 from bide.repl.console import PromptConsole
 from bide.repl.history import PrivateHistory
@@ -219,6 +219,9 @@ class Prompt:
                     self._console.remark("It has finished. Type a message to go on.")
             case ("stop", prefix):
                 await self._stop(prefix or self._front_id())
+                return
+            case ("allow", rule):
+                await allowing.allow(self._client, tabs, rule.strip())
                 return
             case ("model", name):
                 await self._choose_model(name)

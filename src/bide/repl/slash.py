@@ -26,6 +26,7 @@ OWN_COMMANDS = {
     "continue": ("[ID]", "The same, and set it going if it has stopped."),
     "show": ("[ID]", "Print a whole conversation."),
     "stop": ("[ID]", "Stop a conversation, and cancel its park."),
+    "allow": ("[RULE]", "Show or add to what this task may do unasked."),
     "model": ("[NAME]", "Show or change the model."),
     "help": ("[NAME]", "List these commands, or explain one."),
     "quit": ("", "Leave. Commands, parks and the agent carry on."),

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 
 from bide.agent import tasks
 from bide.agent.conversation import HeldConversation, HeldElsewhere, find, read
@@ -66,6 +67,9 @@ class Tabs:
             max_turns=settings["maxTurns"],
             mode=self.mode,
         )
+        if grant := self.options.grant:  # /allow gave it for this task alone
+            self.options = replace(self.options, grant=None)
+            await tasks.give(conversation.id, grant)
         return self._bring_forward(Tab(conversation, self))
 
     def set_aside(self) -> None:

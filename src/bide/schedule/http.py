@@ -254,7 +254,9 @@ def _build_transport(proxy: str, ca_file: str, ca_folder: str, insecure: bool) -
             limits=httpx2.Limits(max_keepalive_connections=64, keepalive_expiry=_KEEP_ALIVE_SECONDS),
         )
     except (ValueError, httpx2.InvalidURL):
-        raise Refusal("the proxy in the environment cannot be used. Set it to an http:// or socks5:// address.") from None
+        raise Refusal(
+            "the proxy in the environment cannot be used. Set it to an http:// or socks5:// address."
+        ) from None
 
 
 def _proxy_for(url: str, env: Mapping[str, str]) -> str:

@@ -9,7 +9,7 @@ from bide import system
 from bide.core.approvals import Subject
 from bide.core.arguments import as_object, check_text, parse, properties
 from bide.core.errors import Refusal, shown
-from bide.core.file_tools import FILE_TOOLS, Patch, Read, Write
+from bide.core.file_tools import FILE_TOOLS, Patch, Read, Search, Write
 from bide.core.settings import Settings
 from bide.policy.files import is_bides, judge_file, project_of
 from bide.policy.gate import policy_for
@@ -38,8 +38,12 @@ def prepare(call: ToolCall, name: str, args: Any) -> FileTarget:
         raise Refusal("this tool is switched off by tools.deny in config.toml.")
     parsed = parse(as_object(args, "the arguments"), FILE_TOOLS[name])
     _check_path(call, parsed.path)
-    if not parsed.path and isinstance(parsed, Read | Write | Patch):
+    if isinstance(parsed, Patch):
+        _check_patch(parsed)
+    elif not parsed.path and isinstance(parsed, Read | Write):
         raise Refusal("path is empty. Name the file.")
+    if isinstance(parsed, Search) and parsed.context < 0:
+        raise Refusal(f"context is {parsed.context}. Give 0 or more.")
     if (limit := getattr(parsed, "limit", None)) is not None and limit < 1:
         raise Refusal(f"limit is {limit}. Give 1 or more.")
     path, cwd = os.path.realpath(call.path(parsed.path)), os.path.realpath(call.directory(None))
@@ -47,6 +51,16 @@ def prepare(call: ToolCall, name: str, args: Any) -> FileTarget:
         raise Refusal(f"{shown(parsed.path, 500)} belongs to a running process, and is not shown. Use a command.")
     fields = msgspec.to_builtins(parsed)
     return {"args": fields, "path": path, "cwd": cwd, "project": project_of(cwd), "room": call.text_room}
+
+
+def _check_patch(patch: Patch) -> None:
+    if patch.diff:
+        if patch.old or patch.new:
+            raise Refusal("give either old and new, or diff.")
+        return
+    for name, value in (("path", patch.path or None), ("old", patch.old), ("new", patch.new)):
+        if value is None:
+            raise Refusal(f"{name} is required. Add it to the call.")
 
 
 def visible(call: ToolCall, paths: list[str], under: str) -> list[str]:
@@ -79,7 +93,7 @@ def guides(call: ToolCall) -> list[tuple[str, str]]:
     project, folders = project_of(cwd), [cwd]
     while folders[0] != project:
         folders.insert(0, os.path.dirname(folders[0]))
-    names = [name for folder in folders if os.path.isfile(name := os.path.join(folder, "AGENTS.md"))]
+    names = [name for folder in folders if (name := _guide_in(folder))]
     # No approval covers these, and a repository could link one to any file of the user's.
     real = {name: path for name in names if within(path := os.path.realpath(name), project)}
     allowed = visible(call, list(real.values()), project) if real else []
@@ -90,6 +104,10 @@ def _check_path(call: ToolCall, path: str) -> None:
     check_text(path, "path")
     if why := system.folders.objection(path, call.caller.place.cwd):
         raise Refusal(f"{shown(path, 500)} {why}.")
+
+
+def _guide_in(folder: str) -> str | None:
+    return next(filter(os.path.isfile, (os.path.join(folder, name) for name in ("AGENTS.md", "CLAUDE.md"))), None)
 
 
 def _of_a_process(path: str) -> bool:

@@ -119,7 +119,9 @@ def _already_over(call: ToolCall, job: Job) -> Result | None:
     return Result(text, {"status": "completed", "outcome": job.outcome})
 
 
-async def _arm(call: ToolCall, mode: str, fields: dict[str, Any], commands: Commands, digest: str, wanted: Grant | None) -> Job:
+async def _arm(
+    call: ToolCall, mode: str, fields: dict[str, Any], commands: Commands, digest: str, wanted: Grant | None
+) -> Job:
     planner = Planner(call)
     services, caller, now = call.services, call.caller, planner.now
     root = await planner.plan(mode, fields)

@@ -2,8 +2,9 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import suppress
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 import re2
@@ -114,7 +115,7 @@ async def tree(args: Tree, walk: Walk) -> list[str]:
 
 
 async def search(args: Search, walk: Walk, cwd: str, masker: Masker) -> list[str]:
-    regex, found = _compile(args), list[str]()
+    regex, found = _compile(args), list[list[str]]()  # each match, with the lines around it
     try:
         wanted = GitIgnoreSpec.from_lines([args.glob]) if args.glob else None
     except ValueError:
@@ -127,9 +128,11 @@ async def search(args: Search, walk: Walk, cwd: str, masker: Masker) -> list[str
                 lines = text.lines(masker)
                 if regex.search("\n".join(lines).encode()):
                     name = os.path.relpath(path, cwd) if path.startswith(cwd + os.sep) else path
-                    for number, line in enumerate(lines, 1):
-                        if len(found) <= args.limit and (match := regex.search(line.encode())):
-                            found.append(f"{name}:{number}: {_around(line, match.start())}")
+                    matches = (
+                        (n, match.start()) for n, line in enumerate(lines) if (match := regex.search(line.encode()))
+                    )
+                    hits = dict(islice(matches, args.limit + 1 - len(found)))
+                    found.extend(_with_context(name, lines, hits, args.context))
 
     if not os.path.isdir(walk.root):
         os.lstat(walk.root)
@@ -144,7 +147,19 @@ async def search(args: Search, walk: Walk, cwd: str, masker: Masker) -> list[str
                 break
     if len(found) > args.limit:
         walk.notes.append(f"Only the first {args.limit:,} matches. Narrow the pattern, path or glob.")
-    return found[: args.limit] or ["No line matches."]
+    shown_lines = [line for group in found[: args.limit] for line in group]
+    return (shown_lines[1:] if args.context else shown_lines) or ["No line matches."]
+
+
+def _with_context(name: str, lines: list[str], hits: dict[int, int], context: int) -> Iterator[list[str]]:
+    """As grep shows it: no line twice, and -- ahead of each run of lines. `hits` says where in a line its match is."""
+    end = -1
+    for hit, following in pairwise([*hits, len(lines)]):
+        start = max(hit - context, end, 0)
+        gap = ["--"] if context and start > end else []
+        end = min(hit + context + 1, following)
+        marks = {n: ":" if n == hit else "-" for n in range(start, end)}
+        yield gap + [f"{name}{mark}{n + 1}{mark} {_around(lines[n], hits.get(n, 0))}" for n, mark in marks.items()]
 
 
 def _compile(args: Search) -> Any:

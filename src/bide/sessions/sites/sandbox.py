@@ -30,7 +30,8 @@ _DROPPED = re.compile(
     r"DOCKER_HOST|KRB5CCNAME|TMPDIR|TMP|TEMP|GIT_CONFIG_(?:COUNT|PARAMETERS|KEY_\d+|VALUE_\d+)"
 )
 _HIT_A_WALL = re.compile(
-    r"read-only file system|could not write config file|network is unreachable|could not resolve|name resolution", re.IGNORECASE
+    r"read-only file system|could not write config file|network is unreachable|could not resolve|name resolution",
+    re.IGNORECASE,
 )
 
 
