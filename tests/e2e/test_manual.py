@@ -11,6 +11,7 @@ import pytest
 
 from bide.cli.commands import COMMANDS, parsed
 from bide.core.settings_file import SettingsFile
+from support.github import github_fixture  # noqa: F401
 from support.manual import PAGES, ROOT, blocks, refreshed, section
 from support.programs import need
 from support.waiting import until
@@ -96,18 +97,39 @@ def test_getting_started(home):
 
 
 @pytest.mark.parametrize(("conclusion", "outcome"), [("success", "matched"), ("failure", "failed")])
-def test_the_recipe_for_ci(home, conclusion, outcome):
-    repository = "git init -q --bare ../origin; git clone -q ../origin .; git commit -q --allow-empty -m one"
-    need("git")
-    subprocess.run(["sh", "-ec", repository], cwd=home.work, env=home.env, check=True, capture_output=True)
-    runs = json.dumps([{"status": "completed", "conclusion": conclusion}])
-    program(home, "gh", f"""[ "$4" = "$(git -C ../origin rev-parse HEAD)" ] && echo '{runs}'""")
+def test_the_recipe_for_ci(home, github, conclusion, outcome):
+    github.on_push = lambda commit: github.run(commit, "test", conclusion, log="FAILED test_login")
     program(home, "deploy.sh", "touch deployed")
-    done = run(home, section("recipes.md", "Deploy when CI is green"), ("--deadline", "--probe-now --deadline"))
+    github.commit(home.work)
+    done = run(home, section("recipes.md", "Deploy when CI is green"))
     assert done.returncode == 0, done.stderr
     assert home.client.inbox(60)[0]["outcome"] == outcome
     home.run("daemon", "drain")
     assert (home.work / "deployed").exists() == (outcome == "matched")
+    assert outcome == "matched" or "FAILED test_login" in (home.work / "ci-failure.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("statuses", "code"), [(["success", "failed"], 0), (["canceled"], 1), (["running"], 124), ([], 124)]
+)
+def test_the_recipe_for_gitlab(home, github, web, statuses, code):
+    home.env["GITLAB_TOKEN"] = "glpat-0123456789abcdefghij"
+    pipelines = [{"id": 9 - age, "sha": github.head, "status": status} for age, status in enumerate(statuses)]
+    web.serve("/api/v4/projects/acme%2Fapp/pipelines", Reply(body=json.dumps(pipelines)))
+    done = run(home, section("recipes.md", "CI on GitLab"), ("https://gitlab.com", web.origin), ("2h", "0s"))
+    assert done.returncode == code, done.stderr
+    assert web.seen[0].target.endswith(github.head) and web.seen[0].headers["private-token"] == home.env["GITLAB_TOKEN"]
+
+
+def test_the_recipe_for_comments(home):
+    comments = [{"body": "Looks good"}]
+    (home.work / "pr.json").write_text(json.dumps({"comments": comments}))
+    program(home, "gh", "cat pr.json")
+    done = run(home, section("recipes.md", "New comments on a pull request"), ("--repeat", "--repeat --interval 5s"))
+    assert done.returncode == 0, done.stderr
+    until(lambda: home.park("list")["parks"][0]["probes"], "the baseline")
+    (home.work / "pr.json").write_text(json.dumps({"comments": [*comments, {"body": "Rename this"}]}))
+    assert "Rename this" in home.wake()["text"]
 
 
 @pytest.mark.parametrize("code", [0, 1])

@@ -1,4 +1,7 @@
-"""Whatever happens in whatever order, a park has one outcome and one wake, or is cancelled and has none."""
+"""Whatever happens in whatever order, a park has one outcome and one wake, or is cancelled and has none.
+
+One that repeats also has each of its events in exactly one wake.
+"""
 
 from collections import Counter
 from itertools import count
@@ -46,6 +49,7 @@ def test_every_park_has_one_outcome_and_one_wake(tmp_path, web, caplog):
             self.home = Home(tmp_path / str(next(folders)))
             self.world = Virtual(self.home).__enter__()
             self.owners, self.endings, self.wakes = {}, {}, []
+            self.followed, self.turns, self.owed, self.counted, self.ids = {}, {}, Counter(), Counter(), set()
             for name in "ab":
                 web.serve(f"/{name}", Reply(404))
 
@@ -55,14 +59,30 @@ def test_every_park_has_one_outcome_and_one_wake(tmp_path, web, caplog):
             self.owners[token] = owner
             return token
 
+        @rule(target=tokens, name=NAMES, cooldown=SECONDS, owner=NAMES)
+        def follow(self, name, cooldown, owner):
+            token = self.park({"mode": "for_event", "name": name, "repeat": True, "cooldown": cooldown}, owner)
+            self.followed[token] = name
+            return token
+
+        @rule(target=tokens, owner=NAMES)
+        def every(self, owner):
+            token = self.park({"mode": "every", "interval": 50, "deadline": 420}, owner)
+            self.turns[token] = 8
+            return token
+
         @rule(token=tokens, op=st.sampled_from(["park.resume", "park.cancel"]))
         def end(self, token, op):
+            if token in self.followed:
+                self.world.settle()  # a signal is an event once it has been judged
             assert self.world.request(op, token=token, actor="person")["endedAt"]
 
         @rule(name=NAMES, text=st.sampled_from(["green", "red"]))
         def happen(self, name, text):
             (self.home.work / name).write_text(text)
             web.serve(f"/{name}", Reply(body=text))
+            waiting = [view["token"] for view in self.views() if view["status"] == "waiting"]
+            self.owed.update(token for token in waiting if self.followed.get(token) == name)
             self.world.request("signal", name=name, text=text, actor="person")
 
         @rule(seconds=SECONDS)
@@ -81,7 +101,14 @@ def test_every_park_has_one_outcome_and_one_wake(tmp_path, web, caplog):
 
         @rule(owner=NAMES)
         def collect(self, owner):
-            self.wakes += [(wake["token"], owner, wake["outcome"]) for wake in self.world.wakes(owner)]
+            for wake in self.world.wakes(owner):
+                assert wake["id"] not in self.ids and self.owners[wake["token"]] == owner
+                self.ids.add(wake["id"])
+                if wake.get("repeat"):
+                    assert all(wake["token"] != ended for ended, *_ in self.wakes)
+                    self.counted[wake["token"]] += wake["count"]
+                else:
+                    self.wakes.append((wake["token"], owner, wake["outcome"]))
 
         @invariant()
         def an_ending_is_final(self):
@@ -102,6 +129,10 @@ def test_every_park_has_one_outcome_and_one_wake(tmp_path, web, caplog):
                 assert self.endings.keys() == self.owners.keys()
                 owed = [(t, self.owners[t], outcome) for t, (status, outcome, _) in self.endings.items() if outcome]
                 assert Counter(self.wakes) == Counter(owed)
+                for token, (_, outcome, _) in self.endings.items():
+                    most = self.turns.get(token, self.owed[token])
+                    cut_short = not outcome or (outcome == "manual" and token in self.turns)
+                    assert self.counted[token] <= most if cut_short else self.counted[token] == most
                 assert self.world.request("status")["pendingJobs"] == 0
             finally:
                 self.world.__exit__()

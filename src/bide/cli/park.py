@@ -38,7 +38,7 @@ from bide.protocol import job_ops, job_text, status_ops, tool_ops, wake_ops
 from bide.protocol.job_ops import AwaitedPark, JobView
 from bide.protocol.status_ops import Item, short
 from bide.protocol.views import Details, ToolResult, WakeView
-from bide.system import shells
+from bide.system import processes, shells
 
 # The first field of each mode needs no flag, but may have one.
 _MAIN_FLAGS = ("duration", "when", "url", "command", "session_id", "port", "path", "name", "ref", "token", "text")
@@ -157,6 +157,8 @@ def run_park(args: Namespace) -> int:
 def submit(client: Client, args: Namespace, fields: Json, *, passing: bool = False) -> int:
     """Park, and perhaps wait. A `passing` park is there only for this process's sake, unless it has a sequel."""
     passing = passing and not has_sequel(args)
+    if args.wait and '"for_cmd"' in json.dumps(fields):
+        processes.hide_arguments("bide park --wait")  # or a probe such as `pgrep -f NAME` would find this process
     message = tool_ops.park(args=fields, then=args.then, otherwise=args.otherwise, attended=args.wait or not args.json)
 
     def render(result: ToolResult) -> str:

@@ -41,7 +41,7 @@ class Grant(Struct, frozen=True, omit_defaults=True):
 class Subject(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Something that policy judges, exactly as it would be done."""
 
-    kind: Literal["command", "url", "file", "input", "grant"]
+    kind: Literal["command", "url", "file", "input", "grant", "wakes"]
     text: str  # the command, the URL, the resolved path, or the line typed into a session
     cwd: str = ""
     env: dict[str, str] = {}
@@ -50,6 +50,7 @@ class Subject(Struct, frozen=True, kw_only=True, omit_defaults=True):
     variables: tuple[str, ...] = ()  # whose values would be sent to the URL
     headers: dict[str, str] = {}  # as given, with no variable filled in
     body: str | None = None
+    insecure: bool = False  # no certificate is checked, on a server that is not on this machine
     repeats: bool = False  # a probe, which runs again and again
     elevated: bool = False  # it leaves an enabled sandbox
     label: str = ""  # stands for the text in logs, where any part of that may be a secret

@@ -59,6 +59,7 @@ class Term:
     holds: Callable[[Observation], bool] = attribute(compare=False, repr=False)
     locate: Callable[[str], Location | None] = attribute(compare=False, repr=False, default=lambda _: None)
     values: Callable[[str], list[Any]] = attribute(compare=False, repr=False, default=lambda _: [])  # that decide it
+    literal: str = ""  # the text that it looks for, if that is all that it does
 
     @property
     def reads_text(self) -> bool:
@@ -220,7 +221,7 @@ def _contains(text: str) -> Term:
         at = body.find(text)
         return _location(body, "\n", at, at + len(text)) if at >= 0 else None
 
-    return Term(_spelt("contains", text), "contains", lambda obs: text in obs.body, locate)
+    return Term(_spelt("contains", text), "contains", lambda obs: text in obs.body, locate, literal=text)
 
 
 def _matches(pattern: str, given: str) -> Term:

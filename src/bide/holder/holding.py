@@ -182,6 +182,7 @@ class Holding(ABC, Generic[_Peer, _Feeder]):
 
     def _keep(self, data: "bytes | memoryview") -> None:
         self._log.append(data)
+        self.record["outputAt"] = time.time()
         if self._synced is not None and self._sync not in self._timers:
             self._after(_SYNC_AFTER, self._sync)
         self._touch()

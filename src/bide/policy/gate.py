@@ -320,7 +320,7 @@ class Gate:
         """Allow or ask, for this caller. A denial is raised."""
         policy = policy or await load_policy(subject, caller, settings)
         # A request that carries a secret or changes something is more than a host's own approval covers.
-        risky = bool(subject.variables) or subject.method not in ("GET", "HEAD")
+        risky = bool(subject.variables) or subject.insecure or subject.method not in ("GET", "HEAD")
         asks = is_asked(caller, policy) or ask != "off" or (risky and caller.actor == "mcp")
         if asks or rules_for(subject, policy).deny:
             contained = settings.tools.sandbox.auto_allow and subject.site == "sandbox" and not subject.elevated

@@ -36,7 +36,11 @@ async def judge(subject: Subject, policy: PolicySettings, *, contained: bool = F
     """`contained` says that the sandbox stands in for allow rules."""
     rules = rules_for(subject, policy)
     if subject.kind == "url":
-        return judge_url(subject.text, rules, subject.variables)
+        verdict = judge_url(subject.text, rules, subject.variables)
+        unchecked = subject.insecure and verdict.decision == "allow"
+        return Verdict("ask", None, "No rule covers skipping the check of a certificate.") if unchecked else verdict
+    if subject.kind == "wakes":
+        return Verdict("ask", None, "It goes on until its deadline, or until it is cancelled.")
     if subject.kind == "file":
         return await caller_paths.run(
             subject.cwd, lambda: judge_file(subject.text, subject.write, project_of(subject.cwd), rules)

@@ -40,12 +40,14 @@ def _what(subject: Subject) -> SubjectView:
         case "command":
             return {"command": subject.text, "cwd": subject.cwd, "env": subject.env}
         case "url":
-            request = SubjectView(url=subject.text, method=subject.method, body=subject.body)
+            request = SubjectView(url=subject.text, method=subject.method, body=subject.body, insecure=subject.insecure)
             return request | {"variables": list(subject.variables), "headers": subject.headers}
         case "file":
             return {"path": subject.text, "write": subject.write, "diff": subject.diff, "cwd": subject.cwd}
         case "grant":
             return {"grant": grant_view(subject.grant or Grant(), subject.cwd), "cwd": subject.cwd}
+        case "wakes":
+            return {"wakes": subject.text, "cwd": subject.cwd}
         case "input":
             typed = subject.keys or subject.text
             return {"input": typed, "sessionId": subject.session, "cwd": subject.cwd, "screen": subject.screen}

@@ -10,7 +10,7 @@ def subject_of(view: SubjectView) -> str:
     """The command, URL, path or typed line, or the rules."""
     if "grant" in view:
         return view["grant"]["text"]
-    return view.get("command") or view.get("url") or view.get("path") or view.get("input", "")
+    return view.get("command") or view.get("url") or view.get("path") or view.get("wakes") or view.get("input", "")
 
 
 def approval_text(view: SubjectView) -> str:
@@ -30,6 +30,9 @@ def approval_parts(view: SubjectView) -> tuple[str, list[str]]:
         lines += [f"{name}: {value}" for name, value in view.get("headers", {}).items()]
         lines += [f"sending the value of ${name} to {_host_of(view['url'])}" for name in view["variables"]]
         lines += [f"with the body {view['body']}"] if view["body"] else []
+        lines += ["without checking the server's certificate"] if view.get("insecure") else []
+    elif "wakes" in view:
+        head, lines = f"{purpose}, each time at the cost of a model call", [view["wakes"]]
     elif "grant" in view:
         head, lines = f"{purpose}{_where(view)}, with no further question, to", view["grant"]["covers"]
     elif "path" in view:

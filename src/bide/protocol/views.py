@@ -36,7 +36,7 @@ class GrantView(TypedDict):
 
 
 class SubjectView(TypedDict, total=False):
-    """What somebody asks to do: one of `command`, `url`, `path`, `input` and `grant`, with the fields beneath it."""
+    """What somebody asks to do: one of `command`, `url`, `path`, `input`, `grant` and `wakes`, with its fields."""
 
     purpose: str
     cwd: str
@@ -52,6 +52,9 @@ class SubjectView(TypedDict, total=False):
     body: str | None
     variables: list[str]
     headers: dict[str, str]
+    insecure: bool
+
+    wakes: str  # when, and for how long
 
     path: str
     write: bool
@@ -68,7 +71,7 @@ class ApprovalView(SubjectView):
     id: str
     owner: str
     state: ApprovalState
-    kind: Literal["command", "url", "file", "input", "grant"]
+    kind: Literal["command", "url", "file", "input", "grant", "wakes"]
     reason: str
     always: str | None  # what "always" would cover, in words
     rule: GrantView | None  # what can be granted, for the task or the project, to cover this and its like

@@ -79,7 +79,7 @@ class Launch:
         program = program or shell.find_shell(self.settings.tools.exec.shell, inherited)
         spec = Spec(
             folder="",
-            argv=shell.invocation(program, self.command, env, here=not is_remote(self.site_name)),
+            argv=shell.invocation(program, self.command, env, here=not is_remote(self.site_name), pty=bool(self.pty)),
             env=env,
             cwd=cwd,
             umask=self.place.umask,

@@ -1,5 +1,6 @@
 """Looks at running processes. psutil takes 39 ms to import, so each function loads it for itself."""
 
+import os
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
@@ -29,6 +30,15 @@ def birth(pid: int) -> str | None:
         if pid and (process := psutil.Process(pid)).status() != psutil.STATUS_ZOMBIE:
             return str(hash(process))  # of the pid and a start time that setting the clock leaves alone
     return None
+
+
+def hide_arguments(title: str) -> None:
+    """Have listings of processes show this instead of this process's command line."""
+    os.environ["SPT_NOENV"] = "1"  # or the library takes the room of the environment too, as others see that
+    from setproctitle import setproctitle
+
+    setproctitle(title)
+    del os.environ["SPT_NOENV"]
 
 
 @cache

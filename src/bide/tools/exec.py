@@ -26,8 +26,9 @@ from bide.tools import sites
 from bide.tools.call import Receipt, Result, ToolCall, check_size, paragraphs
 
 DESCRIPTION = """\
-Run a shell command. One that outlasts yieldMs, or stops to ask for input, goes on in the background and \
+Run a command in a new shell: cd and export do not last. One that outlasts yieldMs goes on in the background and \
 returns a sessionId. Start long work once, then park with for_process: never sleep or poll in a loop. \
+Input is closed unless you set pty, stdin, yieldMs or background; then one that asks for input returns at once. \
 Use pty for editors, REPLs and prompts."""
 SYNCHRONOUS_DESCRIPTION = "Run a shell command and wait for it to end. It gets no input."
 BACKGROUND_FIELDS = ("yieldMs", "background", "stdin")
@@ -35,7 +36,7 @@ BACKGROUND_FIELDS = ("yieldMs", "background", "stdin")
 _START_PATIENCE = 30.0
 _WANTS_TERMINAL = re.compile(
     r"not (a|to a|from a) (tty|terminal)|/dev/tty|terminal (is required|prompts disabled)|no tty present|"
-    r"inappropriate ioctl for device",
+    r"inappropriate ioctl for device|incorrect passphrase|ssh.askpass",
     re.IGNORECASE,
 )
 
@@ -52,13 +53,15 @@ class ExecArgs(Struct, kw_only=True, rename="camel"):
     pty: Annotated[bool, about("Run in a terminal.")] = False
     cols: Annotated[int, about()] = 120
     rows: Annotated[int, about()] = 30
-    stdin: Annotated[bool | None, about("Keep input open. Default: only with background, yieldMs or pty.")] = None
+    stdin: Annotated[bool | None, about("Keep input open.")] = None
     title: Annotated[str | None, about("A label.")] = None
     host: Annotated[Literal["auto", SiteKind] | None, about("Where. gateway is this machine.")] = None
     node: Annotated[str | None, about("A remote machine, by name.")] = None
     elevated: Annotated[bool, about("Leave the sandbox, if allowed. Not sudo.")] = False
     ask: Annotated[Literal["off", "on-miss", "always"], about()] = "off"
     key: Key = None
+    await_results: Annotated[bool, about()] = False
+    durable: Annotated[bool, about()] = True  # OpenClaw's field for outliving a restart, which every command here does
 
 
 async def run(call: ToolCall, raw: dict[str, Any]) -> Result:
@@ -67,10 +70,14 @@ async def run(call: ToolCall, raw: dict[str, Any]) -> Result:
     synchronous = "process" in call.settings.tools.deny
     if synchronous:
         args = replace(args, stdin=False)  # nothing could ever write to it
+    elif args.await_results and args.background:
+        raise Refusal("awaitResults waits for the end, and background returns at once. Keep one.")
     session = await start(call, args)
     with session.awaited():
         if synchronous:
             await session.until(lambda: session.row.ending, None)
+        elif args.await_results:
+            await session.until(lambda: session.row.ending or session.blocked, None)
         elif not args.background:
             wait = min(max(config.background_ms if args.yield_ms is None else args.yield_ms, 10), 120_000) / 1000
             left = min(session.row.started_at + wait - call.now(), wait)
@@ -144,13 +151,14 @@ async def finished(call: ToolCall, session: Session, *, streamed: bool = False) 
     """The result of a command that has ended. `streamed` says that the caller has had all its output."""
     config, row = call.settings.tools.exec, session.row
 
-    def read(output: Output) -> tuple[Excerpt, Excerpt]:
+    def read(output: Output) -> tuple[Excerpt, Excerpt, str]:
         whole = output.everything(config.max_output_chars)
         limit = call.text_room
-        return whole, whole if len(whole.text) <= limit else output.everything(limit)
+        brief = whole if len(whole.text) <= limit else output.everything(limit)
+        return whole, brief, output.encoding_notice(brief.text)
 
     size = session.record["size"]
-    whole, brief = await session.read(read) if size else (Excerpt(""), Excerpt(""))
+    whole, brief, encoding = await session.read(read) if size else (Excerpt(""), Excerpt(""), "")
     details = report.status_fields(session, call.now()) | {"aggregated": whole.text}
     if whole.truncated:
         details["truncated"] = True
@@ -168,8 +176,10 @@ async def finished(call: ToolCall, session: Session, *, streamed: bool = False) 
     text = paragraphs(
         not success and verdict,
         brief.text if brief.text.strip() else "(no output)",
+        encoding,
         managed and brief.truncated and f"Read the rest with process log, sessionId {session.id} (offset or grep).",
         managed and report.leftover_advice(session),
+        report.failure_advice(session),
         not success and terminal_hint(session, brief.text),
         not success and session.site.failure_hint(session, brief.text),
     )
@@ -187,7 +197,10 @@ def _backgrounded(call: ToolCall, session: Session) -> Result:
     if row.role == "foreground":
         # A caller who asked for the background is told "running", so a quick exit still owes them a wake.
         call.services.sessions.promote(session, told=not row.ending)
-    tail = report.tail(session) if session.record["size"] else ""
+    size = session.record["size"]
+    tail = report.tail(session) if size else ""
+    if tail and session.read_now(lambda output: output.everything(report.TAIL_CHARS)).text.rstrip("\n") == tail:
+        row.previewed = size
     details = {
         **report.running_fields(session),
         "sessionId": session.id,

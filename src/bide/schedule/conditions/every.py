@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Annotated, final
 
 from bide.core import limits
+from bide.core.approvals import Subject
 from bide.core.arguments import about
 from bide.core.conditions import EveryCondition, ProbeSecrets
 from bide.core.errors import Refusal, shown
@@ -41,6 +42,10 @@ class EveryKind(ConditionKind[EveryArgs, EveryCondition]):
         when = local_text(first, condition.zone)
         if first > deadline:
             raise Refusal(f"its first turn, at {when}, comes after the deadline. Give a deadline, of 366d at most.")
+        if draft.caller.actor == "agent":  # another host asks its own user
+            # In the call's own words, so that the same call, made again once it is approved, is the same subject.
+            text = f"on {cls.describe(condition)}, with the deadline {args.deadline or '14d'}. {args.note}".strip()
+            draft.subjects.append(Subject(kind="wakes", text=text, cwd=draft.caller.place.cwd, repeats=True))
         draft.repeats = Repeats(cooldown=0)
         draft.remarks.insert(0, f"The first turn is at {when}.")
         return Watch(condition=condition, deadline=deadline, due_at=first, turn_at=first)

@@ -133,7 +133,10 @@ def _matching_lines(text: str, matcher: Matcher) -> list[str]:
         return []
     lines = [line for line in text.split("\n") if line.strip()]
     for term in matcher.terms:
-        lines = [line for line in lines if term.holds(Observation(line))]
+        if term.literal:  # many times quicker, in a flood
+            lines = [line for line in lines if term.literal in line]
+        else:
+            lines = [line for line in lines if term.holds(Observation(line))]
     return lines
 
 

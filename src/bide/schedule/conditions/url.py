@@ -83,8 +83,7 @@ class UrlKind(PolledKind[ForUrlArgs, UrlCondition]):
         cwd, filled = draft.caller.place.cwd, tuple(env[name] for name in variables)
         draft.seal(ProbeSecrets(url, headers, body, network_env(env, cwd) | _trust(args, draft), filled))
         sent: dict[str, Any] = {"method": method, "variables": variables, "headers": args.headers, "body": body}
-        if args.insecure and draft.caller.actor in ("agent", "mcp") and not is_loopback(urlsplit(url).hostname or ""):
-            raise Refusal("insecure is for loopback addresses. Give ca_file.")
+        sent["insecure"] = args.insecure and not is_loopback(urlsplit(url).hostname or "")
         draft.subjects.append(Subject(kind="url", text=url, cwd=cwd, repeats=True, **sent))
         return UrlCondition(
             url=Masker.of(env).text(public_url(url)),
