@@ -132,8 +132,8 @@ class Soak:
         for pid in processes.marked(self.home.mark):
             if "holder.zygote" in command_line(pid) and processes._state_and_parent(pid)[1:] == [str(daemon)]:
                 return self._kill(pid)
-        if not self.work.busy():
-            self._feed()  # a new one is started when a holder is next needed
+        for _ in range(4):  # a new one is started only when the spare holders run out
+            self.work.person.exec("sleep 2", background=True)
         return False
 
     def _client(self):

@@ -11,7 +11,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from importlib import metadata
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 from support.waiting import until
 
@@ -35,8 +38,22 @@ def run(*argv):
     subprocess.run(list(map(str, argv)), check=True, stdout=sys.stderr)
 
 
+def _copy_dependencies(site):
+    """From this environment: each package that bide requires, and what those require."""
+    names = ["bide"]
+    for name in names:
+        for requirement in map(Requirement, metadata.requires(name) or ()):
+            if requirement.name not in names and (not requirement.marker or requirement.marker.evaluate({"extra": ""})):
+                names.append(requirement.name)
+    for name in names[1:]:
+        for file in metadata.files(name):
+            if ".." not in file.parts and file.locate().exists():
+                (site / file).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(file.locate(), site / file)
+
+
 def build(folder, disk):
-    """Debian and bide's dependencies are kept between runs. bide itself is copied in afresh."""
+    """Debian is kept between runs. bide and its dependencies are copied in afresh."""
     root = folder / "root"
     if not (folder / "bootstrapped").exists():
         shutil.rmtree(root, ignore_errors=True)
@@ -45,13 +62,10 @@ def build(folder, disk):
         (folder / "bootstrapped").touch()
     if not (root / "home/ada").exists():
         run("chroot", root, "useradd", "--create-home", "--uid", "1000", "ada")
-    wanted = (ROOT / "constraints.txt").read_text()
-    if not (folder / "installed").exists() or (folder / "installed").read_text() != wanted:
-        run("chroot", root, "python3", "-m", "venv", "--clear", "--without-pip", "/opt/bide")
-        options = ["--python-version", "3.11", "--only-binary", ":all:", "--constraint", ROOT / "constraints.txt"]
-        run(sys.executable, "-m", "pip", "install", "-q", "--no-compile", *options, "--target", root / _SITE, ROOT)
-        (folder / "installed").write_text(wanted)
-    shutil.rmtree(root / _SITE / "bide")
+    if not (root / _SITE).exists():
+        run("chroot", root, "python3", "-m", "venv", "--without-pip", "/opt/bide")
+    _copy_dependencies(root / _SITE)
+    shutil.rmtree(root / _SITE / "bide", ignore_errors=True)
     shutil.copytree(ROOT / "src/bide", root / _SITE / "bide", ignore=shutil.ignore_patterns("__pycache__"))
     (root / "usr/local/bin/bide").write_text('#!/bin/sh\nexec /opt/bide/bin/python -m bide "$@"\n')
     (root / "usr/local/bin/bide").chmod(0o755)
@@ -205,6 +219,8 @@ def main():
     args = parser.parse_args()
     if os.geteuid() or not all(map(shutil.which, ("debootstrap", "mke2fs", "qemu-system-x86_64"))):
         parser.error("run it as root, after `apt-get install debootstrap e2fsprogs qemu-system-x86`")
+    if sys.version_info[:2] != (3, 11) or os.uname().machine != "x86_64":
+        parser.error("the machine gets this environment's packages, so this needs Python 3.11 on x86_64")
     scratch = Path(tempfile.mkdtemp(prefix="bide-vm-"))
     machine = Machine(scratch, scratch / "disk", *build(args.cache.absolute(), scratch / "disk"))
     checks = Checks(machine)

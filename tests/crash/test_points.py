@@ -32,6 +32,8 @@ POINTS = {
 }
 # These are reached as a daemon starts, with work under way.
 AT_START = ("migration", "salvage", "rebuilt")
+# These are reached by the daemon that follows one which died before it could start a command.
+IN_RECOVERY = ("start-again", "watcher")
 # These need a setting of their own, such as a cluster, and its tests kill there.
 ELSEWHERE = ("chatcli/admission.py", "agent/files/", "cluster/", "schedule/repeats.py")
 
@@ -53,7 +55,7 @@ def test_every_point_in_the_source_has_a_test_that_kills_there():
                 assert name in killing, f"no test kills at {name}, in {path}"
             else:
                 here.add(name)
-    assert here == {f'"{name}"' for name in (*POINTS, *AT_START)}
+    assert here == {f'"{name}"' for name in (*POINTS, *AT_START, *IN_RECOVERY)}
 
 
 @pytest.mark.parametrize("point", POINTS)
@@ -78,6 +80,17 @@ def test_the_guarantees_hold_after_a_death_while_the_store_is_rebuilt_at(work, p
     armed = work.home.crash_at(point)
     work.home.kill_daemon()
     assert "nothing is lost" in work.home.wake()["text"] and not armed.exists()
+    assert check(work) == {}
+
+
+@pytest.mark.parametrize("point", IN_RECOVERY)
+def test_a_command_runs_once_with_no_client_after_a_second_death_at(work, point):
+    work.stop_reading()
+    name = work.begin("alone", "by-webhook")
+    work.children[name].wait(PATIENCE)
+    armed = [work.home.crash_at("before-spawn"), work.home.crash_at(point)]
+    (work.home.work / "flags" / name).touch()
+    until(lambda: work.runs(name) and not any(file.exists() for file in armed), "the command", PATIENCE)
     assert check(work) == {}
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from bide.core.wakes import Wake
 from support import processes
 from support.programs import need
 from support.waiting import until
@@ -101,9 +102,10 @@ def test_a_new_wake_does_not_wait_behind_over_a_thousand_that_are_rejected(world
     def receiver(seen):
         return Reply(200 if b"the news" in seen.body else 400)
 
-    for _ in range(1010):
-        world.park("delay", duration=0)
-    world.settle()
+    owner = world.request("route.show")["owner"]
+    with world.app.store.transaction():
+        for number in range(1010):
+            world.app.inbox.post(Wake(id=f"job-{number}", owner=owner, kind="job", outcome="error", text="", at=world.now))
     world.request("route.set", url=web.serve("/hook", receiver))
     world.until(lambda: web.seen, "a rejection")
     before = len(web.seen)

@@ -19,7 +19,7 @@ def break_and_restart(world, name):
 
 @pytest.mark.parametrize("name", BROKEN)
 def test_broken_settings_hold_each_kind_of_work_until_they_are_mended(world, web, name):
-    world.app.store.wakes.set_route(person := f"{ADDRESS_PREFIX}phone", Route("webhook", "a phone", ""))
+    world.app.store.wakes.set_route(person := f"{ADDRESS_PREFIX}phone", Route("url", "a phone", ""))
     jobs = [
         world.park("for_cmd", cmd="echo >> probed", interval="10s", deadline="20s")["job"],
         world.park("for_url", url=web.serve("/up", Reply()), interval="10s")["job"],

@@ -10,6 +10,7 @@ import sys
 from contextlib import suppress
 
 from bide.core.backoff import Backoff
+from bide.core.crash import crash_point
 from bide.core.tasks import Tasks, log
 from bide.store import peek
 from bide.system import watcher
@@ -36,6 +37,7 @@ class Revival:
         self.tasks.spawn(self._keep_watcher(self._start_watcher()))
         self.tasks.spawn(self._become_steady())
         self.tasks.spawn(self._keep_marker())
+        crash_point("watcher")
         remove_markers(self._paths, keep=self._marker)
 
     def is_wanted(self) -> bool:
