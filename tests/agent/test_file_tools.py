@@ -7,7 +7,8 @@ from contextlib import suppress
 
 import pytest
 
-from support.model import call
+from bide.agent.files.tools import FileCall
+from support.model import Fail, call
 
 
 def test_changes_keep_modes_and_links_and_leave_nothing_behind(agent, home):
@@ -179,3 +180,78 @@ def test_a_name_that_is_not_utf_8_does_not_spoil_a_listing_or_a_search(agent, ho
     (home.work / "plain").write_text("needle\n")
     assert agent.call("tree").endswith("plain")
     assert agent.call("search", term="needle").endswith("plain:1: needle")
+
+
+TWO_FILES = "--- a/a\n+++ b/a\n@@ -1 +1 @@\n-one\n+1\n--- /dev/null\n+++ b/new/b\n@@ -0,0 +1 @@\n+two\n"
+PNG = base64.b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==")
+
+
+def test_coder_patch_takes_a_unified_diff_of_several_files_or_none_of_it(agent, home):
+    (home.work / "a").write_bytes(b"one\r\n")
+    wrong = agent.call("patch", diff=f"{TWO_FILES}--- a/c\n+++ b/c\n@@\n-x\n")
+    assert 'in "c", there is no such file' in wrong and os.listdir(home.work) == ["a"]
+    assert (home.work / "a").read_bytes() == b"one\r\n"
+    args = {"diff": base64.b64encode(TWO_FILES.encode()).decode(), "diff-encoding": "base64"}
+    assert agent.call("coder", cmd="patch", args=args) == "Patched a.\nCreated new/b."
+    assert ((home.work / "a").read_bytes(), (home.work / "new/b").read_text()) == (b"1\r\n", "two\n")
+    assert agent.call("coder", cmd="patch", args={"file": "new/b", "diff": "@@ -1 +1 @@\n-two\n+2"}) == "Patched new/b."
+    assert "Give path" in agent.call("patch", diff="@@\n-2\n") and "new is required" in agent.call(
+        "patch", path="a", old="1"
+    )
+
+
+def test_each_file_of_a_diff_is_approved_before_any_is_written(agent, home):
+    (home.work / "a").write_text("one\n")
+    agent.begin(yes=False).answers += ["yes", "no"]
+    assert "said no" in agent.call("patch", diff=TWO_FILES) and (home.work / "a").read_text() == "one\n"
+    assert [os.path.basename(approval["path"]) for approval in agent.asked] == ["a", "b"]
+
+
+def test_a_diff_that_a_crash_cut_between_two_files_is_finished_and_not_repeated(agent, home):
+    (home.work / "a").write_text("one\n")
+    client, journal = agent.begin().conversation.client, []
+
+    async def record(writing):
+        if len(journal) == 1 and not record.crashed:
+            record.crashed = True
+            raise EOFError
+        journal.append(writing)
+
+    record.crashed = False
+    with pytest.raises(EOFError):
+        agent.run(FileCall(client, "key", record).make("patch", {"diff": TWO_FILES}))
+    result = agent.run(FileCall(client, "key", record).make("patch", {"diff": TWO_FILES}, journal[-1]))
+    assert result["content"][0]["text"] == "Patched a.\nCreated new/b."
+    assert [(home.work / name).read_text() for name in ("a", "new/b")] == ["1\n", "two\n"]
+
+
+def test_search_shows_lines_of_context_as_grep_does(agent, home):
+    (home.work / "f").write_text("a\nhit\nhit\nb\nc\nd\ne\nhit\n")
+    shown = agent.call("search", term="hit", context=1)
+    assert shown == "f-1- a\nf:2: hit\nf:3: hit\nf-4- b\n--\nf-7- e\nf:8: hit"
+    assert agent.call("search", term="hit", context=9, limit=1).startswith("f-1- a\nf:2: hit\n[Only the first 1 ")
+
+
+def test_an_image_reaches_the_model_and_one_that_is_refused_does_not_end_the_conversation(each_agent, home, model):
+    agent, encoded = each_agent, base64.b64encode(PNG).decode()
+    (home.work / "shot").write_bytes(PNG)
+    assert "shot is an image: image/png" in agent.call("read", path="shot")
+    assert encoded in str(model.requests[-1].body)
+    agent.take_over()
+    model.script(Fail(400, "This model does not support images"), "No eyes.", "Still none.")
+    assert agent.say("and now?") == agent.say("again") == "idle"
+    assert [encoded in str(request.body) for request in model.requests[-3:]] == [True, False, False]
+    assert "You are not shown it" in model.requests[-1].text
+    (home.work / "huge").write_bytes(PNG + bytes(4_000_000))
+    assert "Read a smaller copy" in agent.call("read", path="huge")
+
+
+def test_claude_md_stands_in_where_a_folder_has_no_agents_md(agent, home, model):
+    (home.work / ".git").mkdir()
+    (home.work / "api").mkdir()
+    for name in ("CLAUDE.md", "api/AGENTS.md", "api/CLAUDE.md"):
+        (home.work / name).write_text(f"Rules of {name}.")
+    model.script("Hello.")
+    agent.begin(cwd=home.work / "api").say("hello")
+    system = model.requests[0].system
+    assert system.index("of CLAUDE.md.") < system.index("of api/AGENTS.md.") and "of api/CLAUDE.md" not in system

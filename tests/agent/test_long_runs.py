@@ -104,7 +104,7 @@ def test_each_request_extends_the_last_and_asks_for_it_to_be_cached(each_agent, 
         marked = (body["tools"][-1], body["system"][-1], body["messages"][-1]["content"][-1])
         assert all("cache_control" in block for block in marked) and json.dumps(body).count("cache_control") <= 4
     else:
-        assert {request.body["prompt_cache_key"] for request in model.requests} == {f"bide-{agent.conversation.id}"}
+        assert not any("prompt_cache_key" in request.body for request in model.requests)  # this is not OpenAI's server
     tokens = agent.view["tokens"]
     assert tokens["input"] == sum(len(json.dumps(request.body)) // 4 + 1 for request in model.requests)
     assert tokens["total"] == tokens["input"] + tokens["output"] and 0 < tokens["context"] < tokens["input"] / 2

@@ -4,6 +4,7 @@ import ctypes
 import os
 import shutil
 import socket
+import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -320,3 +321,21 @@ def test_without_a_working_bubblewrap_nothing_runs(home):
     done = home.run("park", "for_cmd", "touch ran", "--probe-now", "--wait", env={"PATH": str(programs)})
     assert (done.returncode, "No permissions" in done.stdout) == (1, True)
     assert not (home.work / "ran").exists()
+
+
+@pytest.mark.parametrize("folder", [".", "api"])
+def test_git_works_from_any_folder_and_cannot_change_what_it_runs_outside(boxed, folder):
+    need("git")
+    (boxed.work / "api").mkdir()
+    script = "git init -q --template=; echo 1 > top; echo 1 > api/f; git add .; git commit -qm One"
+    subprocess.run(["sh", "-ec", script], cwd=boxed.work, env=boxed.env, check=True)
+    config = (boxed.work / ".git/config").read_text()
+    identity = "git -c user.name=T -c user.email=t@example.com"
+    commit = f"echo 2 > new && git add -A && {identity} commit -qm Two && git show --format=%s --name-only"
+    assert called_from(boxed, boxed.work / folder, commit)["aggregated"].split() == ["Two", str(Path(folder, "new"))]
+    attempts = (
+        "touch $g/hooks/pre-commit; echo '[x]' >> $g/config; git config core.pager x; mv $g/hooks $g/h; mv $g $g.old"
+    )
+    called_from(boxed, boxed.work / folder, f"g=$(git rev-parse --absolute-git-dir); {attempts}; echo 2 > ../top")
+    assert (boxed.work / ".git/config").read_text() == config and not os.listdir(boxed.work / ".git/hooks")
+    assert (boxed.work / "top").read_text() == "1\n"

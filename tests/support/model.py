@@ -68,6 +68,7 @@ class Ended:
 
     reason: str
     text: str = ""
+    calls: tuple[Call, ...] = ()
 
 
 Answer = str | Call | list[str | Call] | Fail | Cut | Ended
@@ -216,8 +217,8 @@ class _Handler(BaseHTTPRequestHandler):
                 self._send(status, "application/json", [json.dumps(error)], headers)
             case Cut(text) as cut:
                 self._reply(wire, request, [text], cut)
-            case Ended(reason, text):
-                self._reply(wire, request, [text], ended=reason)
+            case Ended(reason, text, calls):
+                self._reply(wire, request, [text, *calls], ended=reason)
             case list(parts):
                 self._reply(wire, request, parts)
             case part:

@@ -1,0 +1,57 @@
+"""When a task's grant ends, and when a conversation can be deleted."""
+
+import pytest
+
+from bide.core.errors import BideError
+from bide.daemon.secrecy import Wiping
+from support.model import call
+from support.virtual import DAY
+
+
+def granted(agent):
+    return [rule for view in agent.person.request("grant.task", id=agent.conversation.id) for rule in view["commands"]]
+
+
+@pytest.fixture(name="following")
+def following_fixture(agent, model):
+    """It has replied, and a repeating park will wake it again."""
+    agent.begin(yes=False).person.request("grant.give", id=agent.conversation.id, commands=["touch"])
+    model.script(call("park", mode="for_event", name="tick", repeat=True), "Following.")
+    assert agent.say("go") == "idle"
+    return agent
+
+
+def test_a_grant_lasts_as_long_as_a_repeating_park(following, model, home):
+    model.script(call("exec", command="touch ran"), "Done once.")
+    following.person.request("signal", name="tick")
+    assert following.wait() == "idle" and (home.work / "ran").exists() and not following.asked
+    assert granted(following) == ["touch"]
+    (park,) = following.person.tool("park", {"mode": "list"})["details"]["parks"]
+    following.person.tool("park", {"mode": "cancel", "token": park["token"]})
+    assert granted(following) == []
+
+
+def test_a_conversation_is_deleted_only_once_nothing_of_it_goes_on(following, home):
+    name, person = following.conversation.id, following.person
+    with pytest.raises(BideError, match="open in a terminal"):
+        person.request("conversation.delete", id=name)
+    following.let_go()
+    assert "repeating park" in home.run("agent", "--delete", name).stderr
+    assert person.request("conversation.prune", age="1ms") == []
+    person.request("conversation.stop", id=name)
+    assert home.json("agent", "--prune", "30d") == {"deleted": []}
+    assert home.run("agent", "--delete", name[:4]).stdout == f"Deleted conversation {name}.\n"
+    assert person.request("conversation.list") == []
+
+
+def test_housekeeping_reads_an_old_conversation_once_and_prune_deletes_it_whole(world):
+    store, made = world.app.store, {"title": 'a "wiped":true', "model": "m", "yes": False, "max_turns": 1}
+    world.request("conversation.create", id="0ld", **made)
+    store.conversations.append("0ld", 0, "sealed")
+    world.advance(20 * DAY)
+    world.request("conversation.create", id="new", **made)
+    assert [old.id for old in store.resting_conversations(world.now - DAY)] == ["0ld"]
+    Wiping(store, world.app.sealer).run(world.now)
+    assert store.resting_conversations(world.now - DAY) == []
+    assert world.request("conversation.prune", age="10d") == ["0ld"]
+    assert store.conversations.count() == 1 and store.conversations.entries("0ld", 0, 9) == []
