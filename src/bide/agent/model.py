@@ -137,6 +137,7 @@ class Model:
         )
         # The library has already recovered from this, which any change to the instructions brings about.
         warnings.filterwarnings("ignore", ".* rejected a replayed thinking block")
+        warnings.simplefilter("ignore", errors.DeprecatedModelWarning)  # the provider says so when one is retired
         async with (
             self._connected() as (model, client),
             model_request_stream(model, sent, model_settings=settings, model_request_parameters=parameters) as stream,
