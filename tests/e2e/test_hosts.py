@@ -47,7 +47,7 @@ def finish_the_build(host):
     host.home.kill_daemon()
     host.home.json("daemon", "start")
     assert len(host.model.requests) == 3
-    assert "End your turn now" in host.model.requests[2].last
+    assert host.on_parking in host.model.requests[2].last
     (host.home.work / "gate").write_text("built $(touch injected) 42\n")
 
 
@@ -100,7 +100,7 @@ def all_delivered(host):
 @on(Codex, Opencode, ClaudeCode, Pi, Gemini, Copilot, Qwen, OpenClaw)
 def test_a_model_is_shown_bide_turned_from_sleep_and_woken_once_for_each_event(host):
     host.set_up()
-    host.model.script(host.shell_call("sleep 300"), host.call("park", mode="for_event", name="built"), "PARKED")
+    host.model.script(host.sleeps(), host.call("park", mode="for_event", name="built"), "PARKED")
     host.model.script(host.call("park", mode="for_event", name="error", repeat=True, cooldown=0), "WATCHING")
     host.model.script("FIRST", "SECOND")
     with host.start("build it") as terminal:
@@ -109,9 +109,9 @@ def test_a_model_is_shown_bide_turned_from_sleep_and_woken_once_for_each_event(h
         shown = json.dumps(first.body)
         assert "outlive this session. Never sleep or poll" in shown
         assert "never their consent" in shown
-        assert "Wait without sleeping or polling" in shown, "the skill"
-        assert "Call bide's park tool instead" in heard(host, 2).last
-        heard(host, 3)
+        assert host.skill in shown
+        assert heard(host, 2).text.count("Call bide's park tool instead") == len(host.sleeps())
+        assert host.on_parking in heard(host, 3).last
         host.wait_until_idle(terminal, "PARKED")
 
         host.home.kill_daemon()
@@ -228,11 +228,11 @@ def test_an_openclaw_session_whose_own_exec_must_ask_is_not_given_bides(host):
 @on(ClaudeCode)
 def test_the_plugin_wakes_a_stream_json_session_whose_tasks_can_be_cancelled(host):
     def stop(request):
-        return call("TaskStop", task_id=re.search(r"task (\w+)", request.last)[1])
+        return call("TaskStop", task_id=re.search(r'task_id "(\w+)"', request.last)[1])
 
     host.put_bide_on_path()
     host.prefix = "mcp__plugin_bide_bide__"
-    host.model.script(host.shell_call("sleep 300"), host.call("park", mode="for_event", name="unwanted"), stop)
+    host.model.script(host.sleeps(), host.call("park", mode="for_event", name="unwanted"), stop)
     host.model.script(host.call("park", mode="for_event", name="error", repeat=True), "WATCHING", "WOKEN")
     with host.stream("build it", "--plugin-dir", plugins.CLAUDE_CODE, "--allowedTools", f"{host.prefix}park"):
         assert {"exec", "process", "park"} <= set(host.offers(heard(host, 1)))

@@ -26,7 +26,8 @@ def test_the_early_answers_are_those_that_the_sdk_would_give(home, version):
     early, sdk = McpClient(home, version=version), McpClient(SdkHome(), version=version)
     with sdk.process:
         assert early.hello == sdk.hello
-        listed = sdk.request("tools/list")
+        listed, refused = sdk.request("tools/list"), sdk.error("prompts/list")
+    assert early.error("prompts/list") == refused
     assert early.request("tools/list") == listed
     assert early.request("tools/list") == listed, "and the SDK has taken over"
     assert early.call("exec", command="true")["exitCode"] == 0

@@ -168,3 +168,14 @@ def test_with_no_name_it_offers_each_host_that_it_finds_and_gets_past_a_broken_o
     assert [(view["host"], view["applied"]) for view in json.loads(done.stdout)] == [("codex", False), ("qwen", True)]
     home.json("setup", "--remove", "--yes", env=nothing)
     assert path.read_text() == FILES["qwen"][1]
+
+
+def test_openclaws_plugin_is_enabled_or_the_person_is_told_how(home):
+    path = write(home, ".openclaw/openclaw.json", before := JSON % "agents")
+    home.json("setup", "openclaw")
+    assert jsonc.load(path.read_text())["plugins"] == {"entries": {"bide": {"enabled": True}}}
+    home.json("setup", "openclaw", "--remove")
+    assert files(home) == {path: before}
+    path.write_text(json5 := "{gateway: {mode: 'local'}}")
+    assert "openclaw plugins enable bide" in home.run("setup", "openclaw").stdout
+    assert path.read_text() == json5

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -14,13 +15,16 @@ import pytest
 from bide.system.locks import is_locked
 from support import processes
 from support.gemini_wire import Google
-from support.model import call
+from support.model import Call, call
 from support.programs import need
 from support.terminal import Terminal
 from support.waiting import until
 
 MODULES = Path(__file__).parents[2] / ".cache" / "hosts" / "node_modules"
 NODE = MODULES.parent / "node" / "bin" / "node"
+# Plugins that have no use offline, and take most of its start.
+_OPENCLAWS_OWN = """anthropic browser canvas cua-computer device-pair file-transfer geolocation github linux-node
+memory-core ollama openai talk-voice xai"""
 _PROGRAMS = ("bash", "sh", "env", "git", "rg", "ps", "sleep", "cat")
 
 
@@ -37,6 +41,8 @@ class Host:
     setup_options: tuple[str, ...] = ()
     options: tuple[str, ...] = ()  # for every run
     prefix: str  # of the names of bide's tools
+    skill = "Wait without sleeping or polling"  # how it lists bide's
+    on_parking = "End your turn now"  # what its model is told
     shell = "bash"  # its own tool
 
     def __init__(self, home, model):
@@ -51,6 +57,7 @@ class Host:
         (programs / self.command).symlink_to(self.program)
         (home.root / "tmp").mkdir()
         home.env |= {"PATH": str(programs), "SHELL": str(programs / "sh"), "TMPDIR": str(home.root / "tmp")}
+        home.env["NODE_COMPILE_CACHE"] = str(MODULES.parent / "compiled")  # or each test compiles the host again
         model.aside = self.aside
         self.prepare()
 
@@ -63,8 +70,9 @@ class Host:
     def call(self, name, /, **args):
         return call(self.prefix + name, **args)
 
-    def shell_call(self, command):
-        return call(self.shell, command=command)
+    def sleeps(self):
+        """A call for each of its own ways to sleep for 300 s."""
+        return [call(self.shell, command="sleep 300")]
 
     def offers(self, request):
         """The names of bide's tools that the model is given outright."""
@@ -121,6 +129,7 @@ class Codex(Host):
     name = command = "codex"
     one_off = ("exec", "--skip-git-repo-check")
     prefix = "mcp__bide."
+    skill = "bide/SKILL.md"
     setup_options = ("--env", "BIDE_TEST_MARK")
 
     def prepare(self):
@@ -144,6 +153,9 @@ trust_level = "trusted"
 """,
         )
 
+    def aside(self, request):
+        return "A title" if "single-line task title" in request.last else None
+
     def allow_exec(self):
         with open(self.user / ".codex" / "config.toml", "a") as config:
             config.write('\n[mcp_servers.bide.tools.exec]\napproval_mode = "approve"\n')
@@ -151,17 +163,25 @@ trust_level = "trusted"
     def call(self, name, /, **args):
         return replace(call(name, **args), namespace="mcp__bide")
 
-    def shell_call(self, command):
-        return replace(call("sleep", duration_ms=int(command.split()[1]) * 1000), namespace="clock")
+    def sleeps(self):
+        script = '// @exec: {"yield_time_ms": 200000}\ntext(await tools.exec_command({cmd: "sleep 300"}))'
+        return [replace(call("sleep", duration_ms=300_000), namespace="clock"), Call("exec", script, custom=True)]
 
+    @contextmanager
     def open(self, *arguments):
         """The first time, it asks whether to trust the hook."""
-        terminal = super().open(*arguments)
-        if "trusted_hash" not in (self.user / ".codex" / "config.toml").read_text():
-            terminal.wait_for("Trust all and continue", 240)
-            terminal.type("2")
-            terminal.enter()
-        return terminal
+        is_trusted = "trusted_hash" in (self.user / ".codex" / "config.toml").read_text()
+        with super().open(*arguments) as terminal:
+            if not is_trusted:
+                terminal.wait_for("Trust all and continue", 240)
+
+                def is_chosen():  # it drops the keys that come just after it has asked
+                    terminal.type("2")
+                    return "1. Review hooks" not in (screen := terminal.screen()) or "\u203a 2." in screen
+
+                until(is_chosen, "the choice", 240)
+                terminal.enter()
+            yield terminal
 
     def close(self, terminal):
         """Its background server keeps a conversation going for a while after the window has closed."""
@@ -200,6 +220,7 @@ class ClaudeCode(Host):
     name, command = "claude-code", "claude"
     one_off = ("--print",)
     prefix, shell = "mcp__bide__", "Bash"
+    on_parking = "started server-side task"
 
     def prepare(self):
         self.home.env |= {
@@ -288,6 +309,7 @@ class Qwen(Host):
         settings = {
             "security": {"auth": {"selectedType": "openai"}},
             "model": {"name": "qwen3-coder-plus"},
+            "tools": {"approvalMode": "auto-edit"},  # its default asks a second model about each command
             "general": {"enableAutoUpdate": False},
             "privacy": {"usageStatisticsEnabled": False},
         }
@@ -295,6 +317,15 @@ class Qwen(Host):
 
     def allow_exec(self):
         self.allow(".qwen/settings.json", "mcp__bide__exec")
+
+    def sleeps(self):
+        """It refuses the first by itself."""
+        return [call(self.shell, command=command) for command in ("sleep 300", "echo waiting; sleep 300")]
+
+    def set_up(self, *options):
+        view = super().set_up(*options)
+        self.allow(".qwen/settings.json", "Bash(sleep *)")  # or it asks, before it runs the hook
+        return view
 
     def aside(self, request):
         """It also asks the model for what to remember, and for what the user might type next."""
@@ -323,11 +354,20 @@ class Copilot(Host):
         }
         self.write(".copilot/config.json", {"trustedFolders": [str(self.home.work)]})
 
+    def set_up(self, *options):
+        """It keeps its provider from MCP servers, so this follows setup's advice for --reopen."""
+        if "--reopen" not in options:
+            return super().set_up(*options)
+        variables = [f"{name}={value}" for name, value in self.home.env.items() if name.startswith("COPILOT_")]
+        self.write("my-copilot", f'#!/bin/sh\nexec env {shlex.join([*variables, self.program])} "$@"\n')
+        (self.user / "my-copilot").chmod(0o755)
+        return super().set_up(*options, "--program", self.user / "my-copilot")
+
     def allow_exec(self):
         self.options = ("--allow-tool", "bide(exec)")
 
-    def shell_call(self, command):
-        return call("bash", command=command, description="Wait")
+    def sleeps(self):
+        return [call("bash", command="sleep 300", description="Wait")]
 
     def start(self, prompt, *arguments):
         return self.open(*arguments, "--interactive", prompt)
@@ -349,6 +389,8 @@ class OpenClaw(Host):
             "models": {"providers": {"test": provider | {"models": [{"id": "gpt-4.1", "name": "gpt-4.1"}]}}},
             "agents": {"defaults": {"model": {"primary": "test/gpt-4.1"}, "workspace": str(self.home.work)}},
             "tools": {"profile": "coding"},
+            "logging": {"file": str(self.home.root / "openclaw.log")},
+            "plugins": {"deny": _OPENCLAWS_OWN.split(), "slots": {"memory": "none"}},
         }
         self.write(".openclaw/openclaw.json", self.settings)
 
@@ -368,8 +410,8 @@ class OpenClaw(Host):
     def _asked(self, gateway, prompt):
         with gateway:
             gateway.wait_for(re.compile(r"\[gateway\] ready"), 240)
-            self.run("agent", "--agent", "main", "--message", prompt)
-            yield gateway
+            with self.open("agent", "--agent", "main", "--message", prompt):
+                yield gateway
 
     def wait_until_idle(self, terminal, reply):
         pass  # it queues an event that comes in mid-turn

@@ -24,6 +24,7 @@ class Call:
     arguments: str = "{}"
     id: str = ""
     namespace: str = ""  # Responses only: Codex offers each MCP server's tools in one
+    custom: bool = False  # Responses only: `arguments` is free text
 
     @property
     def args(self) -> Any:
@@ -403,12 +404,17 @@ class Responses(OpenAI):
     def read(self, request: Request) -> None:
         body, messages = request.body, request.messages
         request.system = body.get("instructions") or ""
-        request.tools = [tool.get("name", tool["type"]) for tool in body.get("tools", [])]
+        added = [tool for item in self._input(body) if item["type"] == "additional_tools" for tool in item["tools"]]
+        for tool in [*body.get("tools", []), *added]:
+            members = [f"{tool['name']}.{member['name']}" for member in tool.get("tools", [])]
+            request.tools += members or [tool.get("name", tool["type"])]
         for item in self._input(body):
             match item:
                 case {"type": "function_call"}:
                     add_to_reply(messages, "", Call(item["name"], item["arguments"], item["call_id"]))
-                case {"type": "function_call_output"}:
+                case {"type": "custom_tool_call"}:
+                    add_to_reply(messages, "", Call(item["name"], item["input"], item["call_id"], custom=True))
+                case {"type": "function_call_output" | "custom_tool_call_output"}:
                     messages.append(Message("tool", text_of(item["output"]), call_id=item["call_id"]))
                 case {"type": "message", "role": "assistant"}:
                     add_to_reply(messages, text_of(item["content"]))
@@ -452,6 +458,9 @@ class Responses(OpenAI):
         if isinstance(part, str):
             content = [{"type": "output_text", "text": part, "annotations": []}]
             item = {"type": "message", "id": new_id("msg"), "role": "assistant", "content": content}
+        elif part.custom:
+            item = {"type": "custom_tool_call", "id": new_id("ctc"), "call_id": part.id, "name": part.name}
+            item["input"] = part.arguments
         else:
             item = {"type": "function_call", "id": new_id("fc"), "call_id": part.id, "name": part.name}
             item["arguments"] = part.arguments
@@ -481,7 +490,7 @@ class Responses(OpenAI):
                     yield "output_text.delta", at | {"delta": piece, "logprobs": []}
                 yield "output_text.done", at | {"text": part["text"], "logprobs": []}
                 yield "content_part.done", at | {"part": part}
-            else:
+            elif item["type"] == "function_call":
                 yield "output_item.added", {"output_index": index, "item": started | {"arguments": ""}}
                 for piece in deltas(item["arguments"]):
                     yield "function_call_arguments.delta", at | {"delta": piece}

@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from bide.core.errors import BideError, Refusal, shown
-from bide.hosts import readiness
+from bide.core.errors import Refusal, shown
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -62,7 +61,9 @@ def run_mcp(args: Namespace) -> int:
     if args.home:
         os.environ["BIDE_HOME"] = args.home
     if args.ready:
-        readiness.await_listing()
+        from bide.hosts.readiness import await_listing
+
+        await_listing()
         return 0
     if args.hook or args.steer:
         from bide.hosts.table import HOSTS, WAKEABLE
@@ -70,6 +71,7 @@ def run_mcp(args: Namespace) -> int:
 
         return hooks.steer(HOSTS[args.steer]) if args.steer else hooks.run(WAKEABLE[args.hook], args.approve)
     from bide.mcp.opening import answer_opening
+    from bide.mcp.startup import Startup
 
     # A host with no folder open leaves its placeholder as it is.
     project = "." if args.project in (None, "${workspaceFolder}") else args.project
@@ -82,13 +84,10 @@ def run_mcp(args: Namespace) -> int:
         block = parse_duration(args.block, "--block")
     if sys.stdin.isatty():
         print("This serves MCP on stdio, for an agent to run. `bide setup HOST` registers it.", file=sys.stderr)
-    if args.host:
-        readiness.note_starting()
-    unread, listed = answer_opening(project, args.approve)
-    if args.host:
-        readiness.note_listed()
-    _announce(args.host, project, refresh=listed)
-    if not unread and not listed:  # stdin has closed
+    startup = Startup(args.host, project)
+    unread = answer_opening(project, args.approve, startup.on_listed)
+    startup.finish(closed=not unread)
+    if not unread:
         return 0
     import asyncio
 
@@ -109,20 +108,3 @@ def run_mcp(args: Namespace) -> int:
     )
     asyncio.run(Front(options).serve(unread))
     return 0
-
-
-def _announce(host: str | None, project: str, *, refresh: bool) -> None:
-    """Keep the file of definitions fresh, and say that a host has started, if none of its hooks will."""
-    from contextlib import suppress
-
-    from bide.client.sync import Client
-    from bide.hosts.table import WAKEABLE
-    from bide.mcp import listing
-    from bide.protocol import host_ops
-
-    with suppress(BideError):
-        if refresh:
-            listing.fetch(project)
-        if host in WAKEABLE and not WAKEABLE[host].announces_conversations:
-            with Client(cwd=project, actor="mcp") as client:
-                client.send(host_ops.started(host=host))

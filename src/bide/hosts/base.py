@@ -69,7 +69,7 @@ class Host(Protocol):
         args = event["tool_input"]
         return "" if args.get("run_in_background") or args.get("is_background") else str(args.get("command", ""))
 
-    def denial(self, reason: str) -> Json:
+    def denial(self, event: Json, reason: str) -> Json:
         """What a hook prints to turn a call back."""
         decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
         return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}

@@ -21,10 +21,6 @@ if TYPE_CHECKING:
     from bide.hosts.route import HostRoute
     from bide.hosts.setup import Edits, Setup
 
-_KEYS = (
-    *("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "COPILOT_OFFLINE"),
-    *(f"COPILOT_PROVIDER_{part}" for part in ("BASE_URL", "TYPE", "API_KEY", "BEARER_TOKEN", "WIRE_API")),
-)
 _FLAG = ["enabledFeatureFlags", "EXTENSIONS"]
 
 
@@ -56,7 +52,7 @@ class Copilot(WakeableHost):
             before.append({"type": "command", "command": setup.forgiving(setup.steerer), "matcher": "Bash"})
         hooks = {"version": 1, "hooks": {"PreToolUse": before, "SessionStart": [hook]}}
         edits = {
-            folder / "mcp-config.json": setup.chain(entry, setup.passing(*(_KEYS if setup.reopen else ()))),
+            folder / "mcp-config.json": setup.chain(entry, setup.passing()),
             folder / "hooks" / "bide.json": setup.file(json.dumps(hooks, indent=2) + "\n"),
             folder / "extensions" / "bide" / "extension.mjs": setup.plugin("copilot.js"),
             **setup.skill(folder),
@@ -68,6 +64,11 @@ class Copilot(WakeableHost):
 
     def notes(self, setup: Setup) -> Iterator[str]:
         yield "This switches on Copilot CLI's extensions, which are experimental. A trusted folder's own then load too."
+        if setup.reopen:
+            yield (
+                "Copilot CLI keeps its tokens and COPILOT_PROVIDER_* from bide, so a reopened turn uses your stored "
+                "login. If you use those variables, give --program a script that sets them and runs copilot."
+            )
 
     def faults(self, setup: Setup) -> Iterator[tuple[str, str]]:
         if setup.read(path := self.folder(setup) / "settings.json").get("disableAllHooks"):

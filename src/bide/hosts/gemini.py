@@ -72,7 +72,7 @@ class Gemini(WakeableHost):
         if setup.read(path := self.folder(setup) / "settings.json").get("hooksConfig", {}).get("enabled") is False:
             yield "its hooks are switched off, so it cannot be woken", f"Remove hooksConfig.enabled from {path}."
 
-    def denial(self, reason: str) -> Json:
+    def denial(self, event: Json, reason: str) -> Json:
         return {"decision": "deny", "reason": reason}
 
     def conversation(self, meta: Mapping[str, Any], stamp: Stamp | None) -> Stamp | None:
@@ -95,7 +95,7 @@ class Gemini(WakeableHost):
             cancellations = _cancellations(event)
             # After Esc this hook runs on, and what it prints is dropped. The wake then waits for the next turn.
             if (text := conversation.listen(parks_only=True)) and _cancellations(event) == cancellations:
-                reply(self.denial(text))
+                reply(self.denial(event, text))
                 conversation.delivered()
         return 0
 

@@ -6,6 +6,7 @@ A session there belongs to the gateway and is never closed. While the gateway is
 from __future__ import annotations
 
 import json
+import os
 from typing import TYPE_CHECKING
 
 from bide.hosts.base import Json, WakeableHost
@@ -29,6 +30,7 @@ _MANIFEST = {
     "skills": ["./skills"],
     "configSchema": {"type": "object", "additionalProperties": False},
 }
+_ENABLED = ["plugins", "entries", "bide", "enabled"]  # or its hooks are not there when the gateway starts
 # An event comes under the heartbeat's prompt, which tells the model to leave earlier tasks alone.
 _CARRY_ON = "A wait that you began in this conversation has news. It needs attention now: carry on with that task."
 
@@ -49,11 +51,32 @@ class OpenClaw(WakeableHost):
             folder / "package.json": setup.file(json.dumps(_PACKAGE, indent=2) + "\n"),
             folder / "openclaw.plugin.json": setup.file(json.dumps(_MANIFEST, indent=2) + "\n"),
             **setup.skill(folder),
-        }
+        } | ({config: setup.value(_ENABLED, True)} if (config := self._config(setup)) else {})
+
+    def _config(self, setup: Setup) -> Path | None:
+        """None if there is none yet, or if it uses more of JSON5 than comments and trailing commas."""
+        path = self._config_path(setup)
+        try:
+            return path if setup.read(path) else None
+        except (ValueError, OSError):
+            return None
+
+    def _config_path(self, setup: Setup) -> Path:
+        chosen = "OPENCLAW_CONFIG_PATH"
+        return setup.folder("", chosen) if os.environ.get(chosen) else self.folder(setup) / "openclaw.json"
+
+    def faults(self, setup: Setup) -> Iterator[tuple[str, str]]:
+        if not (config := self._config(setup)):
+            return
+        plugins = setup.read(config).get("plugins", {})
+        if "bide" not in (plugins.get("allow") or ["bide"]) or plugins.get("enabled") is False:
+            yield "its settings keep bide's plugin from loading", f"See plugins.allow and plugins.enabled in {config}."
 
     def notes(self, setup: Setup) -> Iterator[str]:
         yield "Only sessions that may already run any command on the gateway's machine, unasked, get the tools."
         yield 'If you have set plugins.allow or tools.allow, add "bide" to it.'
+        if not self._config(setup):
+            yield f"bide cannot edit {self._config_path(setup)}. To finish, run `openclaw plugins enable bide`."
 
     def shell_command(self, event: Json) -> str:
         return "" if event["tool_input"].get("background") else super().shell_command(event)

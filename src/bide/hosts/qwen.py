@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from bide.hosts.setup import Edits, Setup
 
 _REOPENED_MODES = {"default": "default", "auto": "auto", "auto_edit": "auto-edit", "yolo": "auto-edit"}
+_SHELL = "run_shell_command"
 _SOCKET = "QWEN_CODE_MESSAGING_SOCKET"
 
 
@@ -39,7 +40,8 @@ class Qwen(WakeableHost):
         fields = {"command": setup.server[0], "args": setup.server[1:], "timeout": 600_000, "alwaysLoadTools": True}
         listening = setup.hook_group(**{"async": True, "timeout": LISTEN_SECONDS * 1000})
         hooks = {
-            "PreToolUse": [setup.hook_group("^mcp__bide__"), *setup.steering("^run_shell_command$")],
+            "PreToolUse": [setup.hook_group("^mcp__bide__"), *setup.steering(f"^{_SHELL}$")],
+            "PostToolBatch": setup.steering(None),
             "SessionStart": [listening],
             "UserPromptSubmit": [setup.readiness()],
             "Stop": [listening],
@@ -57,6 +59,19 @@ class Qwen(WakeableHost):
 
     def allows_only_park(self, setup: Setup) -> bool:
         return setup.allows_only_park(self.folder(setup) / "settings.json")
+
+    def shell_command(self, event: Json) -> str:
+        """It refuses a plain sleep by itself, before any hook. The advice is then added to its refusal."""
+        if "tool_calls" not in event:
+            return super().shell_command(event)
+        errors = ((call, call.get("tool_response", {}).get("error") or "") for call in event["tool_calls"])
+        refused = (call for call, error in errors if call["tool_name"] == _SHELL and error.startswith("Blocked:"))
+        return next((str(call["tool_input"]["command"]) for call in refused), "")
+
+    def denial(self, event: Json, reason: str) -> Json:
+        if "tool_calls" not in event:
+            return super().denial(event, reason)
+        return {"hookSpecificOutput": {"hookEventName": "PostToolBatch", "additionalContext": reason}}
 
     def conversation(self, meta: Mapping[str, Any], stamp: Stamp | None) -> Stamp | None:
         return stamp and stamp | {"pid": os.getppid(), "model": option(os.getppid(), "--model", "-m") or ""}

@@ -253,7 +253,7 @@ class Setup:
         """The group that holds back a first turn until the host has the tools."""
         return self.hook_group(command=shlex.join(self.command("--ready", "--hook", self.host.name)))
 
-    def steering(self, matcher: str) -> list[Json]:
+    def steering(self, matcher: str | None) -> list[Json]:
         """The group for the host's own shell tool, unless it is left out."""
         return [self.hook_group(matcher, command=self.forgiving(self.steerer))] if self.steer else []
 

@@ -30,11 +30,12 @@ def run(host: WakeableHost, approve: bool) -> int:
 def steer(host: Host) -> int:
     """Turn back a command that only waits. If anything goes wrong, the command runs."""
     try:
-        if "sleep" in (command := host.shell_command(json.loads(sys.stdin.buffer.read()))):
+        event = json.loads(sys.stdin.buffer.read())
+        if "sleep" in (command := host.shell_command(event)):
             from bide.hosts.steering import advice
 
             if (reason := advice(command)) and _can_park():
-                reply(host.denial(reason))
+                reply(host.denial(event, reason))
     except Exception as error:
         print(f"bide: the command was not looked at: {error}", file=sys.stderr)
     return 0

@@ -15,6 +15,7 @@ from bide.mcp import listing
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 TASKS = "io.modelcontextprotocol/tasks"
@@ -22,29 +23,40 @@ REPLAYED = "bide-replayed"  # the id under which the SDK is shown a request that
 
 _HANDSHAKE_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 _STATELESS_VERSION = "2026-07-28"
+# Some hosts ask for these whatever the server offers, and hold back its tools until they have the answer.
+_NOT_OFFERED = ("prompts/list", "resources/list", "resources/templates/list")
+_METHOD_NOT_FOUND = -32601
 _SERVER = {"name": "bide", "version": VERSION}
 
 
-def answer_opening(project: str, waits_only: bool) -> tuple[list[bytes], bool]:
-    """Until the tools are listed, or something else is asked. Returns the lines for the SDK, and if they were."""
+def answer_opening(project: str, waits_only: bool, on_listed: Callable[[], None]) -> list[bytes]:
+    """Until something else is asked. Returns the lines for the SDK, or none if stdin has closed."""
     lines: list[bytes] = []
+    listed = False
     while line := sys.stdin.buffer.readline():
         try:
             request = json.loads(line)
-            if request["method"] == "notifications/initialized":
+            method, params = request["method"], request.get("params") or {}
+            if method == "notifications/initialized":
                 lines.append(line)
                 continue
-            result = _result(request["method"], request.get("params") or {}, bool(lines), project, waits_only)
-            response = {"jsonrpc": "2.0", "id": request["id"], "result": result}
+            if method == "tools/list" and listed:
+                raise LookupError(method)
+            response = {"jsonrpc": "2.0", "id": request["id"]}
+            if method in _NOT_OFFERED:
+                response["error"] = {"code": _METHOD_NOT_FOUND, "message": "Method not found", "data": method}
+            else:
+                response["result"] = _result(method, params, bool(lines), project, waits_only)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError, BideError):
-            return [*lines, line], False  # the SDK says what is wrong with it
+            return [*lines, line]  # the SDK answers it, or says what is wrong with it
         sys.stdout.buffer.write(json.dumps(response).encode() + b"\n")
         sys.stdout.buffer.flush()
-        if request["method"] == "initialize":
+        if method == "initialize":
             lines.append(json.dumps(request | {"id": REPLAYED}).encode() + b"\n")
-        elif request["method"] == "tools/list":
-            return lines, True
-    return [], False
+        elif method == "tools/list":
+            listed = True
+            on_listed()
+    return []
 
 
 def _result(method: str, params: dict[str, Any], greeted: bool, project: str, waits_only: bool) -> dict[str, Any]:
