@@ -43,6 +43,6 @@ def test_a_server_that_never_comes_holds_back_one_turn_only(clock):
 
 def test_the_marks_of_hosts_that_have_gone_are_cleared(home):
     readiness.note_starting()
-    (folder := home.path / "state" / "mcp-listed").joinpath("99999999").touch()
+    (folder := home.path / "state" / "host-marks").joinpath("99999999-tools").touch()
     readiness.note_listed()
-    assert os.listdir(folder) == [str(os.getppid())]
+    assert os.listdir(folder) == [f"{os.getppid()}-tools"]

@@ -56,6 +56,10 @@ class Host(Protocol):
         """What in its own settings keeps bide's from working, each with the fix."""
         yield from ()
 
+    def stamp_of(self, args: Json, written: object) -> object:
+        """A call's stamp, given its other arguments and what was written among them as one."""
+        return written
+
     def allows_only_park(self, setup: Setup) -> bool:
         """Whether its settings let the model call park unasked, and not exec."""
         return False

@@ -7,7 +7,8 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
-from bide.hosts.base import LISTEN_SECONDS, Json, Stamp, WakeableHost, is_reopened, option, reply, stamped
+from bide.hosts import marks
+from bide.hosts.base import LISTEN_SECONDS, STAMP, Json, Stamp, WakeableHost, is_reopened, option, stamped
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping
@@ -73,8 +74,15 @@ class Qwen(WakeableHost):
             return super().denial(event, reason)
         return {"hookSpecificOutput": {"hookEventName": "PostToolBatch", "additionalContext": reason}}
 
+    def stamp_of(self, args: Json, written: object) -> object:
+        """It ignores a hook's change to the arguments, so the hook leaves the stamp in a file."""
+        return marks.take(_mark_of(args))
+
     def conversation(self, meta: Mapping[str, Any], stamp: Stamp | None) -> Stamp | None:
-        return stamp and stamp | {"pid": os.getppid(), "model": option(os.getppid(), "--model", "-m") or ""}
+        if not stamp:
+            started_as = os.environ.get("QWEN_CODE_SESSION_ID")
+            return {"id": started_as} if started_as else None
+        return stamp | {"pid": os.getppid(), "model": option(os.getppid(), "--model", "-m") or ""}
 
     def reopening(self, route: HostRoute) -> list[str]:
         mode = _REOPENED_MODES.get(route.presence.mode, "plan")
@@ -87,8 +95,7 @@ class Qwen(WakeableHost):
         event = json.load(sys.stdin)
         attended, mode = _SOCKET in os.environ and not is_reopened(), event.get("permission_mode", "")
         if event["hook_event_name"] == "PreToolUse":
-            arguments = stamped(event, attended=attended, mode=mode)
-            reply({"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": arguments}})
+            marks.leave(_mark_of(event["tool_input"]), stamped(event, attended=attended, mode=mode)[STAMP])
             return 0
         conversation = connect(event["session_id"])
         if event["hook_event_name"] == "SessionEnd":
@@ -99,6 +106,14 @@ class Qwen(WakeableHost):
             _send(event["session_id"], text)
             conversation.delivered()
         return 0
+
+
+def _mark_of(args: Json) -> str:
+    """Tells a call from one that a subagent makes at the same time. Qwen may turn "5" into 5 after the hook."""
+    from hashlib import sha256
+
+    fields = sorted((name, str(value).lower()) for name, value in args.items() if name != STAMP)
+    return sha256(json.dumps(fields).encode()).hexdigest()[:16]
 
 
 def _send(session: str, text: str) -> None:

@@ -60,6 +60,8 @@ def identify(
     text = args.pop(STAMP, None)
     for name in HOSTS[host].own_arguments if host in HOSTS else ():
         args.pop(name, None)
+    if options.host:
+        text = HOSTS[options.host].stamp_of(args, text)
     if options.owner:
         return HostConversation(host, options.owner)
     # Only `bide setup` installs hooks, and it also writes --host.
