@@ -5,6 +5,7 @@ import tempfile
 
 import commands
 import growth
+import looking
 import waiting
 
 from support.offline import offline
@@ -20,6 +21,8 @@ MEASURES = {
     "cold": ("`bide tool` from cold, times a bare Python", waiting.cold_call),
     "mcp": ("`bide mcp`, times a bare Python", waiting.mcp_start),
     "model": ("The model's work during a wait", waiting.model_requests),
+    "status": ("`bide status` with 50,000 rows against 50", looking.status),
+    "top": ("`bide top` at rest", looking.top_at_rest),
     "more-commands": ("10,000 commands against 1,000", growth.commands),
     "more-output": ("2 GB of output against 200 MB", growth.output),
     "more-sessions": ("1,000 idle sessions against 100", growth.sessions),

@@ -30,7 +30,7 @@ def test_a_new_installation_lacks_only_a_service_and_a_model(home):
     done = home.run("doctor")
     assert done.returncode == 0
     assert "A test command ran" in done.stdout
-    assert done.stdout.endswith("No problems found.\n")
+    assert done.stdout.endswith("\n2 warnings found.\n")
     assert home.json("process", "list")["details"]["sessions"] == []
 
 

@@ -133,6 +133,27 @@ def test_attach_with_no_id_takes_the_only_command_that_needs_the_person(home):
         terminal.wait_for("got 3")
 
 
+@pytest.mark.parametrize(
+    ("command", "typed", "state"), [("approve", "y", "approved"), ("approve", "", "approval"), ("deny", "y", "denied")]
+)
+def test_with_no_id_the_only_approval_is_shown_whole_and_offered(home, command, typed, state):
+    approval = ask_approval(home)
+    with home.terminal(command) as terminal:
+        terminal.wait_for(re.compile(r"git push origin main.*it\? \[y/N\]", re.DOTALL))
+        terminal.enter(typed)
+        assert terminal.wait() == (0 if typed else 1)
+    assert item(home, approval)["state"] == state
+
+
+def test_with_no_id_nothing_is_approved_unseen(home):
+    first = ask_approval(home)
+    alone = home.run("approve", input="y\n")
+    assert alone.returncode == 2 and f"bide approve {first}" in alone.stderr
+    second = ask_approval(home, "rm -r build")
+    assert re.search(f"{first}.*{second}", home.run("approve").stderr, re.DOTALL)
+    assert len(home.json("approvals")) == 2
+
+
 def test_a_schedule_is_run_now_and_changed_in_place(home):
     job = home.json("schedule", "report", "--every", "1d", "--run", "echo one >>runs")
     assert home.json("jobs", "run", "report")["nextAt"] == job["nextAt"], "it keeps its rhythm"

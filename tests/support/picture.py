@@ -30,7 +30,7 @@ FILES = {
 }
 COLUMNS, ROWS = 80, 70
 CELL, LINE, MARGIN, BAR = 8.4, 18, 16, 30
-INK, FAINT = "#e6edf3", "#8b949e"
+INK, FAINT, PAPER = "#e6edf3", "#8b949e", "#0d1117"
 PALETTE = {1: "#ff7b72", 2: "#56d364", 3: "#e3b341", 4: "#79c0ff", 5: "#d2a8ff", 6: "#56d4dd", 8: FAINT}
 # Drawn, because a reader's fonts may not have them. Each starts from the left end of the baseline.
 SYMBOLS = {
@@ -111,18 +111,20 @@ def _approve_until_done(terminal):
     return "Deployed, with" in terminal.screen()
 
 
-def svg(rows, styles):
+def svg(rows, styles, title=TITLE, about=TASK):
     width, height = round(COLUMNS * CELL) + 2 * MARGIN, len(rows) * LINE + BAR + 2 * MARGIN
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" height="{height}"',
         ' font-family="Menlo, Consolas, \'DejaVu Sans Mono\', monospace" font-size="14" xml:space="preserve">',
-        f"<title>{TITLE}: {TASK}</title>",
-        f'<rect width="{width}" height="{height}" rx="8" fill="#0d1117"/>',
+        f"<title>{title}: {about}</title>",
+        f'<rect width="{width}" height="{height}" rx="8" fill="{PAPER}"/>',
         f'<path d="M0 {BAR}H{width}" stroke="#30363d"/>',
-        f'<text x="{width / 2}" y="20" fill="{FAINT}" font-size="12" text-anchor="middle">{TITLE}</text>',
+        f'<text x="{width / 2}" y="20" fill="{FAINT}" font-size="12" text-anchor="middle">{title}</text>',
     ]
     for number, (row, cells) in enumerate(zip(rows, styles, strict=False)):
         y = BAR + MARGIN + number * LINE + 13
+        if cells[0]["inverse"]:
+            parts.append(f'<rect x="{MARGIN}" y="{y - 13}" width="{COLUMNS * CELL:.1f}" height="{LINE}" fill="{INK}"/>')
         for column, text, attributes in _runs(row, cells):
             if text in SYMBOLS:
                 parts.append(f'<path d="M{MARGIN + column * CELL:.1f} {y}{SYMBOLS[text]}" fill="{PALETTE[3]}"/>')
@@ -140,8 +142,9 @@ def _runs(row, cells):
     for char in row:
         style = cells[column]
         colour = PALETTE.get(style["fg"][1], INK) if style["fg"] else FAINT if style["faint"] else INK
+        colour = PAPER if style["inverse"] else colour
         attributes = f'fill="{colour}"' + ' font-weight="bold"' * style["bold"]
-        placed.append((column, char, (attributes, char.isascii() or column + 2)))
+        placed.append((column, char, (attributes, char.isascii() or char == "─" or column + 2)))
         column += get_cwidth(char)
     for (attributes, _), group in groupby(placed, lambda cell: cell[2]):
         run = list(group)

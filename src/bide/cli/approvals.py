@@ -2,8 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 
+from bide.cli import items
 from bide.cli.show import client_for, emit, relative
 from bide.core.cleaning import visible
+from bide.core.errors import BideError, Refusal
 from bide.core.style import paint
 from bide.protocol import policy_ops
 from bide.protocol.approval_text import approval_text
@@ -39,7 +41,7 @@ def _listed(view: ApprovalView, *, granted: bool) -> str:
 
 
 def define_deny(parser: ArgumentParser) -> None:
-    parser.add_argument("id", metavar="ID")
+    parser.add_argument("id", metavar="ID", nargs="?", help="its id, or the start of it (default: offer the only one)")
 
 
 def define_approve(parser: ArgumentParser) -> None:
@@ -50,8 +52,26 @@ def define_approve(parser: ArgumentParser) -> None:
     scope.add_argument("--always", action="store_true", help="allow exactly this, in this project, from now on")
 
 
+def _chosen(args: Namespace, verb: str) -> str:
+    """With no ID, the only one that waits, once the person has read it: it may have come since they last looked."""
+    if args.id is not None:
+        return str(args.id)
+    client = client_for(args)
+    views = client.send(policy_ops.approvals())
+    if len(views) != 1:
+        raise items.which(f"bide {verb} ID", items.under_way(client, "approval"), "nothing waits for an approval.")
+    asked = _listed(views[0], granted=False)
+    agreed = items.agrees(args, f"{asked}\n{verb.capitalize()} it?")
+    if agreed is None:
+        raise Refusal(f"one is waiting. `bide {verb} {views[0]['id']}` answers it.\n{visible(asked)}")
+    if not agreed:
+        raise BideError("it is still waiting.")
+    return views[0]["id"]
+
+
 def run_approve(args: Namespace) -> None:
-    answer = policy_ops.answer(id=args.id, approve=True, always=args.always, task=args.task, rule=args.rule)
+    chosen = _chosen(args, "approve")
+    answer = policy_ops.answer(id=chosen, approve=True, always=args.always, task=args.task, rule=args.rule)
     view = client_for(args).send(answer)
     lines = []
     if args.always:
@@ -63,5 +83,5 @@ def run_approve(args: Namespace) -> None:
 
 
 def run_deny(args: Namespace) -> None:
-    view = client_for(args).send(policy_ops.answer(id=args.id, approve=False))
+    view = client_for(args).send(policy_ops.answer(id=_chosen(args, "deny"), approve=False))
     emit(args, view, f"Denied {view['id']}.")

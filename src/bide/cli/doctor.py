@@ -61,7 +61,9 @@ def run_doctor(args: Namespace) -> int:
         mark = paint(f"{row['status']:<8}", _STYLES[row["status"]])
         for number, line in enumerate(visible(f"{row['detail']}\n{row['fix'] or ''}").strip().split("\n")):
             lines.append(" " * 24 + line if number else f"{mark} {row['check']:<14} {line}")
-    lines.append(f"\n{_count(problems, 'problem')} found." if problems else "\nNo problems found.")
+    warnings = sum(row["status"] == "warning" for row in rows)
+    found = [_count(number, noun) for number, noun in ((problems, "problem"), (warnings, "warning")) if number]
+    lines.append(f"\n{' and '.join(found) or 'No problems'} found.")
     emit(args, {"ok": not problems, "findings": rows}, "\n".join(lines))
     return 1 if problems else 0
 

@@ -10,7 +10,7 @@ from bide.core.sessions import Role, SessionRow
 from bide.core.settings import Settings
 from bide.core.sites import is_remote
 from bide.holder.spec import Spec
-from bide.sessions import shell
+from bide.sessions import profile, shell
 from bide.system import desktop
 
 _SMALLEST_CAP = 4096
@@ -77,9 +77,14 @@ class Launch:
     def spec(self, cwd: str, inherited: Mapping[str, str], program: str = "") -> Spec:
         env = shell.environment(inherited, self.env, cwd, pty=bool(self.pty))
         program = program or shell.find_shell(self.settings.tools.exec.shell, inherited)
+        config, here = self.settings.tools.exec, not is_remote(self.site_name)
+        first = profile.prepend_path(env, config.path_prepend if here else ())
+        argv = shell.invocation(program, self.command, env, here=here, pty=bool(self.pty))
+        if config.login:
+            argv = profile.under_login(argv, env, {*self.env, *shell.PAGERS}, first, here=here)
         spec = Spec(
             folder="",
-            argv=shell.invocation(program, self.command, env, here=not is_remote(self.site_name), pty=bool(self.pty)),
+            argv=argv,
             env=env,
             cwd=cwd,
             umask=self.place.umask,

@@ -31,7 +31,7 @@ _SHELLS_OWN = re.compile(
 _DETACHES = re.compile(r"\b(?:nohup|setsid)\b.*(?<![&>])&(?![&>])|\bdisown\b", re.DOTALL)
 _LIKE_SH = ("bash", "sh", "dash", "zsh", "ksh")
 
-_PAGERS = {"PAGER": "cat", "GIT_PAGER": "cat", "GH_PAGER": "cat", "MANPAGER": "cat", "SYSTEMD_PAGER": "cat"}
+PAGERS = {"PAGER": "cat", "GIT_PAGER": "cat", "GH_PAGER": "cat", "MANPAGER": "cat", "SYSTEMD_PAGER": "cat"}
 _NO_EDITOR = (
     'case "$EDITOR" in true|:|cat|sed\\ *) eval "$EDITOR \\"\\$@\\""; exit;; esac; '
     "echo 'bide: an editor needs a terminal. Give the text on the command line, or use pty: true.' >&2; false"
@@ -121,11 +121,11 @@ def _exec_last(command: str, env: Mapping[str, str], here: bool) -> str:
 
 def environment(inherited: Mapping[str, str], additions: Mapping[str, str], cwd: str, *, pty: bool) -> dict[str, str]:
     """The caller's environment, set so that nothing waits for a person, unless `additions` says otherwise."""
-    env = {"PYTHONUNBUFFERED": "1", **inherited, **_PAGERS, "BIDE_SHELL": "exec", "OPENCLAW_SHELL": "exec"}
+    env = {"PYTHONUNBUFFERED": "1", **inherited, **PAGERS, "BIDE_SHELL": "exec", "OPENCLAW_SHELL": "exec"}
     if env.get("PWD") != cwd:
         env["PWD"] = cwd
     if "PAGER" in additions:
-        env.update(dict.fromkeys(_PAGERS, additions["PAGER"]))
+        env.update(dict.fromkeys(PAGERS, additions["PAGER"]))
     if pty:
         env["TERM"] = "xterm-256color"
         for name in env.keys() & {"COLUMNS", "LINES"}:

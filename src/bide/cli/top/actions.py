@@ -12,6 +12,7 @@ from bide.cli import kill
 from bide.cli.top.contents import pending_approval, question
 from bide.cli.top.widgets import Note, Question
 from bide.client.sync import Client
+from bide.core.caller import AGENT_PREFIX
 from bide.protocol import conversation_ops, job_ops, policy_ops
 from bide.protocol.status_ops import Item, short
 
@@ -33,11 +34,19 @@ async def _confirmed(app: App[None], title: str, item: Item, verb: str) -> bool:
 async def _answer(app: App[None], client: Client, item: Item) -> str:
     if not (view := await asyncio.to_thread(pending_approval, client, item)):
         return "It has been answered already."
-    answers = {"y": "approve", "n": "deny"} | ({"A": "always"} if view["always"] else {})
-    text = question(view) + (f"\n\nAlways would allow {view['always']}." if view["always"] else "")
+    answers, text = {"y": "approve", "n": "deny"}, question(view)
+    if view["always"]:
+        answers["A"] = "always"
+        text += f"\n\nA allows {view['always']}."
+    if view["rule"]:
+        wider = {"T": "for the task"} if view["owner"].startswith(AGENT_PREFIX) else {}
+        wider["R"] = "as a rule"
+        answers |= wider
+        text += "".join(f"\n{' or '.join(wider)} lets it {line}." for line in view["rule"]["covers"])
     if not (key := await app.push_screen_wait(Question(f"Approval {item['id']}", text, answers))):
         return ""
-    await asyncio.to_thread(client.send, policy_ops.answer(id=item["id"], approve=key != "n", always=key == "A"))
+    answer = policy_ops.answer(id=item["id"], approve=key != "n", always=key == "A", task=key == "T", rule=key == "R")
+    await asyncio.to_thread(client.send, answer)
     return f"{'Denied' if key == 'n' else 'Approved'} {item['id']}."
 
 

@@ -10,16 +10,16 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.screen import Screen
 from textual.timer import Timer
-from textual.widgets import OptionList, Static
+from textual.widgets import Static
 from textual.widgets.option_list import Option
 
 from bide.cli import items
 from bide.cli.items import Piece
 from bide.cli.show import one_line, seconds_until
 from bide.cli.top import feed
-from bide.cli.top.actions import ACTIONS
+from bide.cli.top.actions import ACTIONS, Action
 from bide.cli.top.contents import Contents
-from bide.cli.top.widgets import LineInput, Question, content, key_hints
+from bide.cli.top.widgets import ItemList, LineInput, Question, content, key_hints
 from bide.client.passive import NotRunning, PassiveClient
 from bide.core.errors import BideError
 from bide.protocol.status_ops import SECTIONS, Item, Overview, short
@@ -50,12 +50,11 @@ class Top(App[None]):
     #list { text-wrap: nowrap; text-overflow: clip; }
     #list > .option-list--option-disabled { color: ansi_default; text-style: bold; }
     #list > .option-list--option-highlighted { color: ansi_default; background: ansi_default; text-style: bold; }
-    #list:focus > .option-list--option-highlighted { text-style: reverse; }
     #filter { display: none; }
     """
 
     def __init__(self, owner: str | None) -> None:
-        super().__init__()
+        super().__init__(ansi_color=True)  # without it, NO_COLOR draws black on black
         self._owner = owner
         self.theme = "ansi-dark"  # the terminal's own colours, on its own background
         self.animation_level = "none"
@@ -66,12 +65,13 @@ class Top(App[None]):
 
 class ListScreen(Screen[None]):
     AUTO_FOCUS = "#list"
+    # With priority, a key has its effect before the next is read. Otherwise a filter typed quickly would act as keys.
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("q", "app.quit"),
-        Binding("slash", "filter"),
-        Binding("escape", "back"),
-        Binding("question_mark", "help"),
-        *(Binding(key, f"act('{key}')") for key in dict(ACTIONS)),
+        Binding("q", "leave", priority=True),
+        Binding("slash", "filter", priority=True),
+        Binding("escape", "back", priority=True),
+        Binding("question_mark", "help", priority=True),
+        *(Binding(key, f"act('{key}')", priority=True) for key in dict(ACTIONS)),
     ]
 
     def __init__(self, owner: str | None) -> None:
@@ -86,7 +86,7 @@ class ListScreen(Screen[None]):
         self._ticking: Timer | None = None
         self._trouble = self._said = ""
         self._acting = False
-        self._list = OptionList(id="list")
+        self._list = ItemList(id="list")
         self._filter = LineInput(id="filter", placeholder="filter", compact=True)
         self._pane = VerticalScroll(Static(id="contents"), classes="pane")
 
@@ -221,6 +221,12 @@ class ListScreen(Screen[None]):
 
     # Keys
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action == "back" or self.focused is not self._filter
+
+    def action_leave(self) -> None:
+        self.app.exit()
+
     def on_key(self) -> None:
         if self._said:
             self._said = ""
@@ -238,7 +244,8 @@ class ListScreen(Screen[None]):
 
     def action_filter(self) -> None:
         self._list.display = self._filter.display = True
-        self._filter.focus()
+        self._said = ""
+        self.set_focus(self._filter)
 
     def on_input_changed(self) -> None:
         self._draw()
@@ -250,20 +257,22 @@ class ListScreen(Screen[None]):
     def action_back(self) -> None:
         if self._list.display:
             self._filter.value, self._filter.display = "", False
-        self._list.display = True
-        self._list.focus()
+        self._list.display, self._said = True, ""
+        self.set_focus(self._list)
         self._draw()
 
     def action_help(self) -> None:
         self.app.push_screen(Question("Keys", _HELP, {}))
 
-    @work
-    async def action_act(self, key: str) -> None:
+    def action_act(self, key: str) -> None:
         item = self._selected
         action = next((action for its, action in ACTIONS if its == key and item and action.applies(item)), None)
-        if not item or not action or self._acting:
-            return
-        self._acting = True
+        if item and action and not self._acting:
+            self._acting = True
+            self._act(action, item)
+
+    @work
+    async def _act(self, action: Action, item: Item) -> None:
         try:
             self._said = await action.run(self.app, self._client, item)
         except BideError as error:

@@ -9,7 +9,8 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.events import Key
 from textual.screen import Screen
-from textual.widgets import Input, Static
+from textual.strip import Strip
+from textual.widgets import Input, OptionList, Static
 
 from bide.cli.items import Piece
 from bide.core.cleaning import visible
@@ -27,6 +28,16 @@ def content(pieces: Iterable[Piece], between: str = "") -> Content:
 
 def key_hints(keys: Mapping[str, str]) -> Content:
     return Content("  ").join(content([Piece(key, "bold"), Piece(f" {does}", "dim")]) for key, does in keys.items())
+
+
+class ItemList(OptionList):
+    """One line to an option. The chosen one is in reverse, which needs no colour, and which CSS cannot give it."""
+
+    def render_line(self, y: int) -> Strip:
+        line = super().render_line(y)
+        if not self.has_focus or self.scroll_offset.y + y != self.highlighted:
+            return line
+        return Strip(Content.styled(line.text, "reverse").render_segments(), line.cell_length)
 
 
 class Question(Screen[str | None]):

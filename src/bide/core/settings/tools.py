@@ -33,6 +33,8 @@ class ExecSettings(Table, frozen=True):
     notify_on_exit: Annotated[bool, key("Wake the owner when a background command exits.")] = True
     notify_on_exit_empty_success: Annotated[bool, key("Wake it even for a success with no output.")] = False
     shell: Annotated[Text | None, key("The shell that runs commands; by default bash, else sh.")] = None
+    path_prepend: Annotated[Texts, key("Folders to put first on a command's PATH, except on a node.")] = ()
+    login: Annotated[bool, key("Run commands under your login shell's profile.")] = False
     host: Annotated[Literal[SiteKind, "auto"], key("Where commands run; gateway is this machine.")] = "gateway"
     node: Annotated[Text | None, key("The node for calls that name none.")] = None
 
