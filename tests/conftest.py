@@ -30,6 +30,16 @@ def pytest_itemcollected(item):
         item.add_marker(pytest.mark.slow)
 
 
+def pytest_collection_modifyitems(items):
+    """On Windows, leave out a shared test that has a real daemon, since it gives that commands in bash."""
+
+    def speaks_bash(item):
+        return "home" in item.fixturenames and "world" not in item.fixturenames and item.path.parent.name != "windows"
+
+    if WINDOWS:
+        items[:] = [item for item in items if not speaks_bash(item)]
+
+
 @pytest.fixture
 def home(tmp_path, monkeypatch):
     """A private bide. A daemon that this process starts takes the marks that let the fixture end it."""

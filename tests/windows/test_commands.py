@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+from contextlib import closing
 
 import pytest
 
 import bide
 from support import processes
+from support.home import Home
 from support.powershell import GATE, python
 from support.sessions import finish, gone, logged, on_screen, release, written_pids
 from support.waiting import until
@@ -33,6 +35,25 @@ except KeyboardInterrupt:
 """
 
 
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    """One daemon for all of these, since Wine is slow to start one."""
+    home = Home(tmp_path_factory.mktemp("commands"))
+    with pytest.MonkeyPatch.context() as patch, closing(home):
+        for name in ("BIDE_HOME", "BIDE_TEST_MARK"):
+            patch.setenv(name, home.env[name])
+        yield home
+
+
+@pytest.fixture
+def home(shared, tmp_path):
+    shared.work = tmp_path
+    shared.client = shared.new_client(tmp_path.name)
+    yield shared
+    shared.configure("")
+    assert "Traceback" not in (log := shared.log()) and " broke" not in log, log
+
+
 def start_tree(home, **fields):
     session = home.start(python(home, "tree", TREE), **fields)
     return session, written_pids(home, name="pid-1") + written_pids(home, name="pid-3")
@@ -41,8 +62,8 @@ def start_tree(home, **fields):
 def test_the_exit_code_is_the_last_statements(home):
     for command, code, shown in [
         ("Write-Output ready", 0, "ready"),
-        ("python -S -c 'exit(3)'", 3, ""),
-        ("python -S -c 'exit(3)'; 'went on' # a comment", 0, "went on"),
+        ("python -S -c 'raise SystemExit(3)'", 3, ""),
+        ("python -S -c 'raise SystemExit(3)'; 'went on' # a comment", 0, "went on"),
         ("exit 1000", 1000, ""),
         ("Get-Item nothing-here", 1, "nothing-here"),
         ("throw 'it broke'", 1, "it broke"),
@@ -70,7 +91,9 @@ def test_a_command_with_a_syntax_error_does_not_begin(home):
 
 @pytest.mark.parametrize("pty", [False, True])
 def test_a_command_takes_input_and_gives_its_exit_code_across_a_kill_of_the_daemon(home, pty):
-    session = home.start(python(home, "ask", "print('name?'); print('got', input()); exit(int(input()))"), pty=pty)
+    session = home.start(
+        python(home, "ask", "print('name?'); print('got', input()); raise SystemExit(int(input()))"), pty=pty
+    )
     logged(home, session, "name?")
     home.process("write", session, data="Zoë\n")
     logged(home, session, "got Zoë")
@@ -151,7 +174,7 @@ def test_a_daemon_that_a_command_starts_outlives_that_commands_kill(home):
 
 
 def test_the_command_line_streams_output_and_passes_the_exit_code_on(home):
-    source = "import sys; print(ascii(sys.argv[1:]), input()); exit(5)"
+    source = "import sys; print(ascii(sys.argv[1:]), input()); sys.exit(5)"
     done = home.run("exec", "-i", "--", "python", "-S", "-c", source, "a b", "$x;'", "-1.5", input="é\n")
     assert (done.returncode, done.stdout.strip()) == (5, """['a b', "$x;'", '-1.5'] é""")
 

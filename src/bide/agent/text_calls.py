@@ -5,7 +5,6 @@ import html
 import json
 import os
 import re
-import shlex
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -14,6 +13,7 @@ from typing import Any
 from bide.core.errors import fold
 from bide.core.journal import Call
 from bide.protocol.views import ToolDefinition
+from bide.system import shells
 
 _FENCE = r"(?:`{1,3}\w{0,10}\s{0,20})?"
 _OPEN = re.compile(r"<tool_call(?=[\s>])", re.IGNORECASE)
@@ -134,7 +134,7 @@ def translate(call: Call) -> Call:
         return Call(call.id, name or "tool", call.args)
     given = _object(call.args) if isinstance(call.args, str) else call.args
     if isinstance(given, dict) and isinstance(given.get("argv"), list):
-        given = shlex.join(map(str, given["argv"]))
+        given = shells.join(map(str, given["argv"]))
     if isinstance(given, str):
         given = _from_words(given)
     if not isinstance(given, dict) or not isinstance(action := given.get("cmd"), str):
@@ -245,7 +245,7 @@ def _storable(value: Any) -> bool:
 def _from_words(line: str) -> dict[str, Any] | None:
     """ChatCLI's older form: `exec --cmd 'make test'`."""
     try:
-        action, *words = shlex.split(line)
+        action, *words = shells.split(line)
     except ValueError:
         return None
     args: dict[str, Any] = {}

@@ -134,7 +134,8 @@ def _launch(paths: Paths, options: list[str], marker: str = "") -> tuple[sockets
             if marker and pid:
                 raise DaemonError("the daemon died as it started.")
             pid = _spawn(paths, options)
-        time.sleep(0.01)
+        waited = time.monotonic() - deadline + _START_SECONDS
+        time.sleep(max(0.01, waited / 50))  # on a busy machine, looking often would hold the daemon up
     raise DaemonError(f"the daemon did not start within {_START_SECONDS:.0f} s. See {paths.log}.")
 
 

@@ -17,6 +17,7 @@ from bide.schedule.scheduler import Scheduler
 from bide.secrets.sealing import Sealer
 from bide.store import peek
 from bide.store.store import Store
+from bide.system import WINDOWS
 from bide.system.locks import try_lock, write_pid
 from bide.system.paths import Paths
 
@@ -86,6 +87,8 @@ def _join(paths: Paths, settings: ClusterSettings, clock: Clock) -> Backend:
 
 @contextmanager
 def extra() -> Iterator[None]:
+    if WINDOWS:  # whose event loop cannot wait on the database's socket
+        raise Refusal("a cluster is not available on Windows. Remove [cluster] from config.toml, or use bide in WSL.")
     try:
         yield
     except ImportError as error:

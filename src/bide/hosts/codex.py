@@ -6,6 +6,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from bide.hosts.base import Json, Stamp, WakeableHost
+from bide.system.paths import home_in
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping
@@ -105,7 +106,7 @@ class Codex(WakeableHost):
         from bide.system.locks import is_locked
 
         env = route.place.env
-        home = env.get("CODEX_HOME") or os.path.join(env.get("HOME", "/"), ".codex")
+        home = env.get("CODEX_HOME") or os.path.join(home_in(env) or os.sep, ".codex")
         try:
             return is_locked(os.path.join(home, "thread-writer-locks", f"{route.conversation}.lock"))
         except OSError:

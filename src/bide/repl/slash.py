@@ -1,14 +1,13 @@
 """Slash commands. Each is its CLI twin, run on this terminal."""
 
 import asyncio
-import shlex
 import sys
 import textwrap
 from collections.abc import Mapping
 from contextlib import suppress
 
 from bide.core.errors import Refusal, shown, suggestion
-from bide.system import signals
+from bide.system import shells, signals
 
 # Each with what it takes.
 OWN_COMMANDS = {
@@ -48,7 +47,7 @@ def arguments(name: str, rest: str, commands: Mapping[str, str]) -> list[str]:
     if name == "exec" and rest[:1] not in ("", "-", "'", '"'):
         return [name, "--", rest]  # a shell line, with its pipes and quotes
     try:
-        return [name, *shlex.split(rest)]
+        return [name, *shells.split(rest)]
     except ValueError as error:
         raise Refusal(f"{shown(rest)} cannot be read: {error}. Close the quote.") from None
 

@@ -1,5 +1,6 @@
 """A holder's life: it waits for one command, holds it, and exits."""
 
+import _winapi
 import os
 import sys
 import time
@@ -16,8 +17,10 @@ _FAREWELL_SECONDS = 2.0
 
 
 def main() -> None:
-    """Argument: the handle of its connection to the daemon."""
-    os.set_handle_inheritable(handle := int(sys.argv[1]), False)
+    """Arguments: the handles of its connection to the daemon, and of the daemon's log."""
+    handle, log = map(int, sys.argv[1:])
+    for inherited in (handle, log):
+        os.set_handle_inheritable(inherited, False)
     console.prepare()
     home = Peer(handle)
     try:
@@ -31,7 +34,7 @@ def main() -> None:
                 return
             wait(home.events(), None)
     except Exception as error:
-        os.write(2, f"holder {os.getpid()} broke: {error!r}\n".encode(errors="replace"))
+        _winapi.WriteFile(log, f"holder {os.getpid()} broke: {error!r}\n".encode(errors="replace"))
     finally:
         os._exit(0)
 

@@ -76,14 +76,14 @@ def start(spec: Spec) -> Child:
 def _create(spec: Spec, job: Job, streams: PseudoConsole | tuple[int, int, int]) -> _Started:
     attributes = ctypes.create_string_buffer(256)
     _new_attributes(attributes, 2, 0, ctypes.byref(Size(len(attributes))))
-    startup = _Startup(ctypes.sizeof(_Startup), flags=_winapi.STARTF_USESTDHANDLES)
+    startup = _Startup(ctypes.sizeof(_Startup))
     startup.attributes = ctypes.addressof(attributes)
     jobs = (Handle * 1)(job.handle)  # it is born in the job, so there is no moment at which it could be missed
     _set_attribute(attributes, 0, _JOB_LIST, jobs, ctypes.sizeof(jobs), None, None)
     if isinstance(streams, PseudoConsole):
         _set_attribute(attributes, 0, _PSEUDOCONSOLE, streams.handle, ctypes.sizeof(Handle), None, None)
     else:
-        startup.streams = streams
+        startup.flags, startup.streams = _winapi.STARTF_USESTDHANDLES, streams
         inherited = (Handle * len(set(streams)))(*set(streams))
         _set_attribute(attributes, 0, _HANDLE_LIST, inherited, ctypes.sizeof(inherited), None, None)
     started = _Started()

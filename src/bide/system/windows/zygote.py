@@ -1,6 +1,8 @@
 """Windows cannot fork, so each holder is a Python of its own, started one ahead of need."""
 
 import _winapi
+import msvcrt
+import os
 import subprocess
 
 from bide.holder.windows import pipes
@@ -15,8 +17,11 @@ class Zygote:
     def new_holder(self) -> Connection:
         ours, theirs = pipes.pair(overlapped=True)
         try:
-            startup = subprocess.STARTUPINFO(lpAttributeList={"handle_list": [theirs]})
-            detaching.start([*detaching.holder_command("main"), str(theirs)], startupinfo=startup)
+            os.set_handle_inheritable(log := msvcrt.get_osfhandle(2), True)
+            startup = subprocess.STARTUPINFO(lpAttributeList={"handle_list": [theirs, log]})
+            argv = [*detaching.holder_command("main"), str(theirs), str(log)]
+            # Its streams must be its own console's, or a command in a pseudoconsole would be given them.
+            detaching.start(argv, startupinfo=startup, stdin=None, stdout=None, stderr=None)
         except OSError:
             _winapi.CloseHandle(ours)
             raise
