@@ -39,6 +39,7 @@ class PromptCompleter(Completer):
             escaped = re.sub(r"""[ '"\\]""", r"\\\g<0>", word)  # a title may be several words
             yield Completion(escaped + " " * (len(matches) == 1), -len(current), word, about)
         if current and not matches:
+            current = current.removeprefix("@")
             for path in PathCompleter(expanduser=True).get_completions(Document(current), complete_event):
                 if path.text.isprintable():
                     folder = os.path.isdir(os.path.expanduser(current + path.text))
@@ -50,7 +51,7 @@ class PromptCompleter(Completer):
                 return {f"/{name}": about for name, about in self._commands.items()}
             case ["help"]:
                 return self._commands
-            case ["switch" | "continue" | "show" | "stop"]:
+            case ["switch" | "continue" | "show" | "stop" | "diff" | "cost"]:
                 with Client() as client:
                     views = client.send(conversation_ops.recent())
                 return {view["id"]: f"{view['state']}: {view['title']}" for view in views}

@@ -33,8 +33,9 @@ class Surroundings(Protocol):
     def status(self, width: int) -> StyleAndTextTuples: ...
     def live(self) -> list[str]: ...
     def interrupt(self) -> bool:
-        """Ctrl-C. Returns whether there was anything to interrupt."""
+        """Esc or Ctrl-C. Returns whether there was anything to interrupt."""
 
+    def can_interrupt(self) -> bool: ...
     def say_how_to_leave(self) -> None: ...
 
 
@@ -197,6 +198,17 @@ class InputLine:
         def _(event: KeyPressEvent) -> None:
             self._give_keyboard(to_question=False)
             draft.insert_text("/")
+
+        # Alt with a key arrives as Esc and that key together, so an Esc with nothing behind it is the key itself.
+        alone = Condition(lambda: not self.screen.app.key_processor.input_queue)
+        escapable = Condition(lambda: bool(draft.complete_state) or self._around.can_interrupt())
+
+        @keys.add("escape", filter=escapable & ~is_searching, eager=alone)
+        def _(event: KeyPressEvent) -> None:
+            if draft.complete_state:
+                draft.cancel_completion()
+            elif len(event.key_processor.key_buffer) == 1:
+                self._around.interrupt()
 
         @keys.add("c-c", filter=~is_searching)
         def _(event: KeyPressEvent) -> None:
