@@ -47,12 +47,20 @@ class HeldConversation:
         self._writing: asyncio.Future[bool] | None = None
 
     @classmethod
-    async def begin(cls, title: str, model: str, *, yes: bool, max_turns: int, mode: Mode | None = None) -> Self:
+    async def begin(
+        cls, title: str, model: str, *, yes: bool, max_turns: int, mode: Mode | None = None, starter: str | None = None
+    ) -> Self:
         conversation_id = os.urandom(4).hex()
         async with AsyncClient(AGENT_PREFIX + conversation_id) as client:
             view = await client.send(
                 conversation_ops.create(
-                    id=conversation_id, title=title[:1000], model=model, yes=yes, max_turns=max_turns, mode=mode
+                    id=conversation_id,
+                    title=title[:1000],
+                    model=model,
+                    yes=yes,
+                    max_turns=max_turns,
+                    mode=mode,
+                    starter=starter,
                 )
             )
             return cls(view, [], await _lock(client, conversation_id), unattended=False)

@@ -152,6 +152,8 @@ class Runner:
         try:
             await asyncio.wait([here, elsewhere, spoken], return_when=asyncio.FIRST_COMPLETED)
             answer = here.result() if here.done() else None
+            if here.done() and not answer:
+                await client.send(conversation_ops.ask_elsewhere(id=self.conversation.id))
         finally:
             for waiting in (here, elsewhere, spoken):
                 waiting.cancel()

@@ -32,6 +32,7 @@ class TaskOptions:
     max_turns: int | None
     mode: Mode | None = None
     max_tokens: int | None = None
+    owner: str | None = None
     grant: Grant | None = None
 
 
@@ -51,7 +52,7 @@ async def begin(text: str, options: TaskOptions, display: Display, progress: OnP
     model = await load_model(settings["model"])
     max_turns = options.max_turns or settings["maxTurns"]
     conversation = await HeldConversation.begin(
-        text, settings["model"], yes=options.yes, max_turns=max_turns, mode=options.mode
+        text, settings["model"], yes=options.yes, max_turns=max_turns, mode=options.mode, starter=options.owner
     )
     if options.max_tokens:
         await conversation.configure(max_tokens=options.max_tokens)

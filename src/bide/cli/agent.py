@@ -73,7 +73,7 @@ def run_agent(args: Namespace) -> int:
     for option, value in (("--max-turns", args.max_turns), ("--max-tokens", args.max_tokens)):
         if value is not None and not 1 <= value <= 10**12:
             raise Refusal(f"{option} must be 1 or more, and at most 10^12.")
-    options = tasks.TaskOptions(args.model, args.yes, args.max_turns, args.mode, args.max_tokens)
+    options = tasks.TaskOptions(args.model, args.yes, args.max_turns, args.mode, args.max_tokens, args.owner)
     return asyncio.run(tasks.one_task(text, args.conversation, options, detach=args.detach, as_json=args.json))
 
 
@@ -87,4 +87,6 @@ def run_prompt(args: Namespace) -> int:
     from bide.repl.prompt import Prompt
 
     commands = {name: description for name, (_, description) in COMMANDS.items() if name not in _NOT_FOR_THE_PROMPT}
-    return asyncio.run(Prompt(commands, args.owner, TaskOptions(args.model, args.yes, None), offers).run())
+    return asyncio.run(
+        Prompt(commands, args.owner, TaskOptions(args.model, args.yes, None, owner=args.owner), offers).run()
+    )

@@ -56,6 +56,7 @@ def define_options(parser: ArgumentParser, *, timeout: str) -> None:
     parser.add_argument("--rows", metavar="N", help="the terminal's height")
     parser.add_argument("--title", help="a label for listings, which also serves as its id")
     parser.add_argument("--key", help="start it only once: the same key finds the first session")
+    parser.add_argument("--notify", action="store_true", help="tell me when it ends: see `bide notify`")
     parser.add_argument("--host", help="gateway (this machine), sandbox or node")
     parser.add_argument("--node", metavar="NAME", help="run it on this node")
     parser.add_argument("--elevated", action="store_true", help="leave the sandbox, if the settings allow that")
@@ -91,6 +92,11 @@ def run_exec(args: Namespace) -> int:
         "timeout": in_units(args.timeout, "--timeout", 1),
         "yield_ms": in_units(args.yield_ms, "--yield-ms", 0.001),
     }
+    if args.notify:
+        from bide.cli.notify import warn_if_unreachable
+
+        warn_if_unreachable(client)
+        fields["notify"] = True
     if args.background:
         return _start(client, args, tool_ops.call(name="exec", args=fields))
     window = None

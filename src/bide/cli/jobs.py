@@ -5,6 +5,7 @@ from datetime import datetime
 
 from bide.cli import items
 from bide.cli.job_lines import latest_run, trail_line
+from bide.cli.notify import warn_if_unreachable
 from bide.cli.parked import all_jobs, delivery, due, lines_beneath, most_pressing_first
 from bide.cli.show import add_quiet, client_for, emit, owner_column, relative, screen_width, seconds_until, table
 from bide.cli.wording import labelled, not_said_before, with_local_times
@@ -35,6 +36,7 @@ def define_schedule(parser: ArgumentParser) -> None:
     _define_plan(parser)
     add_quiet(parser)
     parser.add_argument("--yes", action="store_true", help="for --agent: grant what policy would ask about")
+    parser.add_argument("--notify", action="store_true", help="tell me when each run ends: see `bide notify`")
 
 
 def _define_plan(parser: ArgumentParser) -> None:
@@ -49,6 +51,8 @@ def _define_plan(parser: ArgumentParser) -> None:
 
 
 def run_schedule(args: Namespace) -> None:
+    if args.notify:
+        warn_if_unreachable(client_for(args))
     client = client_for(args)
     view = client.send(
         job_ops.schedule(
@@ -62,6 +66,7 @@ def run_schedule(args: Namespace) -> None:
             agent=args.agent,
             model=args.model,
             yes=args.yes,
+            notify=args.notify,
         )
     )
     lines = [f"Scheduled {view['name']} ({short(view['job'])}), {view['summary']}.", _next_run(view)]

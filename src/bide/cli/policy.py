@@ -16,7 +16,7 @@ from bide.system import shells
 
 _DECISIONS = ("deny", "ask", "allow")
 ACTIONS = {name: name for name in ("check", "rules", *_DECISIONS, "forget")} | {"list": "rules"}
-_LOGGED = (*_DECISIONS, "approved", "always", "denied", "expired", "withdrawn", "revoked")
+_LOGGED = (*_DECISIONS, "approved", "always", "denied", "expired", "withdrawn", "revoked", "ignored")
 _NOUNS = {"commands": "command", "urls": "URL", "paths": "path"}
 _KINDS: dict[str, CheckKind] = {"commands": "command", "urls": "url"}
 _EXAMPLES = """\
@@ -139,5 +139,5 @@ def _audit_row(entry: AuditEntry) -> list[str]:
         entry["kind"],
         "" if entry["host"] == "gateway" else entry["host"],
         entry.get("text", ""),
-        f"approval {entry['approval']}" if "approval" in entry else why,
+        f"approval {entry['approval']}" if "approval" in entry and entry["decision"] != "ignored" else why,
     ]

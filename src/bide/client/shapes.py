@@ -45,6 +45,7 @@ class ExecOptions(TypedDict, total=False):
     node: str
     elevated: bool
     ask: Literal["off", "on-miss", "always"]
+    notify: bool
     key: str
     await_results: bool
 
@@ -68,6 +69,7 @@ class ProcessOptions(TypedDict, total=False):
 
 class ParkOptions(TypedDict, total=False):
     note: str
+    notify: bool
     duration: Duration
     when: str
     tz: str

@@ -15,6 +15,11 @@ def digest(wake: Wake) -> str:
     return hashlib.sha256(wake.text.encode(errors="replace")).hexdigest()[:16]
 
 
+def _is_pressing(wake: Wake) -> bool:
+    failed = wake.kind == "exec" and (wake.outcome != "completed" or bool(wake.exit_code))
+    return failed or wake.outcome == "input"
+
+
 class Agenda:
     def __init__(self, store: Store, inbox: Inbox) -> None:
         self._store = store
@@ -36,7 +41,7 @@ class Agenda:
         return job.pending or bool(wake and wake.state != "delivered")
 
     def wakes(self, conversation: Conversation) -> list[Wake]:
-        """Those that should reach it now. In a park, other news waits, unless a command needs an answer."""
+        """Those that should reach it now. In a park, other news waits, unless a command asks or has failed."""
         ready = self._inbox.ready(conversation.owner)
         if conversation.state != "parked":
             return ready
@@ -44,7 +49,7 @@ class Agenda:
         job = None if own else self.park(conversation.awaiting)
         if job and (wake := self._store.wakes.get(wake_ids.park(job.id))):
             own.append(wake)  # somebody emptied its inbox by hand
-        return own or [wake for wake in ready if wake.outcome == "input"]
+        return own or [wake for wake in ready if _is_pressing(wake)]
 
     def has_work(self, conversation: Conversation) -> bool:
         """Whether it was waiting, and now has a wake or a message that no runner has taken up yet."""

@@ -54,6 +54,9 @@ class Conversations:
         yes: bool,
         max_turns: int,
         mode: Mode | None = None,
+        *,
+        starter: str = "cli",
+        scheduled: bool = False,
     ) -> Conversation:
         now = self._clock.now()
         conversation = Conversation(
@@ -67,6 +70,8 @@ class Conversations:
             yes=yes,
             mode=mode or self._jobs.settings.last_good(place.env).agent.mode,
             max_turns=max_turns,
+            starter=starter,
+            scheduled=scheduled,
             machine=self._store.peers.machine,
         )
         self._table.put(conversation)
@@ -77,6 +82,7 @@ class Conversations:
             # A call that its old machine had begun cannot be found from here, and must not be made again.
             conversation.move("stopped", reason="its machine went away in mid-step")
         conversation.sealed, conversation.wiped = self._jobs.sealer.seal(place), False
+        conversation.scheduled = False
         conversation.model, conversation.yes = model or conversation.model, yes or conversation.yes
         conversation.attempts, conversation.retry_at = 0, 0.0
         self._table.put(conversation)

@@ -5,16 +5,16 @@ import os
 import sys
 from contextlib import suppress
 
+from bide.conversations.announcer import Announcer
 from bide.conversations.manager import Conversations
-from bide.core import wake_ids
 from bide.core.caller import Place
 from bide.core.conversations import Conversation
 from bide.core.errors import BideError
 from bide.core.tasks import Tasks
-from bide.core.wakes import Wake
+from bide.policy.gate import Gate
 from bide.schedule.jobs import Jobs
 from bide.store.database import StoreError, TransientError
-from bide.system import contexts, desktop
+from bide.system import contexts
 from bide.system.locks import is_locked
 from bide.system.paths import Paths
 
@@ -23,12 +23,13 @@ _CRASHES = 10
 
 
 class Runners:
-    def __init__(self, paths: Paths, conversations: Conversations, jobs: Jobs) -> None:
+    def __init__(self, paths: Paths, conversations: Conversations, jobs: Jobs, gate: Gate) -> None:
         self._paths = paths
         self._conversations = conversations
         self._jobs = jobs
         self._tended: set[str] = set()
         self.tasks = Tasks()
+        self.announcer = Announcer(paths, jobs, gate, self.tasks)
 
     def recover(self) -> None:
         for conversation_id in self._jobs.store.conversations.unfinished():
@@ -37,27 +38,10 @@ class Runners:
             self._conversations.poke(owner)
 
     def tend(self, conversation_id: str) -> None:
+        self.announcer.watch(conversation_id)
         if conversation_id not in self._tended:
             self._tended.add(conversation_id)
             self.tasks.spawn(self._tend(conversation_id))
-
-    def call_for_person(self, conversation: Conversation) -> None:
-        """Say that a conversation which nobody is watching needs an approval, or has stopped."""
-        text = f'The agent ("{conversation.title}") needs an approval: bide approvals'
-        if conversation.state == "stopped":
-            text = (
-                f'The agent ("{conversation.title}") has stopped: {conversation.reason}\n'
-                f"To go on: bide agent --continue {conversation.id}"
-            )
-            now = self._jobs.clock.now()
-            wake_id = wake_ids.agent_stopped(conversation.id, conversation.length, conversation.attempts)
-            self._jobs.inbox.post(Wake(id=wake_id, owner="cli", kind="job", outcome="error", text=text, at=now))
-        try:
-            env = self._jobs.sealer.unseal(conversation.sealed, Place).env
-            if self._jobs.settings.last_good(env).notify.desktop:
-                self.tasks.spawn(desktop.notify(text, desktop.desktop_env(env)))
-        except BideError:
-            pass  # the inbox and `bide approvals` still show it
 
     async def _tend(self, conversation_id: str) -> None:
         """This ends if a shared store is lost. When that is back, every conversation with work is poked."""
@@ -95,6 +79,7 @@ class Runners:
         conversation = self._conversations.find(conversation.id)
         if not self._jobs.store.peers.here(conversation.machine):
             return
-        self._conversations.set_back(conversation, failure, _CRASHES, "crash")
-        if conversation.state == "stopped":
-            self.call_for_person(conversation)
+        with self._jobs.store.transaction():
+            self._conversations.set_back(conversation, failure, _CRASHES, "crash")
+            if conversation.state == "stopped":
+                self.announcer.step(conversation)

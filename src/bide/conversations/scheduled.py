@@ -19,9 +19,11 @@ class ScheduledTasks:
         self._table = jobs.store.conversations
         self._paths = paths
 
-    def start_task(self, text: str, place: Place, model: str, yes: bool) -> str:
+    def start_task(self, text: str, place: Place, model: str, yes: bool, owner: str) -> str:
         max_turns = self._jobs.settings.last_good(place.env).agent.max_turns
-        conversation = self._conversations.create(os.urandom(4).hex(), text, place, model, yes, max_turns)
+        conversation = self._conversations.create(
+            os.urandom(4).hex(), text, place, model, yes, max_turns, starter=owner, scheduled=True
+        )
         self._conversations.write(conversation, [Said(text)], "running")
         return conversation.id
 

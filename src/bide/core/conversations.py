@@ -41,6 +41,8 @@ class Conversation(Struct, kw_only=True):
     queued: tuple[QueuedMessage, ...] = field(default=(), name="told")
     message_ids: tuple[str, ...] = field(default=(), name="told_ids")  # the latest, so that a repeat adds nothing
     parks: tuple[str, ...] = ()  # the tokens of those whose wakes it may still be owed
+    starter: str = "cli"  # the owner that is woken when it has no terminal, and asks or ends
+    scheduled: bool = False  # it is a run of a schedule, which no person has taken up
     machine: str | None = None  # in a cluster, the only one on which it may take a step
     wiped: bool = False  # `sealed` no longer holds an environment
     revision: int = 0

@@ -114,6 +114,7 @@ class Park(Struct, kw_only=True, omit_defaults=True, tag="park", tag_field="kind
     held: str = ""  # the passing trouble that keeps it from ending
     then: str | None = None
     otherwise: str | None = None  # the command given with --else
+    notify: bool = False  # the person is told of each wake
     then_owed: bool = False  # it has ended, and one of those two has yet to be started
     then_session: str | None = None
     zone: str = "UTC"
@@ -173,6 +174,7 @@ class Schedule(Struct, kw_only=True, omit_defaults=True, tag="schedule", tag_fie
     timeout: float = 0.0
     model: str | None = None
     yes: bool = False
+    notify: bool = False  # the person is told of each run's end
     runs: int = 0
     current: str | None = None  # the session or conversation of the run in progress
     latest: str | None = None  # that of the last run to start

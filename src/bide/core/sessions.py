@@ -37,6 +37,7 @@ class SessionRow(Struct, kw_only=True, omit_defaults=True):
     args_digest: str = ""  # if it was started with a `key`
     cols: int = 0  # the width that its terminal started with; 0 on pipes
     desktop: dict[str, str] | None = None  # what a desktop notification needs of the caller's environment
+    tell_person: bool = False  # of its end, as --notify asks
     secrets: str = ""  # sealed: the values to mask in its output
     typed: str = ""  # sealed: the part of a shell command that has been written to it so far
     cursor: int = 0  # polls have shown the output before this offset

@@ -1,5 +1,6 @@
 """The ids of wakes. Each derives from its cause, so it is the same however often the wake is written or sent."""
 
+import hashlib
 import os
 import re
 
@@ -44,6 +45,11 @@ def agent(conversation_id: str, cause: str) -> str:
 def notification(cause: str, owner: str) -> str:
     """`owner` stands for the address."""
     return f"{owner.replace(':', '-')}-{cause}"
+
+
+def stuck(owner: str, day: int) -> str:
+    """The cause of a notification that this owner's wakes cannot be delivered."""
+    return f"stuck-{hashlib.sha256(ascii(owner).encode()).hexdigest()[:16]}-{day}"
 
 
 def store_damaged() -> str:

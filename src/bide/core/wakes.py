@@ -61,11 +61,12 @@ def as_events(wakes: list[Wake]) -> str:
     return "\n".join(event(f"Wake {wake.id}. {wake.text}") for wake in wakes)
 
 
-class Route(Struct, frozen=True):
+class Route(Struct, frozen=True, omit_defaults=True):
     kind: str  # its key in delivery/routes.py
     shown: str  # a webhook's address is often its only secret, so this has the hostname alone
-    sealed: str  # a RouteSecrets, or for a host a HostRoute
+    sealed: str  # a RouteSecrets, or else a HostRoute or an Address
     machine: str | None = None  # in a cluster, the only one that can send along it
+    heard: str = ""  # for an address that takes answers: the id of the last message that was read
 
 
 class RouteSecrets(Struct, frozen=True):

@@ -12,6 +12,7 @@ from bide.core.settings_file import SettingsFile
 from bide.core.tasks import Tasks, log
 from bide.daemon.backend import open_backend
 from bide.daemon.secrecy import Wiping
+from bide.delivery.addresses import Addresses
 from bide.delivery.base import DeliveryServices
 from bide.delivery.courier import Courier
 from bide.delivery.routes import Routes
@@ -51,10 +52,11 @@ class App:
         self.conversations = Conversations(jobs, self.gate, on_change=self._conversation_changed)
         agents = ScheduledTasks(self.conversations, jobs, paths)
         self.scheduler = self.backend.scheduler(jobs, agents, on_cancel=self.conversations.poke)
-        self.runners = Runners(paths, self.conversations, jobs)
+        self.runners = Runners(paths, self.conversations, jobs, self.gate)
         delivering = DeliveryServices(store, self.inbox, clock, self.sessions, self.http, self.sealer, self.settings)
         self.routes = Routes(delivering, self.gate)
         self.courier = Courier(store, self.inbox, clock, self.routes.senders)
+        self.addresses = Addresses(delivering, self.gate, self.courier)
         self.services = Services(paths, store, clock, self.gate, self.sessions, self.scheduler)
         self._tasks = Tasks()
 
@@ -64,6 +66,7 @@ class App:
         if finding := self.sessions.recover():
             await asyncio.wait(finding, timeout=_RECOVERY_PATIENCE)
         self._tasks.spawn(self.scheduler.run())
+        self.addresses.listen()
         if member := self.backend.member:  # it recovers the same, each time that it connects
             topics = [self.scheduler.jobs.changes, self.inbox.changes, self.gate.answers, self.conversations.changes]
             self._tasks.spawn(member.run(self.inbox, topics))
@@ -83,6 +86,7 @@ class App:
             lambda: upkeep.mend_folders(self.sessions),
             lambda: upkeep.expire(self.sessions, self.store, now),
             trim,
+            self.addresses.listen,
             self.gate.expire,
             self.scheduler.expire,
             lambda: self._wiping.run(now),
@@ -98,7 +102,7 @@ class App:
 
     async def stop(self) -> None:
         """Holders and headless runners are left running."""
-        for tasks in (self._tasks, self.courier.tasks, self.runners.tasks):
+        for tasks in (self._tasks, self.courier.tasks, self.runners.tasks, self.addresses.answers.tasks):
             await tasks.stop()
         await self.sessions.close()
         await self.http.close()

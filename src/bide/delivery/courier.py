@@ -8,13 +8,13 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from bide.core import limits
+from bide.core import limits, wake_ids
 from bide.core.backoff import Backoff
 from bide.core.clock import Clock
 from bide.core.crash import crash_point
 from bide.core.errors import BideError, PassingTrouble
 from bide.core.tasks import Tasks, Topics, log
-from bide.core.wakes import Route, Wake
+from bide.core.wakes import ADDRESS_PREFIX, Route, Wake
 from bide.delivery.base import Postponed, Sender
 from bide.schedule import holding
 from bide.store.database import StoreError, TransientError
@@ -26,6 +26,7 @@ _BACKOFF = Backoff()
 _LOOK_AGAIN = 1.0  # nothing announces the end of a lease, or that the store is mended
 _PATIENCE, _STAGGER = 2.0, 0.1
 _AT_ONCE, _LONG_QUEUE = 64, 16
+_TRIES_BEFORE_TELLING = 3
 
 
 class _Lane:
@@ -197,6 +198,8 @@ class Courier:
         now = self._clock.now()
         if wake.job and problem and problem != wake.error:
             self._store.jobs.record(wake.job, "delivery failed", problem, now)
+        if problem and problem != wake.error:
+            self._tell_person(wake, problem)
         wake.error = problem
         wake.retry_at = now + min(max((now - wake.at) / 4, 1.0), longest)
         if now > wake.at + limits.KEEP_UNREAD_SECONDS:
@@ -213,5 +216,16 @@ class Courier:
         self._store.wakes.update(wake, now)
         if not failure:
             self._inbox.acknowledge([wake.id], f"to {route.shown}")
-        elif wake.job:
+            return
+        if wake.job:
             self._store.jobs.record(wake.job, "delivery failed", failure, now)
+        if wake.attempts == _TRIES_BEFORE_TELLING:
+            self._tell_person(wake, f"It was to go to {route.shown}, but {failure}")
+
+    def _tell_person(self, wake: Wake, problem: str) -> None:
+        """Once a day for each owner. The text of the wake is not sent, since only its owner can mask it."""
+        if not wake.owner.startswith(ADDRESS_PREFIX):
+            cause = wake_ids.stuck(wake.owner, int(self._clock.now() // limits.DAY))
+            news = f"The wake for {wake.owner} ({wake.kind}, {wake.outcome}) is kept."
+            text = f"Work is waiting for a wake that cannot be delivered\n{problem}\n{news} `bide status` shows it."
+            self._inbox.notifier.tell(cause, text)

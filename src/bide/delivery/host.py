@@ -18,6 +18,7 @@ from bide.delivery.base import DeliveryServices, Postponed, Sender, attempt_key
 from bide.hosts.base import REOPENED
 from bide.hosts.route import HostRoute
 from bide.hosts.table import WAKEABLE
+from bide.sessions import report
 from bide.sessions.launch import Launch
 from bide.sessions.session import Session
 from bide.system import caller_paths, processes
@@ -114,7 +115,14 @@ class HostSender(Sender):
     async def send(self, route: Route, wake: Wake) -> None:
         """The courier's part: it reaches the conversations that no listener does."""
         target = self._services.sealer.unseal(route.sealed, HostRoute)
-        await self._finish(self._attempt(wake) or await self._start(target, wake), WAKEABLE[target.host].title)
+        session, title = self._attempt(wake) or await self._start(target, wake), WAKEABLE[target.host].title
+        await self._finish(session, title)
+        reopened = session.row.timeout == _TURN_SECONDS
+        if reopened and not self._store.jobs.pending_of(wake.owner, 1):
+            text = (
+                f"{title} was reopened by a wake, and has finished\nIn {target.place.cwd}\n{report.last_lines(session)}"
+            )
+            self._inbox.notifier.tell(f"{wake.id}-reopened", text, env=target.place.env, outcome="finished")
 
     async def _start(self, route: HostRoute, wake: Wake) -> Session:
         host = WAKEABLE[route.host]

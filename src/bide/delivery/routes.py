@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from bide.core.caller import Caller
 from bide.core.settings import Settings
 from bide.core.wakes import Route
+from bide.delivery.address import AddressSender
 from bide.delivery.base import ChosenSender, DeliveryServices, Sender
 from bide.delivery.command import CommandSender
 from bide.delivery.host import HostSender
@@ -18,7 +19,7 @@ class Routes:
         self._gate = gate
         self._chosen: dict[str, ChosenSender] = {"cmd": CommandSender(services), "url": WebhookSender(services)}
         self.host = HostSender(services)
-        self.senders: dict[str, Sender] = {**self._chosen, "host": self.host}
+        self.senders: dict[str, Sender] = {**self._chosen, "host": self.host, "address": AddressSender(services)}
 
     async def prepare(
         self, kind: str, target: str, headers: dict[str, str], caller: Caller, settings: Settings, key: str

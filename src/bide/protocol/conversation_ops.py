@@ -96,8 +96,9 @@ def setup(*, id: str) -> ModelSetup:
 
 @op("conversation.create", masked=False, needs_user=[GIVES_YES])
 def create(
-    *, id: str, title: str, model: str, yes: bool, max_turns: int, mode: Mode | None = ...
-) -> ConversationView: ...
+    *, id: str, title: str, model: str, yes: bool, max_turns: int, mode: Mode | None = ..., starter: str | None = ...
+) -> ConversationView:
+    """`starter` is the owner to wake when it has no terminal. The default is the caller's BIDE_OWNER, else cli."""
 
 
 @op("conversation.list", masked=False, needs_user=False)
@@ -172,6 +173,11 @@ def prune(*, age: str) -> list[str]:
 @op("conversation.set_back", masked=False, needs_user=[STEERS])
 def set_back(*, id: str, reason: str, tries: int, wait: float | None = ..., unattended: bool = ...) -> ConversationView:
     """A request to the model failed. Try it again later, or stop after this many `tries`."""
+
+
+@op("conversation.ask_elsewhere", masked=False, needs_user=False)
+def ask_elsewhere(*, id: str) -> None:
+    """Its runner has no terminal to ask on, so the person is told of its open questions."""
 
 
 @op("conversation.wait", masked=False, needs_user=False)

@@ -183,4 +183,5 @@ def schedule(
     timeout: str | None = ...,
     model: str | None = ...,
     yes: bool = ...,
+    notify: bool = ...,
 ) -> NewSchedule: ...

@@ -66,6 +66,7 @@ class Tabs:
             yes=self.options.yes,
             max_turns=settings["maxTurns"],
             mode=self.mode,
+            starter=self.options.owner,
         )
         if grant := self.options.grant:  # /allow gave it for this task alone
             self.options = replace(self.options, grant=None)

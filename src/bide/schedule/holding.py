@@ -2,11 +2,10 @@
 
 import hashlib
 import importlib
-from contextlib import suppress
 
 from bide.core import limits
-from bide.core.errors import BideError, PassingTrouble
-from bide.core.jobs import Job, Secrets
+from bide.core.errors import PassingTrouble
+from bide.core.jobs import Job
 from bide.holder.record import SHORTAGES
 from bide.schedule.jobs import Jobs
 
@@ -40,12 +39,6 @@ def hold(jobs: Jobs, job_id: str, trouble: str) -> float:
 def announce(jobs: Jobs, job: Job, trouble: str) -> None:
     """The person hears of each trouble once a day, however many jobs it holds."""
     jobs.record(job, "held", trouble)
-    env: dict[str, str] = {}
-    with suppress(BideError):
-        env = jobs.sealer.unseal(job.sealed, Secrets).place.env if job.sealed else {}
-    desktop = True  # if the settings are what is broken
-    with suppress(BideError):
-        desktop = jobs.settings.last_good({}).notify.desktop
     cause = hashlib.sha256(ascii((trouble, jobs.clock.now() // limits.DAY)).encode()).hexdigest()[:16]
     text = f"Work is held up\n{trouble}\nIt goes on once that is mended. `bide status` shows what is waiting."
-    jobs.inbox.notifier.tell(f"held-{cause}", text, env=env, desktop=env if env and desktop else None)
+    jobs.tell_person(job, f"held-{cause}", text)

@@ -166,6 +166,24 @@ class Http:
         except ValueError as error:
             raise HttpFailure(f"a bad redirect: {error}") from None
 
+    async def lines(
+        self, url: str, headers: Mapping[str, str], env: Mapping[str, str], silence: float, *, insecure: bool = False
+    ) -> AsyncGenerator[str, None]:
+        """Follow a response that does not end. It fails if nothing comes for `silence` seconds."""
+        transport = await self._transport(url, env, insecure)
+        import httpx2
+
+        sent, timeout = {"user-agent": f"bide/{VERSION}", **headers}, httpx2.Timeout(silence).as_dict()
+        request = httpx2.Request("GET", url, headers=sent, extensions={"timeout": timeout})
+        try:
+            async with aclosing(await transport.handle_async_request(request)) as reply:
+                if reply.status_code != 200:
+                    raise HttpFailure(f"the server answered HTTP {reply.status_code}")
+                async for line in reply.aiter_lines():
+                    yield line
+        except (httpx2.HTTPError, OSError) as error:
+            raise HttpFailure(_cause(error)) from None
+
     async def close(self) -> None:
         for transport in list(self._transports.values()):
             await transport.aclose()

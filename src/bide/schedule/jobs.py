@@ -1,18 +1,19 @@
 """What parks and schedules have in common: a row, a due time, a status and an audit trail."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
 from bide.core import limits
 from bide.core.clock import Clock
-from bide.core.errors import Refusal, only_match
-from bide.core.jobs import Job
+from bide.core.errors import BideError, Refusal, only_match
+from bide.core.jobs import Job, Secrets
 from bide.core.settings_file import SettingsFile
 from bide.core.tasks import Tasks, Topics
 from bide.schedule.driver import Driver
 from bide.schedule.http import Http
-from bide.secrets.sealing import Sealer
+from bide.secrets.sealing import Sealer, SealError
 from bide.sessions.manager import Sessions
 from bide.store.store import Store
 from bide.wakes.inbox import Inbox
@@ -62,6 +63,20 @@ class Jobs:
 
     def record(self, job: Job, what: str, detail: str = "") -> None:
         self.store.jobs.record(job.id, what, detail[:300], self.clock.now())
+
+    def desktop_for(self, env: dict[str, str]) -> dict[str, str] | None:
+        """The environment to show a notification in, unless the settings turn those off."""
+        with suppress(BideError):  # the settings may be what the person is to be told of
+            return env if self.settings.last_good(env).notify.desktop else None
+        return env
+
+    def tell_person(self, job: Job, cause: str, text: str, outcome: str = "needed") -> None:
+        """Call it before the job is ended, while it still has the secrets to mask."""
+        env: dict[str, str] = {}
+        with suppress(SealError):
+            env = self.sealer.unseal(job.sealed, Secrets).place.env if job.sealed else {}
+        desktop = self.desktop_for(env) if env else None
+        self.inbox.notifier.tell(cause, text, env=env, desktop=desktop, outcome=outcome)
 
     def end(self, job: Job, status: Literal["done", "cancelled"]) -> bool:
         """Returns False if it had ended already."""

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from bide.core import limits, wake_ids
 from bide.core.approvals import Subject
+from bide.core.caller import AGENT_PREFIX
 from bide.core.conditions import EventCondition, PolledCondition
 from bide.core.crash import crash_point
 from bide.core.errors import BideError, PassingTrouble, Refusal, Unresponsive, only_match
@@ -20,7 +21,7 @@ from bide.schedule import holding, repeats
 from bide.schedule.conditions import KINDS
 from bide.schedule.conditions.base import AnyKind, Check
 from bide.schedule.jobs import Jobs
-from bide.schedule.verdicts import wake_text
+from bide.schedule.verdicts import for_person, wake_text
 from bide.sessions.launch import Launch
 from bide.store.database import StoreError
 from bide.system import caller_paths
@@ -177,7 +178,7 @@ class Parks:
                 self._store.jobs.update(current)
                 if watch.problem and not before.problem and not watch.verdict:
                     text = f"A park cannot work\nPark {job.park.token[:8]} on {job.park.summary}: {watch.problem}"
-                    self._jobs.inbox.notifier.tell(f"park-{job.id}-{watch.probes}", f"{text}\nIt keeps trying.", env={})
+                    self._jobs.tell_person(job, f"park-{job.id}-probe{watch.probes}", f"{text}\nIt keeps trying.")
                 if watch.held and watch.held != before.held:
                     holding.announce(self._jobs, current, watch.held)
                 if watch.probes > before.probes:
@@ -213,13 +214,21 @@ class Parks:
             park.note_reported(job.ended_at)
             for watch in park.watches:
                 self.kind(watch).restate(watch.condition, watch)
+            wake = _wake(job)
+            # A model that is woken by an error can tell the person itself.
+            if park.notify or (outcome == "error" and not self._wakes_a_model(job.owner)):
+                self._jobs.tell_person(job, wake.id, for_person(job, wake), outcome)
             if self._jobs.end(job, "done"):
-                self._jobs.inbox.post(_wake(job))
+                self._jobs.inbox.post(wake)
             if park.then_owed:
                 self._jobs.poke(job.id)  # in case the store fails in the next step
         crash_point("after-outcome")
         self._stop_probes(job)
         return (self.start_command(job.id) if job.owes_command else None) or job
+
+    def _wakes_a_model(self, owner: str) -> bool:
+        route = self._store.wakes.route(owner)
+        return owner.startswith(AGENT_PREFIX) or bool(route and route.kind == "host")
 
     async def _obstacle(self, job: Job, outcome: Outcome | None) -> str:
         """Why its command cannot run now, if it cannot."""
@@ -277,6 +286,7 @@ class Parks:
             timeout=0,
             env={"BIDE_TOKEN": job.park.token, "BIDE_OUTCOME": str(job.outcome), "BIDE_WAKE": text[:_WAKE_CHARS]},
             feed=text + "\n",
+            tell_person=job.park.notify,
         )
 
     def _save(self, job: Job) -> None:

@@ -11,7 +11,7 @@ from bide.core.events import Events
 from bide.core.jobs import Job
 from bide.core.wakes import Wake
 from bide.schedule.jobs import Jobs
-from bide.schedule.verdicts import repeat_text
+from bide.schedule.verdicts import for_person, repeat_text
 from bide.store.store import Store
 
 KEPT_WAKES = 20
@@ -33,7 +33,8 @@ def post_if_due(jobs: Jobs, job: Job) -> float | None:
     repeats = job.park.repeats
     if not repeats or not repeats.pending.count:
         return None
-    if (wake := latest_wake(jobs.store, job)) and wake.state != "delivered":
+    # A person who is told of each wake may never collect any.
+    if not job.park.notify and (wake := latest_wake(jobs.store, job)) and wake.state != "delivered":
         return jobs.clock.now() + 1
     if repeats.woke_at <= jobs.clock.now() < repeats.woke_at + repeats.cooldown:
         return repeats.woke_at + repeats.cooldown
@@ -65,6 +66,8 @@ def post(jobs: Jobs, job: Job) -> None:
         count=count,
     )
     jobs.inbox.post(wake)
+    if park.notify:
+        jobs.tell_person(job, wake.id, for_person(job, wake), wake.outcome)
     jobs.store.wakes.delete(wake_ids.repeat(job.id, repeats.wakes - KEPT_WAKES))
     jobs.record(job, "wake", f"{count:,} event{'s' * (count != 1)}")
     jobs.store.after_commit(lambda: _announce(jobs, job.id))

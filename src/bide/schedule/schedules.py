@@ -33,7 +33,7 @@ class RunResult(NamedTuple):
 
 
 class AgentTasks(Protocol):
-    def start_task(self, text: str, place: Place, model: str, yes: bool) -> str:
+    def start_task(self, text: str, place: Place, model: str, yes: bool, owner: str) -> str:
         """Returns the new conversation's id."""
 
     def task_result(self, conversation_id: str) -> RunResult | None: ...
@@ -196,7 +196,7 @@ class Schedules:
     def _launch(self, job: Job, place: Place) -> str:
         plan = job.schedule
         if plan.action == "agent":
-            return self._agents.start_task(plan.text, place, plan.model or "", plan.yes)
+            return self._agents.start_task(plan.text, place, plan.model or "", plan.yes, job.owner)
         launch = Launch(
             key=f"run:{job.id}:{plan.runs}",
             owner=job.owner,
@@ -224,16 +224,27 @@ class Schedules:
 
     def _settle(self, job: Job, result: RunResult) -> None:
         jobs, plan = self._jobs, job.schedule
+        repeated = plan.last == result.line
         plan.current, plan.last, plan.last_outcome, plan.held = None, result.line, result.outcome, ""
         last_run = plan.next_at is None
         with self._store.transaction():
             jobs.record(job, "result", f"run {plan.runs} {result.line}")
             if last_run or result.output or result.outcome != "completed":
                 self._tell(job, result)
+            # The end of an agent's run is told by its conversation.
+            if result.outcome == "error" or (plan.notify and plan.action == "run"):
+                self._tell_person(job, result, again=repeated)
             self._store.jobs.update(job)
             if last_run:
                 job.outcome = _OUTCOMES.get(result.outcome, "failed")
                 jobs.end(job, "done")
+
+    def _tell_person(self, job: Job, result: RunResult, *, again: bool) -> None:
+        """A job that cannot start is told of once, and not at each try."""
+        plan = job.schedule
+        if not (again and result.outcome == "error"):
+            text = f"Job {plan.name} {result.line.rstrip('.')}\n{result.output}\n`bide logs {job.id[:8]}` shows more."
+            self._jobs.tell_person(job, wake_ids.job(job.id, plan.runs), text.replace("\n\n", "\n", 1), result.outcome)
 
     def _tell(self, job: Job, result: RunResult) -> None:
         plan = job.schedule

@@ -4,6 +4,7 @@ from bide.core.conditions import ProcessCondition
 from bide.core.jobs import Job, Park, Watch
 from bide.core.states import Outcome
 from bide.core.times import local_text, span
+from bide.core.wakes import Wake
 from bide.schedule.conditions import describe
 
 _MEANINGS: dict[Outcome, str] = {
@@ -20,6 +21,14 @@ _REPEAT_MEANINGS: dict[Outcome, str] = {
     "manual": "it was ended by hand",
 }
 _STALE = 'This match was reported before, or is older than one that was. For a new one, park with since: "last".'
+
+
+def for_person(job: Job, wake: Wake) -> str:
+    """A wake, under a title."""
+    park = job.park
+    said = {"elapsed": "Time is up", "matched": "Ready", "manual": "Resumed", "timeout": "Timed out"}
+    title = f"{said.get(wake.outcome, 'Failed')}: {' '.join((park.note or park.summary).split())}"
+    return f"{title}\n{wake.text.replace(park.token, park.token[:8])}"
 
 
 def wake_text(job: Job) -> str:

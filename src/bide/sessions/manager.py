@@ -302,6 +302,8 @@ class Sessions:
         row = session.row
         if row.ending:
             self._on_exit(row.id)
+            if row.tell_person and not row.removed:
+                self._announcer.ending(session)
         if row.role != "background" or row.removed:
             return
         if row.ending:
@@ -316,6 +318,8 @@ class Sessions:
         session.row.role = "background"
         if told and session.blocked:
             session.row.asked = session.record["inputs"]
+            with suppress(StoreError):
+                self._announcer.password(session)
         labels.write(session.folder, session.row)
         self.save(session, announce=not told and bool(session.row.ending or session.blocked))
 

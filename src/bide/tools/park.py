@@ -36,13 +36,15 @@ _LONG_SECONDS = 3600.0
 
 
 class Commands(NamedTuple):
-    """What a person has it run when it ends."""
+    """What a person has it do when it ends."""
 
     then: str | None = None
     otherwise: str | None = None
+    notify: bool = False
 
     def given(self) -> dict[str, str]:
-        return {flag: command for flag, command in zip(("--then", "--else"), self, strict=True) if command is not None}
+        both = {"--then": self.then, "--else": self.otherwise}
+        return {flag: command for flag, command in both.items() if command is not None}
 
 
 _NO_COMMANDS = Commands()
@@ -54,6 +56,7 @@ async def run(
     """`attended` says that the caller will wait for the outcome."""
     mode, fields = modes.split(raw)
     key = parse({"key": modes.take(fields, "key") or modes.take(fields, "idempotency_key")}, modes.KeyArgs).key
+    commands = commands._replace(notify=parse({"notify": modes.take(fields, "notify")}, modes.NotifyArgs).notify)
     if mode not in modes.CONDITIONS:
         for flag in commands.given():
             raise Refusal(f"{flag} goes with a time or a condition, not with {mode}. Leave it out.")
@@ -169,10 +172,12 @@ async def _arm(
         note=planner.note,
         then=commands.then,
         otherwise=commands.otherwise,
+        notify=commands.notify,
         zone=planner.zone,
         args_digest=digest,
         repeats=planner.repeats,
     )
+    planner.runs_commands |= commands.notify  # its environment is kept, for the desktop and the secrets to mask
     job = Job(id=new_job_id(), key=call.key, owner=caller.owner, plan=park, created_at=now, sealed=planner.sealed())
     if twin := services.store.jobs.for_key(call.key):
         return twin

@@ -28,6 +28,10 @@ class KeyArgs(Struct, kw_only=True):
     key: Key = None
 
 
+class NotifyArgs(Struct, kw_only=True):
+    notify: bool = False
+
+
 class AheadArgs(Struct, kw_only=True):
     """`approve_ahead` as a list of exact commands, each to be run once."""
 

@@ -34,6 +34,7 @@ class Action:
     timeout: str | None
     model: str | None
     yes: bool
+    notify: bool | None = None
 
 
 async def add(call: ToolCall, name: str, timing: Timing, action: Action) -> Job:
@@ -66,6 +67,7 @@ async def add(call: ToolCall, name: str, timing: Timing, action: Action) -> Job:
         timeout=parse_duration(action.timeout, "--timeout") if action.timeout else 0,
         model=choose_model(action.model, caller.place.env, call.settings.agent.model) if action.agent else None,
         yes=action.yes,
+        notify=bool(action.notify),
     )
     plan.next_at = _first_run(plan, timing, now)
     job = Job(id=new_job_id(), key=call.key, owner=caller.owner, plan=plan, created_at=now)

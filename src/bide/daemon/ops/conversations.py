@@ -55,12 +55,21 @@ async def setup(request: Request, id: str) -> ModelSetup:
 
 @handles(conversation_ops.create)
 async def create(
-    request: Request, id: str, title: str, model: str, yes: bool, max_turns: int, mode: Mode | None = None
+    request: Request,
+    id: str,
+    title: str,
+    model: str,
+    yes: bool,
+    max_turns: int,
+    mode: Mode | None = None,
+    starter: str | None = None,
 ) -> ConversationView:
     conversations = request.app.conversations
     await request.tool_call().own_directory()
     found = request.app.store.conversations.get(id)
-    found = found or conversations.create(id, title, request.caller.place, model, yes, max_turns, mode)
+    place = request.caller.place
+    starter = starter or place.env.get("BIDE_OWNER") or "cli"
+    found = found or conversations.create(id, title, place, model, yes, max_turns, mode, starter=starter)
     return conversations.view(found)
 
 
@@ -150,14 +159,16 @@ async def write(
             state, awaiting, reason, cause = "stopped", None, found.reason, found.cause or "user"
         if not unattended and found.seen == found.length:
             found.seen += len(entries)
-        app.conversations.write(
-            found, entries, state, awaiting=awaiting, reason=reason, cause=cause, taken=taken or (), heard=heard
-        )
+        moved = bool(entries) or state != found.state
+        with app.store.transaction():
+            app.conversations.write(
+                found, entries, state, awaiting=awaiting, reason=reason, cause=cause, taken=taken or (), heard=heard
+            )
+            if unattended and moved and not was_stopped:
+                app.runners.announcer.step(found)
         # Now, in case the runner dies before it confirms: an unclaimed session would wake the agent with old news.
         if answers and (session := app.sessions.for_key(answers)) and session.row.role == "foreground":
             app.sessions.discard(session)
-        if unattended and not was_stopped and state in ("approval", "stopped"):
-            app.runners.call_for_person(found)
     elif found.length != seq + len(entries):
         raise Refusal(f"conversation {found.id} has gone on elsewhere. Open it again.")
     return app.conversations.view(found)
@@ -198,10 +209,16 @@ async def set_back(
 ) -> ConversationView:
     app = request.app
     found = app.conversations.find_here(id)
-    app.conversations.set_back(found, reason, tries, "model", wait)
-    if unattended and found.state == "stopped":
-        app.runners.call_for_person(found)
+    with app.store.transaction():
+        app.conversations.set_back(found, reason, tries, "model", wait)
+        if unattended and found.state == "stopped":
+            app.runners.announcer.step(found)
     return app.conversations.view(found)
+
+
+@handles(conversation_ops.ask_elsewhere)
+async def ask_elsewhere(request: Request, id: str) -> None:
+    request.app.runners.announcer.questions(request.app.conversations.find_here(id))
 
 
 @handles(conversation_ops.wait)

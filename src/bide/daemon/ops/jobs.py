@@ -189,8 +189,10 @@ async def schedule(
     timeout: str | None = None,
     model: str | None = None,
     yes: bool = False,
+    notify: bool = False,
 ) -> NewSchedule:
     call = request.tool_call()
-    job = await schedule_tool.add(call, name, Timing(at, every, cron, tz), Action(run, agent, timeout, model, yes))
+    action = Action(run, agent, timeout, model, yes, notify)
+    job = await schedule_tool.add(call, name, Timing(at, every, cron, tz), action)
     advice = paragraphs(cron and step_warning(cron, "--every"), park_tool.reboot_advice(call))
     return {**_view(request, job), "advice": advice}

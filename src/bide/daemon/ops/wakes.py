@@ -2,6 +2,7 @@
 
 from bide.core.caller import AGENT_PREFIX
 from bide.core.errors import Refusal
+from bide.core.wakes import ADDRESS_PREFIX
 from bide.daemon.operations import Request, handles
 from bide.protocol import wake_ops
 from bide.protocol.wake_ops import FailingWake, RouteView, TakenWake, WaitingWake
@@ -44,6 +45,8 @@ async def set_route(
     app, caller = request.app, request.caller
     if caller.owner.startswith(AGENT_PREFIX):
         raise Refusal("a conversation's wakes always go to its agent. Choose another --owner.")
+    if caller.owner.startswith(ADDRESS_PREFIX):
+        raise Refusal("that owner stands for one of the user's addresses. Use `bide notify`, or another --owner.")
     kind, target = ("cmd", cmd) if cmd is not None else ("url", url)
     route = None
     if target is not None:
