@@ -13,6 +13,7 @@ from bide.cli import items, targets
 from bide.cli.commands import parser_for
 from bide.cli.exec import exit_code, follow
 from bide.cli.job_lines import outcome_lines
+from bide.cli.notify import warn_if_unreachable
 from bide.cli.parked import list_parks
 from bide.cli.show import (
     Json,
@@ -84,6 +85,7 @@ def define_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--else", dest="otherwise", metavar="CMD", help="run this after a failure, a timeout or an error"
     )
+    parser.add_argument("--notify", action="store_true", help="tell me when it ends: see `bide notify`")
     parser.add_argument("--note", "--title", help="a reminder that comes back with the wake")
     parser.add_argument(
         "--deadline", "--timeout", metavar="WHEN", help="give up then (default 1h if polled, else 14 days)"
@@ -157,6 +159,9 @@ def run_park(args: Namespace) -> int:
 def submit(client: Client, args: Namespace, fields: Json, *, passing: bool = False) -> int:
     """Park, and perhaps wait. A `passing` park is there only for this process's sake, unless it has a sequel."""
     passing = passing and not has_sequel(args)
+    if args.notify:
+        warn_if_unreachable(client)
+        fields = fields | {"notify": True}
     if args.wait and '"for_cmd"' in json.dumps(fields):
         processes.hide_arguments("bide park --wait")  # or a probe such as `pgrep -f NAME` would find this process
     message = tool_ops.park(args=fields, then=args.then, otherwise=args.otherwise, attended=args.wait or not args.json)
@@ -298,8 +303,8 @@ def _members(client: Client, value: str) -> list[object]:
         member = parser_for("park").parse_intermixed_args(shells.split(value))
     except (ValueError, RecursionError) as error:
         raise Refusal(f"the condition {shown(value)} cannot be read: {error}.") from None
-    if member.then or member.otherwise or member.wait:
-        raise Refusal("--then, --else and --wait belong to the whole park. Put them outside the quotes.")
+    if member.then or member.otherwise or member.notify or member.wait:
+        raise Refusal("--then, --else, --notify and --wait belong to the whole park. Put them outside the quotes.")
     return [_fields(client, member)]
 
 

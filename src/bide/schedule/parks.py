@@ -286,7 +286,6 @@ class Parks:
             timeout=0,
             env={"BIDE_TOKEN": job.park.token, "BIDE_OUTCOME": str(job.outcome), "BIDE_WAKE": text[:_WAKE_CHARS]},
             feed=text + "\n",
-            tell_person=job.park.notify,
         )
 
     def _save(self, job: Job) -> None:

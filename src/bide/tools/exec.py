@@ -60,6 +60,7 @@ class ExecArgs(Struct, kw_only=True, rename="camel"):
     elevated: Annotated[bool, about("Leave the sandbox, if allowed. Not sudo.")] = False
     ask: Annotated[Literal["off", "on-miss", "always"], about()] = "off"
     key: Key = None
+    notify: Annotated[bool, about()] = False
     await_results: Annotated[bool, about()] = False
     durable: Annotated[bool, about()] = True  # OpenClaw's field for outliving a restart, which every command here does
 
@@ -137,6 +138,7 @@ async def _launch(call: ToolCall, args: ExecArgs) -> Launch:
             stdin=implied if args.stdin is None else args.stdin,
             pty=(args.cols, args.rows) if args.pty else None,
             awaited=not args.background,
+            tell_person=args.notify,
             title=args.title and args.title[:200],
         )
         return where.site, where.site.prepare(launch), subject, policy_for(subject, call.caller, call.settings)
