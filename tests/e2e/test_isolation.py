@@ -105,7 +105,9 @@ def test_a_new_wake_does_not_wait_behind_over_a_thousand_that_are_rejected(world
     owner = world.request("route.show")["owner"]
     with world.app.store.transaction():
         for number in range(1010):
-            world.app.inbox.post(Wake(id=f"job-{number}", owner=owner, kind="job", outcome="error", text="", at=world.now))
+            world.app.inbox.post(
+                Wake(id=f"job-{number}", owner=owner, kind="job", outcome="error", text="", at=world.now)
+            )
     world.request("route.set", url=web.serve("/hook", receiver))
     world.until(lambda: web.seen, "a rejection")
     before = len(web.seen)

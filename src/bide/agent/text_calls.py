@@ -134,7 +134,7 @@ def translate(call: Call) -> Call:
         return Call(call.id, name or "tool", call.args)
     given = _object(call.args) if isinstance(call.args, str) else call.args
     if isinstance(given, dict) and isinstance(given.get("argv"), list):
-        given = shells.join(map(str, given["argv"]))
+        given = shells.join([str(word) for word in given["argv"]])
     if isinstance(given, str):
         given = _from_words(given)
     if not isinstance(given, dict) or not isinstance(action := given.get("cmd"), str):

@@ -39,6 +39,7 @@ class Launch:
     site: str = ""  # by default this machine, in the sandbox if that is enabled
     project: str = ""  # what the sandbox lets it write, if not its own directory
     synced: bool = False  # it must run exactly once even through a power cut, which costs a sync
+    tell_person: bool = False
     prepared: Spec | None = None  # from `Site.prepare`, with no folder yet
 
     @property
@@ -66,6 +67,7 @@ class Launch:
             site=self.site_name,
             title=self.title,
             args_digest=self.args_digest,
+            tell_person=self.tell_person,
             cols=self.pty[0] if self.pty else 0,
         )
         if self.role == "internal" or not config.notify_on_exit:
