@@ -29,7 +29,7 @@ class KeyArgs(Struct, kw_only=True):
 
 
 class NotifyArgs(Struct, kw_only=True):
-    notify: bool = False
+    notify: Annotated[bool, about()] = False
 
 
 class AheadArgs(Struct, kw_only=True):
