@@ -213,8 +213,12 @@ def test_ref_is_resolved_here_only_where_github_could_not(world, github):
     github.run(github.head, "old", "success")
     github.run(second, "new", "success")
     github.git(github.bare, "update-ref", "refs/pull/7/head", second)
-    world.park("for_ci", ref="#7")
-    assert "Passed: new" in world.wake()["text"]
+    for fields in ({"ref": "#7"}, {"ref": "7"}, {"pr": 7}, {"ref": "https://github.com/acme/app/pull/7/files"}):
+        world.park("for_ci", **fields)
+        assert "Passed: new" in world.wake()["text"]
+    github.git(work, "push", "-q", "origin", "main:refs/heads/7")
+    world.park("for_ci", ref="7")
+    assert "Passed: old" in world.wake()["text"]
     for ref, name in [("HEAD~1", "old"), ("origin/main", "old"), (second[:8], "new"), ("fix/login", "new")]:
         world.park("for_ci", ref=ref)
         assert f"Passed: {name}" in world.wake()["text"]

@@ -266,6 +266,13 @@ def test_changed_compares_with_a_first_probe_made_at_once_and_a_failed_probe_is_
     assert lead(world.wake()).endswith('Changed: "draft" → "merged"')
 
 
+def test_a_list_that_grows_shows_only_its_new_item(world, web):
+    url = web.serve("/", Reply(body='[{"body": "one"}]'), Reply(body='[{"body": "one"}, {"body": "two"}]'))
+    world.park("for_url", url=url, changed="[].body")
+    world.advance(30)
+    assert lead(world.wake()).endswith('Changed: now has "two"')
+
+
 # Keys and --else
 
 

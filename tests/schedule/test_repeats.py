@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bide.core.events import Events
+from bide.core.times import rfc3339
 from support.cluster import either_world, embedded_only  # noqa: F401
 from support.virtual import DAY, HOUR, MINUTE, Virtual
 from support.web import Reply
@@ -165,6 +166,14 @@ def test_a_cron_keeps_to_its_zones_clock_when_that_changes(home):
 
 
 @embedded_only
+def test_status_gives_the_next_turn_and_not_the_deadline(world):
+    world.park("every", interval="1h")
+    world.advance(HOUR)
+    (item,) = world.request("status.overview", limit=10)["waiting"]
+    assert item["at"] == rfc3339(world.now + HOUR)
+
+
+@embedded_only
 def test_only_bides_agent_is_asked_before_it_is_woken_again_and_again(world):
     def park(actor):
         fields = {"mode": "every", "cron": "0 9 * * *", "note": "read the logs"}
@@ -186,6 +195,7 @@ def test_what_makes_no_sense_is_refused_and_the_way_that_does_is_named(world):
         ("for_event", {"name": "a", "cooldown": "1m"}, "Add repeat: true"),
         ("for_process", {"sessionId": "a", "repeat": True, "quiet": "5s"}, "Keep one"),
         ("any", {"of": [{"mode": "every", "interval": "1h"}]}, "a park of its own"),
+        ("every", {"when": "09:00"}, "For a time of day, give cron"),
         ("every", {}, "one of interval"),
         ("every", {"interval": "1h", "cron": "@daily"}, "one of interval"),
         ("every", {"interval": "2s"}, "5s minimum"),

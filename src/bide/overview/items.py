@@ -98,7 +98,7 @@ def of_job(job: Job, store: Store) -> Item:
         detail="\n".join(filter(None, [*lines, *job_text.command_lines(view)])) or since,
         section=section,
         state=state,
-        at=view["endedAt"] or (None if state in ("paused", "running") else view.get("resumeAt") or view["nextAt"]),
+        at=view["endedAt"] or (None if state in ("paused", "running") else view["nextAt"] or view.get("resumeAt")),
         action=f"bide {action}",
         job=job.id,
     )

@@ -31,6 +31,7 @@ class JobView(TypedDict, total=False):
     outcome: Required[Outcome | None]
     createdAt: Required[str]
     endedAt: Required[str | None]
+    nextAt: str | None  # a schedule's next run, or the next turn of a park on the clock
     summary: str
     delivery: DeliveryView | None  # of its wake
     machine: str  # in a cluster, the only one that can run it
@@ -58,7 +59,6 @@ class JobView(TypedDict, total=False):
     run: str
     agent: str
     zone: str
-    nextAt: str | None
     runs: int
     running: bool
     lastResult: str | None

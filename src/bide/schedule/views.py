@@ -1,7 +1,7 @@
 """Jobs as callers see them."""
 
 from bide.core import wake_ids
-from bide.core.conditions import PolledCondition
+from bide.core.conditions import EveryCondition, PolledCondition
 from bide.core.jobs import Job, TrailEntry
 from bide.core.times import rfc3339
 from bide.protocol.job_ops import ConditionView, JobView, TrailView
@@ -58,6 +58,7 @@ def job_view(job: Job, store: Store) -> JobView:
         "notes": park.notes,
         "conditions": _conditions(job),
         "resumeAt": rfc3339(park.resume_at),
+        "nextAt": _time(latest.turn_at if job.pending and isinstance(latest.condition, EveryCondition) else None),
         "probes": sum(watch.probes for watch in park.watches),
         "lastProbe": park.cause or latest.last or None,
         "lastProbeAt": _time(latest.last_at),

@@ -93,6 +93,8 @@ def parse_condition(mode: str, fields: dict[str, Any]) -> ConditionArgs:
 
 def _misplaced(mode: str, name: str, takers: list[str]) -> str:
     problem = f"{mode} has no field {shown(name)}."
+    if mode == "every" and "until" in takers:
+        return f'{problem} For a time of day, give cron: "30 9 * * *" is 09:30 each day.'
     built_on = [other for other in takers if fold(MAIN_FIELDS[other]) == fold(name)]
     if built_on and len(takers) <= 2:
         return f'{problem} Did you mean "{MAIN_FIELDS[mode]}", or mode "{built_on[0]}"?'

@@ -32,7 +32,7 @@ class DeadlineArgs(ConditionArgs, kw_only=True):
     ] = None
 
 
-Repeat = Annotated[bool, about("Stay parked, and wake at each new matching line, change or signal. Returns at once.")]
+Repeat = Annotated[bool, about("Wake at each line that success_when matches, change or signal. Returns at once.")]
 Cooldown = Annotated[str | None, about()]
 _COOLDOWN_SECONDS = 5.0
 

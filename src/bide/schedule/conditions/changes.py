@@ -42,7 +42,8 @@ def value_of(changed: str, seen: Observation) -> str | None:
         value = json.loads(seen.body.removeprefix("\ufeff"))
         if changed != WHOLE:
             value = matchers.json_query(changed, "changed")(value)
-        return json.dumps(value, indent=1, sort_keys=True, ensure_ascii=False)
+        # With commas, the line before a new last item would differ too.
+        return json.dumps(value, indent=1, separators=("", ": "), sort_keys=True, ensure_ascii=False)
     except (ValueError, TypeError, RecursionError):
         return seen.body if changed == WHOLE else None
 

@@ -32,6 +32,7 @@ from bide.secrets.masking import Masker
 from bide.system.sandbox import SandboxView, require_network, within
 
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_PULL_LINK = re.compile(r"(https?://[^/]+/[^/]+/[^/]+)/(pull/[0-9]+)(?:[/?#].*)?")
 _ANONYMOUS_INTERVAL = 150.0  # with no token GitHub allows 60 requests an hour, and a probe takes two
 _SECONDARY_LIMIT_SECONDS = 60.0
 _STALLED_SECONDS = 600.0  # with nothing there to wait for
@@ -39,7 +40,7 @@ _MOST_PATTERNS, _MOST_NAMED, _MOST_LOGS = 100, 30, 3
 
 
 class ForCiArgs(PolledArgs, kw_only=True):
-    ref: Annotated[str | None, about("for_ci: a commit, branch or #PR. Default HEAD.", "sha", "branch")] = None
+    ref: Annotated[str | None, about("for_ci: a commit, branch or #PR. Default HEAD.", "sha", "branch", "pr")] = None
     repo: Annotated[str | None, about("for_ci: OWNER/NAME. Default: the git remote.", "repository")] = None
     workdir: Annotated[str | None, about()] = None
     checks: Annotated[list[str], about("for_ci: only these names or patterns.", "check")] = field(default_factory=list)
@@ -64,9 +65,12 @@ class CiKind(PolledKind[ForCiArgs, CiCondition]):
             raise Refusal(f"checks takes at most {_MOST_PATTERNS} names, each one line of up to 200 characters.")
         place, programs = draft.caller.place, _programs(draft)
         checkout = Checkout(_folder(args.workdir, draft), programs)
-        repository = checkout.repository(args.repo)
+        repo, given = args.repo, (args.ref or "").strip()
+        if link := _PULL_LINK.fullmatch(given):
+            repo, given = link.groups()
+        repository = checkout.repository(repo)
         api = locating.api_address(repository, place.env)
-        ref = _plan_ref((args.ref or "").strip(), checkout, repository, draft)
+        ref = _plan_ref(given, checkout, repository, draft)
         headers = {"accept": "application/vnd.github+json"}
         if token := locating.token_for(api, programs):
             headers["authorization"] = f"Bearer {token}"
@@ -182,6 +186,8 @@ def _folder(workdir: str | None, draft: Draft) -> str:
 def _plan_ref(given: str, checkout: Checkout, repository: locating.Repository, draft: Draft) -> str:
     if number := re.fullmatch(r"(?i)(?:#|pr ?#?|pull/)([0-9]+)", given):
         return f"pull/{number[1]}/head"
+    if re.fullmatch("[0-9]{1,6}", given) and not checkout.has_branch_or_tag(given):  # too short for a commit
+        return f"pull/{given}/head"
     if not given and checkout.remotes and not checkout.has(repository):
         raise Refusal(f"{repository.name} is not a remote of this project, so HEAD says nothing of it. Give ref.")
     ref = given or "HEAD"

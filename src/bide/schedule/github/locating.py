@@ -120,6 +120,9 @@ class Checkout:
         own = re.search(r"^HEAD$|[~^]|^@$|@\{|^[0-9a-f]{7,}$", ref) or ref.partition("/")[0] in self.remotes
         return self._git("rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}") if own else None
 
+    def has_branch_or_tag(self, name: str) -> bool:
+        return bool(self._git("for-each-ref", f"refs/heads/{name}", f"refs/tags/{name}", f"refs/remotes/*/{name}"))
+
     def is_pushed(self, commit: str) -> bool:
         return self._git("rev-list", "--max-count=1", commit, "--not", "--remotes") == ""
 
