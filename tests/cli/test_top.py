@@ -113,6 +113,14 @@ def test_a_park_shows_its_probes_takes_a_note_and_is_resumed_only_when_confirmed
         until((home.work / "deployed").exists, "the command")
 
 
+def test_a_time_is_shown_on_the_persons_clock(home):
+    home.run("park", "all", "until 02:00", "for_event go")
+    with top(home) as terminal:
+        shows(terminal, r"── \w+ waiting: [-\d]+ 02:00:00 ")
+        terminal.type("k")
+        shows(terminal, r"Kill .*waiting: [-\d]+ 02:00:00 ")
+
+
 def test_output_is_live_and_is_text_and_a_full_screen_program_shows_its_screen(home):
     markup = "[bold red]loud[/] [@click=app.quit]x[/] [/]"
     lines = home.start(rf"printf '{markup}\n\033]0;title\007\033]52;c;eA==\007\033[31mred\n'; read; echo la''ter; read")

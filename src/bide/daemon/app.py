@@ -10,6 +10,7 @@ from bide.core.clock import Clock
 from bide.core.errors import BideError
 from bide.core.settings_file import SettingsFile
 from bide.core.tasks import Tasks, log
+from bide.core.wakes import Wake
 from bide.daemon.backend import open_backend
 from bide.daemon.secrecy import Wiping
 from bide.delivery.addresses import Addresses
@@ -41,7 +42,7 @@ class App:
         self.backend = open_backend(paths, self.settings, clock, take_over=take_over)
         self.store = store = self.backend.store
         self.sealer = self.backend.sealer
-        self.inbox = Inbox(store, clock, on_change=self._wakes_changed)
+        self.inbox = Inbox(store, clock, on_change=self._wakes_changed, on_delivered=self._wake_delivered)
         self._audit = AuditLog(paths.state, clock)
         self._wiping = Wiping(store, self.sealer)
         self.gate = Gate(store, clock, self.sealer, self.inbox.notifier.tell, on_answer=self._approval_answered)
@@ -114,6 +115,10 @@ class App:
     def _wakes_changed(self, owner: str) -> None:
         self.courier.poke(owner)
         self.conversations.poke(owner)
+
+    def _wake_delivered(self, wake: Wake) -> None:
+        if wake.job and wake.count:  # its repeating park may have been holding events back
+            self.scheduler.jobs.poke(wake.job)
 
     def _approval_answered(self, owner: str) -> None:
         self.conversations.poke(owner)

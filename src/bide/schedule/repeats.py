@@ -15,6 +15,7 @@ from bide.schedule.verdicts import for_person, repeat_text
 from bide.store.store import Store
 
 KEPT_WAKES = 20
+_UNREAD_SECONDS = 3600.0  # delivery pokes the park, so this is only for a wake that is deleted unread
 
 
 def latest_wake(store: Store, job: Job) -> Wake | None:
@@ -29,13 +30,13 @@ def wakes_after(store: Store, job: Job, number: int) -> list[Wake]:
 
 
 def post_if_due(jobs: Jobs, job: Job) -> float | None:
-    """Returns when the cooldown ends, if events are waiting for that."""
+    """Returns when to look again, if events are left waiting."""
     repeats = job.park.repeats
     if not repeats or not repeats.pending.count:
         return None
     # A person who is told of each wake may never collect any.
     if not job.park.notify and (wake := latest_wake(jobs.store, job)) and wake.state != "delivered":
-        return jobs.clock.now() + 1
+        return jobs.clock.now() + _UNREAD_SECONDS
     if repeats.woke_at <= jobs.clock.now() < repeats.woke_at + repeats.cooldown:
         return repeats.woke_at + repeats.cooldown
     crash_point("before-repeat")

@@ -15,13 +15,17 @@ LEASE_SECONDS = 60.0
 
 
 class Inbox:
-    def __init__(self, store: Store, clock: Clock, on_change: Callable[[str], None]) -> None:
+    def __init__(
+        self, store: Store, clock: Clock, on_change: Callable[[str], None], on_delivered: Callable[[Wake], None]
+    ) -> None:
+        """`on_delivered` is called inside the transaction that records it."""
         self._store = store
         self._clock = clock
         self.changes = Topics()
         self.leases = Leases(store.peers, clock)
         self.notifier = Notifier(store, clock, self.post)
         self._on_change = on_change
+        self._on_delivered = on_delivered
 
     def post(self, wake: Wake) -> None:
         """Call this inside the transaction that records the wake's cause."""
@@ -86,6 +90,7 @@ class Inbox:
                     self._store.wakes.update(wake, now)
                     if wake.job:
                         self._store.jobs.record(wake.job, "delivered", how, now)
+                    self._on_delivered(wake)
 
     def changed(self, owner: str) -> None:
         self.changes.notify(owner)

@@ -11,6 +11,7 @@ from textual.app import App
 from bide.cli import kill
 from bide.cli.top.contents import pending_approval, question
 from bide.cli.top.widgets import Note, Question
+from bide.cli.wording import with_local_times
 from bide.client.sync import Client
 from bide.core.caller import AGENT_PREFIX
 from bide.protocol import conversation_ops, job_ops, policy_ops
@@ -24,7 +25,7 @@ class Action(NamedTuple):
 
 
 def _about(item: Item) -> str:
-    return f"{item['title']}\n{item['detail']}"
+    return with_local_times(f"{item['title']}\n{item['detail']}")
 
 
 async def _confirmed(app: App[None], title: str, item: Item, verb: str) -> bool:

@@ -20,8 +20,10 @@ from bide.cli.top import feed
 from bide.cli.top.actions import ACTIONS, Action
 from bide.cli.top.contents import Contents
 from bide.cli.top.widgets import ItemList, LineInput, Question, content, key_hints
+from bide.cli.wording import with_local_times
 from bide.client.passive import NotRunning, PassiveClient
 from bide.core.errors import BideError
+from bide.protocol.job_text import first_line
 from bide.protocol.status_ops import SECTIONS, Item, Overview, short
 
 _HELP = """\
@@ -176,7 +178,7 @@ class ListScreen(Screen[None]):
             self.workers.cancel_group(self, "contents")
             hint = "Nothing matches." if self._filter.value else "`bide run CMD` starts something."
             self._put("#contents", content([Piece(hint, "dim")]))
-        title = f" {short(item['id'])} {one_line(item['detail'].partition(chr(10))[0])} " if item else ""
+        title = f" {short(item['id'])} {one_line(with_local_times(first_line(item['detail'])))} " if item else ""
         self._put("#rule", content([Piece(items.padded(f"──{title}", self.size.width, "─"), "dim")]))
         keys = {key: action.name for key, action in ACTIONS if item and action.applies(item)}
         keys |= {"enter": "open", "/": "filter"} if self._list.display else {"esc": "back"}
