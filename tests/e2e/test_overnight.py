@@ -111,6 +111,7 @@ def test_a_grant_at_the_start_leaves_no_question_and_ends_with_the_task(home, mo
 
 def test_a_bad_rule_is_refused_before_anything_starts(home, model):
     done = home.run("agent", "-p", "go", "--allow", "make && make deploy")
+    assert "goes with a task" in home.run("agent", "--list", "--allow-edits").stderr
     assert done.returncode and "a rule for each command" in done.stderr and not home.json("agent", "--list")
 
 
