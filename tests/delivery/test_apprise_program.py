@@ -7,7 +7,14 @@ from bide.delivery.apprise_program import _describe
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::DeprecationWarning")]  # Apprise loads imghdr
 
 
-@pytest.mark.parametrize("url", ["ntfy://127.0.0.1:80 80/bide", "ntfy://127.0.0.1:8o80/bide", "ntfy://localhost:8080"])
+@pytest.mark.parametrize(
+    "url",
+    [
+        *("ntfy://127.0.0.1:80 80/bide", "ntfy://127.0.0.1:8o80/bide", "ntfy://localhost:8080", "ntfy://localhost"),
+        *("ntfy://localhost/", "ntfy://localhost?to=bide", "ntfy://127.0.0..1/bide"),
+        *("ntfy://127.0.0.1;8080/bide", "ntfy://http://localhost/bide", "ntfy://me:pw@127.0.0.1:8o80/bide"),
+    ],
+)
 def test_a_mistyped_server_is_not_taken_for_a_topic_on_the_public_one(url):
     with pytest.raises(SystemExit, match="HOST"):
         _describe(url)

@@ -17,7 +17,7 @@ from bide.secrets.masking import Masker
 _SECONDS = 60
 # What chat services turn into a ping, whatever the format.
 _MENTION = re.compile(r"<(?=[@!#])|@(?=(?:everyone|here|channel|all|room)\b)", re.IGNORECASE)
-_NAMES_THE_CLOUD = re.compile(r"^\w+://(ntfy\.sh/|[\w-]+/?($|\?))|[?&]mode=cloud", re.IGNORECASE)
+_NAMES_THE_CLOUD = re.compile(r"^\w+://ntfy\.sh/|[?&]mode=cloud($|&)", re.IGNORECASE)
 
 
 def _load(url: str) -> Any:
@@ -28,6 +28,12 @@ def _load(url: str) -> Any:
         sys.exit(
             "that is not an address that Apprise can use. Write it like ntfys://HOST/TOPIC, tgram://TOKEN/CHAT "
             "or mailtos://USER:PASSWORD@DOMAIN. https://appriseit.com lists them all."
+        )
+    # Apprise reads a host that it cannot make out, or that has no topic after it, as a topic on the public server.
+    if _is_ntfy(service) and service.mode == "cloud" and not _NAMES_THE_CLOUD.search(url):
+        sys.exit(
+            "Apprise would send that to the public ntfy.sh. For your own server, check the host, port and topic in "
+            "ntfy://HOST:PORT/TOPIC. For the public one, write ntfys://ntfy.sh/TOPIC."
         )
     return service
 
@@ -47,12 +53,6 @@ def _describe(url: str) -> dict[str, Any]:
     if not _is_ntfy(service):
         return {"name": name}
     if service.mode == "cloud":
-        # Apprise reads a host that it cannot make out as one more topic there.
-        if not _NAMES_THE_CLOUD.search(url):
-            sys.exit(
-                "Apprise would send that to the public ntfy.sh. For your own server, check the host and port in "
-                "ntfy://HOST:PORT/TOPIC. For the public one, write ntfys://ntfy.sh/TOPIC."
-            )
         name = "ntfy at ntfy.sh"
     host = f"{service.host}:{service.port}" if service.port else service.host
     server = service.cloud_notify_url if service.mode == "cloud" else f"http{'s' if service.secure else ''}://{host}"
