@@ -115,6 +115,37 @@ def test_rule_grants_it_to_every_task_in_that_project_alone(world, home):
     assert world.request("policy.check", command="touch c")["rule"] == "grant: touch"
 
 
+def test_a_rule_for_the_project_does_not_follow_cd_out_of_it(world, home):
+    (home.work / "sub").mkdir()
+    (home.work / "link").symlink_to(home.root)
+    answer(world, run(world, "touch a"), rule=True)
+    assert not asks(world, "cd sub && touch b") and not asks(world, f"cd {home.work}; touch b")
+    for move in ("cd ..", "cd link", "cd", "cd -", "cd ~", 'cd "$X"', "cd -P /", "(cd sub); cd ..", "command cd .."):
+        assert asks(world, f"{move} && touch b"), move
+    assert asks(world, "bash -c 'cd .. && touch b'")
+
+
+def test_a_granted_script_is_the_projects_own_and_no_namesake_elsewhere(world, home):
+    other = home.root / "other"
+    other.mkdir()
+    for folder in (home.work, other):
+        (folder / "deploy.sh").write_text("#!/bin/sh\ntouch deployed\n")
+        (folder / "deploy.sh").chmod(0o755)
+    answer(world, park(world, {"commands": ["./deploy.sh", "sh deploy.sh", "mkdir"]}))
+    assert not asks(world, "./deploy.sh") and not asks(world, "cd ../other && mkdir made")
+    assert asks(world, "cd ../other && ./deploy.sh") and asks(world, "sh deploy.sh", workdir="../other")
+    assert run(world, "cd ../other; ./deploy.sh")["approvals"][0]["rule"] is None
+    assert not (other / "deployed").exists()
+    answer(world, run(world, "./deploy.sh", workdir="../other"), task=True)
+    assert not asks(world, "./deploy.sh again", workdir="../other")
+
+
+def test_a_grant_does_not_cover_a_command_that_starts_in_gits_folder(world, home):
+    (home.work / ".git/hooks").mkdir(parents=True)
+    answer(world, park(world, {"commands": ["touch"]}))
+    assert asks(world, "touch pre-push", workdir=".git/hooks") and asks(world, "cd .git/hooks && touch pre-push")
+
+
 def test_a_grant_outlasts_the_longest_park(world):
     answer(world, park(world, {"commands": ["touch"]}))
     world.advance(40 * DAY)

@@ -52,7 +52,7 @@ class App:
         jobs = Jobs(store, self.backend.driver, clock, self.inbox, self.sessions, self.sealer, self.settings, self.http)
         self.conversations = Conversations(jobs, self.gate, on_change=self._conversation_changed)
         agents = ScheduledTasks(self.conversations, jobs, paths)
-        self.scheduler = self.backend.scheduler(jobs, agents, on_cancel=self.conversations.poke)
+        self.scheduler = self.backend.scheduler(jobs, agents, on_cancel=self.conversations.park_cancelled)
         self.runners = Runners(paths, self.conversations, jobs, self.gate)
         delivering = DeliveryServices(store, self.inbox, clock, self.sessions, self.http, self.sealer, self.settings)
         self.routes = Routes(delivering, self.gate)

@@ -20,7 +20,7 @@ from bide.core.wakes import ADDRESS_PREFIX
 from bide.policy import audit, grants, offers
 from bide.policy.announcing import announcement
 from bide.policy.files import project_of, runs_code
-from bide.policy.judging import judge, local_folder, names_guarded_file, rules_for
+from bide.policy.judging import judge, local_folder, may_leave, names_guarded_file, rules_for
 from bide.policy.project import tightened
 from bide.policy.redacting import redacted, summary
 from bide.policy.rules import Verdict
@@ -161,7 +161,8 @@ class Gate:
     async def _grant_question(self, wanted: Grant, caller: Caller, settings: Settings) -> list[_Question]:
         project = await caller_paths.run(caller.place.cwd, project_of, caller.place.cwd)
         own = Grant(settings.policy.allow, settings.policy.urls.allow, "." in settings.policy.paths.allow)
-        if caller.yes or not (new := grants.beyond(wanted, [own, *self.grants.held(caller.owner, project)])):
+        held = self.grants.held(caller.owner, project, wanted.site)
+        if caller.yes or not (new := grants.beyond(wanted, [own, *held])):
             return []
         subject, verdict = grants.as_subject(new, project), Verdict("ask", None, "Your ask and deny rules still hold.")
         return [_Question(subject, verdict, subject, None, project, None)]
@@ -170,7 +171,8 @@ class Gate:
         """Tell the person of it. Returns what they are told."""
         text = announcement(who, approval, self.subject(approval))
         with self._store.transaction():
-            self._table.put(replace(approval, announced=True))
+            for current in self._table.matching(approval.id):  # another machine may have answered it meanwhile
+                self._table.put(replace(current, announced=True))
             cause = f"approval-{approval.id}"
             self._tell_person(cause, text, env=env, desktop=env if desktop else None, approval=approval.id)
         return text
@@ -274,8 +276,10 @@ class Gate:
         wider, offered = _always(subject, verdict, project)
         if offered and self._table.granted(_fingerprint(wider)):
             return Verdict("allow", None, 'The user answered "always".')
-        held = self.grants.held(owner, project)
-        if held and (allowed := await _allowed_by(held, subject, policy)):
+        allowed = await _allowed_by(self.grants.held(owner, project, subject.site), subject, policy)
+        if allowed and await may_leave(project, subject, allowed):
+            allowed = await _allowed_by(self.grants.held_anywhere(owner), subject, policy)
+        if allowed:
             rule = "edits" if subject.kind == "file" else allowed.rule
             return Verdict("allow", f"grant: {rule}", "The user granted it.")
         return None
@@ -350,6 +354,8 @@ class Gate:
                 if offer:
                     secrets = Masker.of(caller.place.env, subject.env, command=subject.text)
                     allowed = await _allowed_by([offer], subject, await load_policy(subject, caller, settings))
+                    if allowed and grants.anywhere(offer) != offer and await may_leave(project, subject, allowed):
+                        allowed = None
                     offer = offer if allowed and not subject.label and secrets.text(str(offer)) == str(offer) else None
                 questions.append(_Question(subject, verdict, *_always(subject, verdict, project), project, offer))
         return questions
@@ -416,7 +422,7 @@ def _fingerprint(subject: Subject) -> str:
 
 
 async def _allowed_by(held: list[Grant], subject: Subject, policy: PolicySettings) -> Verdict | None:
-    if names_guarded_file(subject):
+    if not held or names_guarded_file(subject):
         return None
     verdict = await judge(subject, grants.widened(policy, held, subject.site))
     return verdict if verdict.decision == "allow" else None

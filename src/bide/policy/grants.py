@@ -6,6 +6,7 @@ A project's rule is stored beside the answers "always".
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from bide.core.arguments import check_text
 from bide.core.clock import Clock
 from bide.core.errors import Refusal, shown
 from bide.core.settings.policy import PolicySettings
+from bide.core.sites import is_remote
 from bide.policy import audit, urls
 from bide.policy.patterns import allows, pattern_of
 from bide.secrets.masking import Masker
@@ -23,11 +25,13 @@ from bide.secrets.sealing import Sealer
 from bide.shell.reader import read_line
 from bide.shell.words import Word
 from bide.store.store import Store
+from bide.system.sandbox import within
 
 FOR_THE_TASK = "be allowed for this task"
 NEVER = 253_370_764_800.0  # the year 9999: a grant ends with its task, however long that takes
 _TASK, _PROJECT = "grant:", "rule:"  # no digest starts so
 _RULE_CHARS = 1000
+_RELATIVE_PATH = re.compile(r"(?![-/\\~])[^:]*[./\\][^:]*\Z")
 
 
 def checked(commands: Iterable[str], patterns: Iterable[str], edits: bool, env: Mapping[str, str]) -> Grant:
@@ -74,6 +78,12 @@ def widened(policy: PolicySettings, grants: Iterable[Grant], site: str) -> Polic
             paths=replace(policy.paths, allow=policy.paths.allow + ((".",) if grant.edits else ())),
         )
     return policy
+
+
+def anywhere(grant: Grant) -> Grant:
+    """The part that holds outside its project too. There, ./deploy.sh would be another program."""
+    portable = (rule for rule in grant.commands if not any(map(_RELATIVE_PATH.match, pattern_of(rule))))
+    return replace(grant, commands=tuple(portable))
 
 
 def beyond(wanted: Grant, held: list[Grant]) -> Grant:
@@ -128,14 +138,26 @@ class Grants:
     def of_task(self, owner: str | None) -> list[Approval]:
         return [approval for approval in self._table.starting(owner, _TASK) if approval.state == "approved"]
 
-    def held(self, owner: str, project: str) -> list[Grant]:
+    def held(self, owner: str, project: str, site: str) -> list[Grant]:
+        """For what starts in this project."""
         standing = self._table.grants_starting(f"{_PROJECT}{_digest(project)}:")
-        return [approval.grant for approval in (*self.of_task(owner), *standing) if approval.grant]
+        return self._task_grants(owner, project, site) + [approval.grant for approval in standing if approval.grant]
+
+    def held_anywhere(self, owner: str) -> list[Grant]:
+        return [anywhere(approval.grant) for approval in self.of_task(owner) if approval.grant]
+
+    def _task_grants(self, owner: str, project: str, site: str) -> list[Grant]:
+        """A node's folders cannot be compared with this machine's."""
+        return [
+            approval.grant if is_remote(site) or within(project, approval.project) else anywhere(approval.grant)
+            for approval in self.of_task(owner)
+            if approval.grant
+        ]
 
     def give(self, owner: str, grant: Grant, project: str) -> None:
         """For the owner's task."""
         with self._store.transaction():
-            if new := beyond(grant, [approval.grant for approval in self.of_task(owner) if approval.grant]):
+            if new := beyond(grant, self._task_grants(owner, project, grant.site)):
                 self._table.put(approval := self._approved(owner, new, project))
                 self.log("granted", approval, new)
 

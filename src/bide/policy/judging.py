@@ -11,10 +11,12 @@ from bide.core.approvals import Subject
 from bide.core.errors import shown
 from bide.core.settings.policy import PolicySettings
 from bide.core.sites import is_remote
-from bide.policy.files import judge_file, project_of, runs_code
+from bide.policy.files import PROJECT_FILE, judge_file, project_of, runs_code
 from bide.policy.powershell import judge_powershell, spelt_words
 from bide.policy.rules import Rules, Verdict, judge_command, judge_url
+from bide.shell.words import HOLE
 from bide.system import WINDOWS, caller_paths
+from bide.system.sandbox import within
 
 _WORD = re.compile(r"[^\s;&|<>()`=:]+")
 _HOME, _PWD = re.compile(r"^\$\{?HOME\b\}?"), re.compile(r"^\$\{?PWD\b\}?")
@@ -50,7 +52,8 @@ async def judge(subject: Subject, policy: PolicySettings, *, contained: bool = F
         return verdict
     if subject.keys:
         return Verdict("ask", None, "Editing keys, completion or history decide what the shell will run.")
-    if contained and verdict.unrestricted:
+    # The sandbox keeps git's hooks and settings read-only, but not the project's own rules.
+    if contained and verdict.unrestricted and PROJECT_FILE not in " ".join(_words(subject.text)).lower():
         verdict = Verdict("allow", None, "It stays in the sandbox, and tools.sandbox.autoAllow is on.")
     if subject.elevated and verdict.decision == "allow" and verdict.rule not in policy.allow:
         return Verdict("ask", None, "It leaves the sandbox, which the read-only list does not cover.")
@@ -67,8 +70,23 @@ def _judge_text(subject: Subject, rules: Rules) -> Verdict:
 
 
 def names_guarded_file(subject: Subject) -> bool:
-    """Whether a command spells out a path in .git/, or a .bide.toml."""
-    return subject.kind in ("command", "input") and any(map(runs_code, _words(subject.text)))
+    """Whether a command starts in .git/, or spells out a path there or a .bide.toml."""
+    return subject.kind in ("command", "input") and any(map(runs_code, [subject.cwd, *_words(subject.text)]))
+
+
+async def may_leave(project: str, subject: Subject, verdict: Verdict) -> bool:
+    """Whether an allowed command could `cd` out of the project."""
+
+    def leaves() -> bool:
+        # Whether a `cd` still holds is not followed, so each folder so far may be the current one.
+        top, folders = os.path.realpath(project), {os.path.realpath(subject.cwd)}
+        for target in verdict.folders:
+            if HOLE in target or len(folders) > _MOST_WORDS:
+                return True
+            folders |= {os.path.realpath(os.path.join(base, os.path.expanduser(target))) for base in folders}
+        return not all(within(folder, top) for folder in folders)
+
+    return bool(verdict.folders and local_folder(subject)) and await caller_paths.run(subject.text, leaves)
 
 
 def _guarded_path(subject: Subject, policy: PolicySettings) -> Verdict | None:

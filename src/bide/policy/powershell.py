@@ -4,11 +4,12 @@ import base64
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from bide.core.errors import shown
 from bide.policy.patterns import Pattern, allows, catches, mentions, pattern_of
 from bide.policy.readonly import read_only
-from bide.policy.rules import Rules, Verdict
+from bide.policy.rules import Rules, Verdict, destination
 from bide.shell.powershell import Script, bare_name, command_name, is_cmdlet, read
 from bide.shell.variables import assign
 from bide.shell.words import Reading, SimpleCommand, TooComplex, Word, Words
@@ -60,7 +61,9 @@ def judge_powershell(command: str, env: Mapping[str, str], rules: Rules, *, type
         return Verdict("ask", None, doubt, lacking, unrestricted=not (hidden and (rules.deny or rules.ask)))
     allowed = [verdict for verdict in verdicts if verdict]
     by_rule = [verdict for verdict in allowed if verdict.rule in rules.allow]
-    return next(iter(by_rule + allowed), Verdict("allow", None, "It runs no command."))
+    moves = [words for words in everything if command_name(words[0]) in ("set-location", "push-location")]
+    verdict = next(iter(by_rule + allowed), Verdict("allow", None, "It runs no command."))
+    return replace(verdict, folders=tuple(destination(_words(words[1:])) for words in moves))
 
 
 def spelt_words(command: str) -> list[str]:

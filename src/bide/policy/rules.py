@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from bide.core.errors import shown
@@ -30,6 +30,13 @@ class Verdict:
     unallowed: tuple[Words, ...] = field(default=(), compare=False)  # The commands that no rule allows.
     # It asks only for want of an allow rule or of understanding, and nothing suggests that it breaks a rule.
     unrestricted: bool = field(default=False, compare=False)
+    folders: tuple[str, ...] = field(default=(), compare=False)  # Where an allowed line goes by `cd`. HOLE is anywhere.
+
+
+def destination(arguments: Words) -> str:
+    """Of a `cd`."""
+    operands = [word.text for word in arguments if word.text == "-" or not word.text.startswith("-")]
+    return operands[0] if len(operands) == 1 and operands != ["-"] else HOLE
 
 
 def judge_command(command: str, env: Mapping[str, str], rules: Rules) -> Verdict:
@@ -89,6 +96,7 @@ class _Judge:
         self.found: dict[str, Verdict] = {}  # The first verdict of each kind that a rule gave.
         self.shipped: str | None = None
         self.unallowed: list[Words] = []
+        self.folders: list[str] = []
         self.suspect = False  # It could turn out to match an ask or deny rule.
 
     def verdict(self, source: str, env: Mapping[str, str]) -> Verdict:
@@ -101,7 +109,7 @@ class _Judge:
         if self.reading.doubt:
             return Verdict("ask", None, self.reading.doubt, tuple(self.unallowed), not self.suspect)
         reason = "Every command in it is on the read-only list." if self.shipped else "It runs no command."
-        return self.found.get("allow") or Verdict("allow", self.shipped, reason)
+        return replace(self.found.get("allow") or Verdict("allow", self.shipped, reason), folders=tuple(self.folders))
 
     def script(self, source: str, depth: int, vouched: bool) -> None:
         if depth and HOLE in source:
@@ -120,6 +128,8 @@ class _Judge:
             self.reading.unsure("A variable, substitution or glob decides which program runs.")
             self.suspect |= bool(self.rules.ask or self.rules.deny)
         self.restrict(words)
+        if words[0].text in ("cd", "pushd"):
+            self.folders.append(destination(words[1:]))
         check_builtin(self.reading, words)
         launch = unwrap(command, self.reading)
         allowing = [(rule, pattern) for rule, pattern in inherited + self.allowing if allows(pattern, words)]
