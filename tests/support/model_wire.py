@@ -88,7 +88,7 @@ class Reply:
     model: str
     parts: list[str | Call]
     input_tokens: int
-    ended: str = ""  # "length" or "content_filter", if that is what ended it
+    ended: str = ""  # "length", "content_filter" or a stop reason of Anthropic's, if that is what ended it
 
     @property
     def text(self) -> str:
@@ -266,7 +266,7 @@ class Anthropic(Wire):
         return {"type": "error", "error": {"type": type or usual, "message": message}}
 
     def whole(self, reply: Reply) -> Json:
-        ended = {"length": "max_tokens", "content_filter": "refusal"}.get(reply.ended)
+        ended = {"length": "max_tokens", "content_filter": "refusal"}.get(reply.ended, reply.ended)
         return {
             "id": new_id("msg"),
             "type": "message",

@@ -112,7 +112,7 @@ class Model:
             reply = await ask(images)
             self._refused_images |= images
         if prose:
-            text, calls = text_calls.parse(reply.text, cut_short=reply.cut_short)
+            text, calls = text_calls.parse(reply.text)
             prose.finish(text)
             return Replied(text=text, calls=(*calls, *reply.calls), usage=reply.usage, cut_short=reply.cut_short)
         return reply

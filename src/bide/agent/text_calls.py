@@ -20,8 +20,6 @@ _OPEN = re.compile(r"<tool_call(?=[\s>])", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"""\s*([\w-]{1,30})\s*=\s*(\\?["']|)""")
 _END = re.compile(r"\s*(?:/\s*>|>)")
 _CLOSE = re.compile(r"</tool_call\s*>", re.IGNORECASE)
-_CLOSED = re.compile(r"""(?:["'}\s]/\s*|</tool_call\s*)>\s*\Z""", re.IGNORECASE)
-_CUT_OFF = "(cut off by the limit on output)"
 # A model that goes on to write a result has made it up, and so is whatever it does next.
 _INVENTED = re.compile(r"<tool_(?:result|output|response)\b|^Result of @", re.IGNORECASE | re.MULTILINE)
 _HELD = re.compile(rf"{_FENCE}<tool_call|{_FENCE}(?:<\w{{0,9}})?\Z", re.IGNORECASE)
@@ -78,7 +76,7 @@ def looks_like_call(text: str) -> bool:
     return bool(parse(text)[1])
 
 
-def parse(text: str, *, cut_short: bool = False) -> tuple[str, list[Call]]:
+def parse(text: str) -> tuple[str, list[Call]]:
     """The prose, and the calls. Arguments that cannot be read are kept as text, for the tool to refuse."""
     prose: list[str] = []
     calls: list[Call] = []
@@ -95,9 +93,6 @@ def parse(text: str, *, cut_short: bool = False) -> tuple[str, list[Call]]:
             opens = fence[1] != "```" or before.count("```") % 2
             before = before[: len(before) - len(fence[0])] if opens else before
         prose.append(before.rstrip())
-        if cut_short and not text[at:].strip() and not _CLOSED.search(text[-40:]):
-            # What there is of it may well be valid, as `rm -rf /tmp` is of `rm -rf /tmp/build`.
-            named = [(name, _CUT_OFF) for name, _ in named]
         calls += [translate(Call(f"call_{os.urandom(12).hex()}", name, args)) for name, args in named]
         closing = re.compile(r"`(?!`)|\s*```(?!\w)").match(text, at)
         kept = at = closing.end() if closing else at
