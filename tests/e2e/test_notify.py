@@ -87,6 +87,28 @@ def test_notify_tells_once_of_each_ending_with_no_secret(home, ntfy):
     assert len(ntfy.messages()) == 6 and SECRET not in everything and SHAPED not in everything
 
 
+def test_a_secret_that_a_command_spells_out_or_is_given_reaches_no_notification(home, model, web, ntfy):
+    secrets = {name: f"{name}-words-{number}" for number, name in enumerate(("env", "own", "flag", "url", "file"))}
+    env, own, flag, url, file = secrets.values()
+    home.env["DEPLOY_TOKEN"] = env
+    home.json("notify", "add", ntfy.url, "--answers")
+    home.run("exec", "--notify", "--title", f"titled {env}", f"echo {env}")
+    home.exec(f"echo given {own} $DB_PW", env={"DB_PW": own}, notify=True)
+    home.exec(f"{'true; ' * 19}echo {env} flagged --token {flag} {flag}", notify=True)
+    home.exec(f"read -rsp 'Password of {env}: ' p", pty=True, yieldMs=120_000)
+    home.park("for_cmd", command=f"{'true; ' * 18}echo {env} probed --token {flag}", probe_now=True, notify=True)
+    address = web.serve("/ready", Reply(body=f"fetched {url} {env}"))
+    headers = {"Authorization": "Bearer ${DEPLOY_TOKEN}"}
+    home.park("for_url", url=f"{address}?token={url}", headers=headers, probe_now=True, notify=True)
+    (home.work / ".env").write_text(f"STRIPE_SECRET={file}\nDEBUG=1\n")
+    model.script(call("patch", path=".env", old="DEBUG=1", new="DEBUG=0"))
+    home.run("agent", "--detach", "-p", f"{'tidy ' * 18}{env}")
+    for words in ("titled", "given", "flagged", "needs a password", "probed", "fetched", "DEBUG=0"):
+        ntfy.message(words)
+    everything = json.dumps(ntfy.messages())
+    assert [name for name, value in secrets.items() if value[:8] in everything] == []
+
+
 def test_a_repeating_park_tells_of_each_event_though_nobody_collects_its_wakes(home, ntfy):
     home.json("notify", "add", ntfy.url)
     home.json("park", "for_event", "alarm", "--repeat", "--cooldown", "1s", "--notify")

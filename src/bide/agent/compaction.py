@@ -7,6 +7,7 @@ from bide.agent import history, wording
 from bide.agent.failures import ModelFailure, Overflow
 from bide.client.aio import AsyncClient
 from bide.core.journal import Answered, Compacted, Entry, Replied, Said, Usage, Woke
+from bide.core.notes import note_lines
 from bide.core.wakes import event, split_events, unmarked
 
 if TYPE_CHECKING:
@@ -141,8 +142,12 @@ async def _live(client: AsyncClient) -> list[str]:
     ended = [session for session in sessions if session["status"] != "running"][:_LISTED]
     lines = [f"Session {s['sessionId']} ({s['status']}): {_line(s['command'])}" for s in (*running, *ended)]
     lines += [f"Park {p['token']} (waiting): {_line(p['summary'])}" for p in parks if not p["endedAt"]]
-    notes = [note for park in sorted(parks, key=lambda park: park["createdAt"]) for note in park["notes"]]
-    return [f"Note added while parked: {_line(note, 2000)}" for note in notes[-_LISTED:]] + lines
+    notes = [
+        (author, _line(text, 2000))
+        for park in sorted(parks, key=lambda park: park["createdAt"])
+        for author, text in zip(park["noteAuthors"], park["notes"], strict=True)
+    ]
+    return note_lines(notes[-_LISTED:]) + lines
 
 
 def _size(entries: Sequence[Entry]) -> int:

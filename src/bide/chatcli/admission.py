@@ -130,6 +130,7 @@ async def _plan(call: ToolCall, park: SnapshotPark) -> tuple[Job, Planner]:
         resume_at=park["due_at"],
         note=planner.note,
         notes=park["notes"],
+        authors=dict.fromkeys(range(len(park["notes"])), "user"),
     )
     job = Job(id=_ids(park).job, key=call.key, owner=call.caller.owner, plan=plan, created_at=park["created_at"])
     job.sealed = planner.sealed()

@@ -16,6 +16,7 @@ from bide.core.conditions import CommandCondition, ProbeSecrets, TimerCondition,
 from bide.core.errors import Refusal, shown
 from bide.core.jobs import Job, Secrets
 from bide.core.journal import Entry
+from bide.core.notes import signed
 from bide.core.times import rfc3339
 from bide.protocol.transfer_ops import Exported
 from bide.secrets.masking import MASK
@@ -77,7 +78,7 @@ def _build(
         scheduler_job_id=job.id,
         pending_tool_call_id=call_id,
         pending_tool_name="@park" if entries else "",
-        pending_user_directives=job.park.notes,
+        pending_user_directives=[signed(*note) for note in job.park.authored_notes()],
     )
     left_out = _unwritten(job, request)
     if model and not provider:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import zip_longest
 
 from bide.cli.show import one_line, relative, seconds_until
 from bide.cli.wording import for_person, with_local_times
@@ -32,7 +33,13 @@ def condition_lines(view: JobView) -> Iterator[str]:
             yield f"  {count}{relative(member['lastProbeAt'])}: {first}"
             yield from (f"  │ {line}" for line in rest)
     yield from map(visible, job_text.command_lines(view))
-    yield from (f"note: {one_line(note)}" for note in view.get("notes", ()))
+    yield from (f"note: {one_line(note)}" for note in notes_of(view))
+
+
+def notes_of(view: JobView) -> list[str]:
+    """Each with who wrote it, unless that was the user."""
+    notes = zip_longest(view.get("notes", ()), view.get("noteAuthors", ()))
+    return [text if author in ("user", "unknown", None) else f"(from a {author}) {text}" for text, author in notes]
 
 
 def outcome_lines(view: JobView) -> Iterator[str]:

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from datetime import datetime
 
 from bide.cli import items
-from bide.cli.job_lines import latest_run, trail_line
+from bide.cli.job_lines import latest_run, notes_of, trail_line
 from bide.cli.notify import warn_if_unreachable
 from bide.cli.parked import all_jobs, delivery, due, lines_beneath, most_pressing_first
 from bide.cli.show import add_quiet, client_for, emit, owner_column, relative, screen_width, seconds_until, table
@@ -181,6 +181,6 @@ def _details(view: JobView) -> str:
     fields |= {
         name: f"{labelled(str(at))} ({relative(str(at))})" for name, at in view.items() if name.endswith("At") and at
     }
-    fields["notes"] = "; ".join(view.get("notes", ()))
+    fields |= {"notes": "; ".join(notes_of(view)), "noteAuthors": None}
     fields["conditions"] = with_local_times(("\n" + " " * 15).join(job_text.member_lines(view)))
     return visible("\n".join(f"{name + ':':<15}{value}" for name, value in fields.items() if value))

@@ -11,6 +11,7 @@ from bide.core.conversations import Conversation, QueuedMessage
 from bide.core.errors import Refusal, only_match
 from bide.core.jobs import Job
 from bide.core.journal import Compacted, Entry, Replied
+from bide.core.notes import note_lines
 from bide.core.states import ConversationState, Mode, StopCause
 from bide.core.tasks import Topics
 from bide.core.wakes import Wake
@@ -156,7 +157,7 @@ class Conversations:
 
     def _pass_on_notes(self, job: Job) -> None:
         """They were to go with a wake that the agent will now never read, and one may be "don't deploy"."""
-        if notes := [f"Note added while parked: {note}" for note in job.park.notes]:
+        if notes := note_lines(job.park.authored_notes()):
             text, now = "\n".join([f"Park {job.park.token} was called off.", *notes]), self._clock.now()
             self._jobs.inbox.post(
                 Wake(id=wake_ids.notes(job.id), owner=job.owner, kind="park", outcome="cancelled", text=text, at=now)

@@ -28,6 +28,11 @@ class Place(Struct, frozen=True, omit_defaults=True):
     umask: int
     context: Context | None = None  # the daemon fills this in, whatever a client sends
 
+    @property
+    def is_bides_command(self) -> bool:
+        """By the mark that bide puts in the environment of whatever it runs."""
+        return "BIDE_SHELL" in self.env
+
     def require_network(self, what: str) -> None:
         """For a connection that the daemon would make on this caller's behalf."""
         if self.context and self.context.offline:

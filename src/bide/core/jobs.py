@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from bide.core.caller import Place
 from bide.core.conditions import Condition, ProbeSecrets
 from bide.core.events import Events
-from bide.core.states import SUCCESSES, JobStatus, Outcome
+from bide.core.states import SUCCESSES, Author, JobStatus, Outcome
 
 NEEDS_YOU = "needs-you"  # the topic of the parks that cannot go on without a person
 
@@ -109,6 +109,7 @@ class Park(Struct, kw_only=True, omit_defaults=True, tag="park", tag_field="kind
     resume_at: float
     note: str = ""
     notes: list[str] = []
+    authors: dict[int, Author] = {}  # by the note's place in `notes`
     note_key: str = ""  # of the request that added the last note, so that asking again adds nothing
     cause: str = ""  # of an `error` that was no one condition's
     held: str = ""  # the passing trouble that keeps it from ending
@@ -122,6 +123,9 @@ class Park(Struct, kw_only=True, omit_defaults=True, tag="park", tag_field="kind
     repeats: Repeats | None = None
     reported: dict[str, dict[str, Mark]] = {}  # the `matched` that its wakes have reported, by a condition's target
     reported_at: float = 0.0
+
+    def authored_notes(self) -> list[tuple[Author, str]]:
+        return [(self.authors.get(place, "unknown"), text) for place, text in enumerate(self.notes)]
 
     def command_after(self, outcome: Outcome | None) -> str | None:
         return self.then if outcome in SUCCESSES else self.otherwise if outcome else None

@@ -15,6 +15,7 @@ ConversationState = Literal["running", "parked", "approval", "idle", "stopped"]
 StopCause = Literal["user", "model", "limit", "crash"]
 # Which tools a conversation has: the shell and the file tools, the shell alone, or none.
 Mode = Literal["coder", "agent", "chat"]
+Author = Literal["user", "program", "model", "command", "unknown"]  # of a park's note
 Effort = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 SUCCESSES: frozenset[Outcome] = frozenset({"elapsed", "matched", "manual"})

@@ -15,8 +15,6 @@ from bide.protocol import STEERS, Op, UserOnly
 from bide.sessions.contexts import require_inside
 from bide.system import processes
 
-_MARK = "BIDE_SHELL"
-
 
 def checked(app: App, connection: Connection, caller: Caller, op: Op[..., Any], args: dict[str, Any]) -> Caller:
     """Refuse what only the user may do, unless the user is asking. Returns the caller as it is to be believed."""
@@ -32,7 +30,7 @@ def checked(app: App, connection: Connection, caller: Caller, op: Op[..., Any], 
     if steers:
         # `bide park … --then 'bide agent -p …'` has a conversation of its own, until a person takes it up.
         conversation = app.conversations.find(str(args.get("id")))
-        if conversation.yes or _MARK not in app.sealer.unseal(conversation.sealed, Place).env:
+        if conversation.yes or not app.sealer.unseal(conversation.sealed, Place).is_bides_command:
             raise Refusal(
                 f"a command that bide runs cannot speak in the user's conversation {conversation.id}. "
                 "Use `bide signal`, or a terminal of your own."
@@ -41,7 +39,7 @@ def checked(app: App, connection: Connection, caller: Caller, op: Op[..., Any], 
 
 
 def _run_by_bide(app: App, connection: Connection, caller: Caller) -> bool:
-    if _MARK in caller.place.env:
+    if caller.place.is_bides_command:
         return True
     peer = getattr(connection, "peer", None)  # a call within the daemon's process has none
     if not peer or not peer.pid:

@@ -2,7 +2,7 @@
 
 from typing import Literal, Required, TypedDict
 
-from bide.core.states import JobStatus, Outcome
+from bide.core.states import Author, JobStatus, Outcome
 from bide.protocol import GIVES_YES, UserOnly, op
 from bide.protocol.views import DeliveryView, WakeView
 
@@ -41,6 +41,7 @@ class JobView(TypedDict, total=False):
     mode: str
     note: str
     notes: list[str]
+    noteAuthors: list[Author]  # of each of those
     conditions: list[ConditionView]
     resumeAt: str
     probes: int
@@ -115,7 +116,8 @@ def cancel_park(*, token: str) -> EndedJob: ...
 
 
 @op("park.note", masked=True, needs_user=False)
-def add_note(*, token: str, text: str) -> JobView: ...
+def add_note(*, token: str, text: str) -> JobView:
+    """In the user's own words. A model's note comes through the tool."""
 
 
 @op("park.gc", masked=True, needs_user=False)

@@ -14,7 +14,7 @@ from bide.core.crash import crash_point
 from bide.core.errors import BideError, PassingTrouble, Refusal, Unresponsive, only_match
 from bide.core.events import Events
 from bide.core.jobs import Job, Secrets, Watch
-from bide.core.states import SUCCESSES, Outcome
+from bide.core.states import SUCCESSES, Author, Outcome
 from bide.core.wakes import Wake
 from bide.policy.gate import refuse_if_denied
 from bide.schedule import holding, repeats
@@ -286,6 +286,7 @@ class Parks:
             timeout=0,
             env={"BIDE_TOKEN": job.park.token, "BIDE_OUTCOME": str(job.outcome), "BIDE_WAKE": text[:_WAKE_CHARS]},
             feed=text + "\n",
+            tell_person=job.park.notify,
         )
 
     def _save(self, job: Job) -> None:
@@ -312,12 +313,12 @@ class Parks:
         for index, watch in enumerate(job.park.watches):
             self.kind(watch).stop(job, index)
 
-    def add_note(self, job: Job, text: str, key: str) -> None:
+    def add_note(self, job: Job, text: str, author: Author, key: str) -> None:
         with self._store.transaction():
             self._store.jobs.refresh(job)
-            self._add_note(job, text, key)
+            self._add_note(job, text, author, key)
 
-    def _add_note(self, job: Job, text: str, key: str) -> None:
+    def _add_note(self, job: Job, text: str, author: Author, key: str) -> None:
         park, wake = job.park, self._store.wakes.get(wake_ids.park(job.id))
         if key == park.note_key:
             return
@@ -329,6 +330,7 @@ class Parks:
             raise Refusal(f"the note is {len(text)} characters, over the limit of {limits.NOTE_CHARS}. Shorten it.")
         if len(park.notes) >= limits.NOTES:
             raise Refusal(f"park {park.token[:8]} has {limits.NOTES} notes, which is the limit. Resume it instead.")
+        park.authors[len(park.notes)] = author
         park.notes.append(text)
         park.note_key = key
         self._jobs.record(job, "note", text[:200])

@@ -2,6 +2,7 @@
 
 from bide.core.conditions import ProcessCondition
 from bide.core.jobs import Job, Park, Watch
+from bide.core.notes import indented, note_lines
 from bide.core.states import Outcome
 from bide.core.times import local_text, span
 from bide.core.wakes import Wake
@@ -82,5 +83,5 @@ def _events(count: int) -> str:
 
 
 def _notes(park: Park, first: int) -> list[str]:
-    added = [f"Note added while parked: {note}" for note in park.notes[first:]]
-    return [f"Note: {park.note}", *added] if park.note else added
+    added = note_lines(park.authored_notes()[first:])
+    return [f"Note: {indented(park.note)}", *added] if park.note else added

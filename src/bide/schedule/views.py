@@ -56,6 +56,7 @@ def job_view(job: Job, store: Store) -> JobView:
         "summary": park.summary,
         "note": park.note,
         "notes": park.notes,
+        "noteAuthors": [author for author, _ in park.authored_notes()],
         "conditions": _conditions(job),
         "resumeAt": rfc3339(park.resume_at),
         "nextAt": _time(latest.turn_at if job.pending and isinstance(latest.condition, EveryCondition) else None),

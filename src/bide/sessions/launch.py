@@ -72,7 +72,7 @@ class Launch:
         )
         if self.role == "internal" or not config.notify_on_exit:
             row.notify = "never"
-        if self.pty and self.settings.notify.desktop:
+        if (self.pty or self.tell_person) and self.settings.notify.desktop:
             row.desktop = desktop.desktop_env(self.place.env)
         return row
 

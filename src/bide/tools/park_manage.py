@@ -4,8 +4,10 @@ from collections import deque
 
 from bide.core.errors import Refusal
 from bide.core.jobs import Job
+from bide.core.notes import author_of
 from bide.protocol.job_ops import JobView
 from bide.schedule.views import job_view
+from bide.secrets.masking import Masker
 from bide.tools.call import Result, ToolCall, paragraphs
 from bide.tools.park_args import ManageArgs
 
@@ -24,7 +26,7 @@ async def run(call: ToolCall, mode: str, args: ManageArgs) -> Result:
     if mode == "note":
         if not args.text:
             raise Refusal("text is required for note.")
-        parks.add_note(job, args.text, call.key)
+        parks.add_note(job, Masker.of(call.caller.place.env).text(args.text), author_of(call.caller), call.key)
         return Result(f"The note will arrive with the wake of park {job.park.token}.", details)
     parks.cancel(job)
     if job.status == "done":

@@ -80,7 +80,9 @@ async def cancel_park(request: Request, token: str) -> EndedJob:
 @handles(job_ops.add_note)
 async def note(request: Request, token: str, text: str) -> JobView:
     job = _park(request, token)
-    request.app.scheduler.parks.add_note(job, Masker.of(request.caller.place.env).text(text), request.key)
+    place = request.caller.place
+    text = Masker.of(place.env).text(text)
+    request.app.scheduler.parks.add_note(job, text, "command" if place.is_bides_command else "user", request.key)
     return _view(request, job)
 
 
