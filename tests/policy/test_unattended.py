@@ -3,7 +3,6 @@ import pytest
 from support.model import call
 from support.waiting import until
 
-
 pytestmark = pytest.mark.slow
 
 
