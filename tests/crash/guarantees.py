@@ -59,7 +59,7 @@ class Checker:
             self.jobs[job.get("note") or job.get("name") or job["owner"]].append(job)
         for wake in self.wakes.values():
             if wake["outcome"] != "input":
-                self.told[wake.get("job") or wake["sessionId"]].append(wake)
+                self.told[wake.get("conversation") or wake.get("job") or wake["sessionId"]].append(wake)
         self.conversations = work.conversations()
 
     def expect(self, holds, fault, sentence):
@@ -212,6 +212,9 @@ class Checker:
         if name in work.killed and not any(view["length"] for view in views):
             return  # its terminal died before the task was recorded
         self.expect([view["state"] for view in views] == ["idle"], "lost wakes", f"{name} did not finish: {views}")
+        for view in views:
+            if wake := self.one_wake(name, view["id"]):
+                self.expect(wake["outcome"] == "finished", "wrong wakes", f"{name}: {wake['text']}")
         requests = [request for request in work.model.asides if request.messages[0].text == name]
         history = requests[-1].text if requests else ""
         wakes = history.count("ended: elapsed")

@@ -51,7 +51,7 @@ class Soak:
             if self.cut_short:
                 break
             if number % _KILLS_FOR_AN_AGENT == 0:
-                work.begin("agent", None)
+                work.begin("agent", self.random.choice(OWNERS))
             self._feed()
             time.sleep(self.random.random() * 0.25)
             until(getattr(self, f"_{victim}"), f"a {victim} to kill", PATIENCE)
@@ -156,7 +156,7 @@ class Soak:
             time.sleep(self.random.random() * 2)
             return self._kill_child(name, child)
         if all(view["state"] not in ("running", "parked") for view in self.work.conversations()):
-            self.work.begin("agent", None)
+            self.work.begin("agent", self.random.choice(OWNERS))
         return False
 
     def _kill(self, pid, number=signal.SIGKILL):

@@ -167,8 +167,9 @@ class Checks:
         self.expect((str(state["pid"]), state["busy"]) == (pid, 1), "install hands the daemon to systemd", said)
         machine.root(f"kill -9 {pid}")
         again = until(lambda: (new := machine.daemon()) not in (pid, "0") and new, "a restart", PATIENCE)
-        state = machine.bide("daemon", "status")
-        self.expect((str(state["pid"]), state["busy"]) == (again, 1), "it is restarted after kill -9", state["busy"])
+        state = until(lambda: (state := machine.bide("daemon", "status"))["running"] and state, "its start", PATIENCE)
+        seen = (str(state["pid"]), state["busy"])
+        self.expect(seen == (again, 1), "it is restarted after kill -9, and still has its command", seen)
         watchers = machine.root("pgrep -fc 'bide-watche[r]'")
         self.expect(watchers == "0", "no watcher competes with systemd", watchers)
 

@@ -86,7 +86,8 @@ class Work:
     def begin(self, kind, owner, **env):
         name = f"{kind}-{next(self._numbers)}"
         self.owners[name] = owner
-        argv = [*BIDE, "agent", "-p", name, "--yes", "--detach"] if kind == "agent" else _task(kind, name, owner)
+        agent = [*BIDE, "--owner", owner, "agent", "-p", name, "--yes", "--detach"]
+        argv = agent if kind == "agent" else _task(kind, name, owner)
         self.children[name] = self._spawn(name, argv, env)
         return name
 
