@@ -11,6 +11,7 @@ from bide.core.tasks import log
 from bide.schedule import holding
 from bide.schedule.jobs import Jobs
 from bide.schedule.parks import Parks
+from bide.schedule.persisting import persist
 from bide.schedule.schedules import AgentTasks, Schedules
 from bide.store.database import StoreError
 
@@ -27,8 +28,8 @@ class Scheduler:
         self.schedules = self.schedules_class(jobs, agents)
 
     async def run(self) -> None:
-        self._recover()
         try:
+            await persist(self._recover)
             await self.jobs.driver.run(self.tick)
         finally:
             await self.jobs.tasks.stop()

@@ -29,6 +29,7 @@ from bide.schedule.conditions.matching import (
 )
 from bide.schedule.conditions.scanning import OVERLAP_BYTES, UNFINISHED_SECONDS, TextSearch, scan_lines
 from bide.schedule.jobs import Jobs
+from bide.schedule.persisting import persist
 from bide.sessions import report
 from bide.sessions.output import Output
 from bide.sessions.session import Session
@@ -186,7 +187,7 @@ class ProcessKind(ConditionKind[ForProcessArgs, ProcessCondition]):
             await asyncio.sleep(_SCAN_PAUSE)
             await session.output_after(offset, None, lambda: session.can_print != could_print)
             del self._listening[session.id]
-            self.jobs.poke_waiting(f"exit:{session.id}")
+            await persist(lambda: self.jobs.poke_waiting(f"exit:{session.id}"))
 
         if session.id in self._listening:
             earlier, task = self._listening[session.id]
