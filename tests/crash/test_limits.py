@@ -21,9 +21,12 @@ CAP = 384 * MIB
 
 
 def start_capped(home):
-    done = home.run("daemon", "start", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP)))
-    assert done.returncode == 0, done.stderr
-    return home.daemon_pid()
+    """As under a supervisor. One that was started on demand would be replaced by the first client with no cap."""
+    cap = (CAP, resource.getrlimit(resource.RLIMIT_DATA)[1])
+    daemon = home.spawn("daemon", "run", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, cap))
+    until(lambda: home.json("daemon", "status")["running"], "the daemon")
+    assert home.daemon_pid() == daemon.pid
+    return daemon.pid
 
 
 @pytest.fixture
@@ -80,13 +83,13 @@ def test_a_park_may_have_32_conditions_a_4_kib_matcher_and_14_days(home):
 
 
 @pytest.mark.usefixtures("capped")
-def test_a_probe_gets_five_redirects_and_1_mib_of_body_and_says_so(home, web):
+def test_a_probe_gets_five_redirects_and_64_mib_of_body_and_says_so(home, web):
     for hop in range(1, 7):
         web.serve(f"/{hop}", redirect(f"/{hop - 1}"))
-    web.serve("/0", Reply(body=b"x" * (MIB - 4) + b"lastbeyond"))
+    web.serve("/0", Reply(body=b"x" * (64 * MIB - 4) + b"last" + b"x" * MIB + b"beyond"))
     probe = {"mode": "for_url", "probe_now": True}
     wake = ended(home, url=f"{web.origin}/5", success_when="last", fail_when="beyond", **probe)
-    assert wake["outcome"] == "matched" and "1 MiB" in wake["text"]
+    assert wake["outcome"] == "matched" and "64 MiB" in wake["text"]
     assert "redirects" in ended(home, url=f"{web.origin}/6", deadline="1s", **probe)["text"]
     assert "1 MiB" in ended(home, url=web.serve("/endless", endless()), **probe)["text"]
     assert "1 MiB" in ended(home, mode="for_cmd", cmd="head -c 50000000 /dev/zero", probe_now=True)["text"]
