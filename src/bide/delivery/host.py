@@ -6,7 +6,6 @@ arrives once.
 """
 
 import os
-import shlex
 from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
@@ -21,7 +20,7 @@ from bide.hosts.table import WAKEABLE
 from bide.sessions import report
 from bide.sessions.launch import Launch
 from bide.sessions.session import Session
-from bide.system import caller_paths, processes
+from bide.system import caller_paths, processes, shells
 from bide.wakes.leases import Reader
 
 _AT_ONCE = 10
@@ -152,7 +151,7 @@ class HostSender(Sender):
             owner=wake.owner,
             role="internal",
             site="gateway",  # the agent host has its own sandbox, and needs its home and the network
-            command=shlex.join([route.program or WAKEABLE[route.host].program, *words]),
+            command=shells.join([route.program or WAKEABLE[route.host].program, *words]),
             env={REOPENED: "1"},
             place=Place(cwd, env, route.place.umask, route.place.context),
             settings=self._services.settings.last_good(env),

@@ -1,7 +1,6 @@
 """What `bide doctor` says of each host's set-up."""
 
 import os
-import shlex
 import shutil
 from collections.abc import Iterator
 from typing import Literal
@@ -9,6 +8,7 @@ from typing import Literal
 from bide.core.errors import Refusal
 from bide.hosts.setup import Setup
 from bide.hosts.table import KNOWN
+from bide.system import shells
 
 Remark = tuple[Literal["ok", "warning", "problem"], str, str | None]
 
@@ -27,7 +27,7 @@ def remarks() -> Iterator[Remark]:
 def _faults(setup: Setup) -> Iterator[Remark]:
     host, python = setup.host, (setup.installed or [""])[0]
     options = [*setup.server[setup.server.index("--host") + 2 :], *["--no-steer"] * (not setup.steer)]
-    again = f"Run `{shlex.join(['bide', 'setup', host.name, *options])}`."
+    again = f"Run `{shells.join(['bide', 'setup', host.name, *options])}`."
     try:
         if not shutil.which(python):
             yield "problem", f"{host.title} runs bide with {python}, which is gone.", again
@@ -35,7 +35,7 @@ def _faults(setup: Setup) -> Iterator[Remark]:
             names = ", ".join(str(change.path) for change in changes)
             yield "warning", f"{host.title}'s set-up is incomplete, old, or for another bide: {names}.", again
         if host.allows_only_park(setup) and not setup.approve:
-            fix = f"Run `{shlex.join(['bide', 'setup', host.name, '--approve', *options])}`, after which it cannot."
+            fix = f"Run `{shells.join(['bide', 'setup', host.name, '--approve', *options])}`, after which it cannot."
             yield "warning", f"{host.title} calls park without asking, and park can run a command.", fix
         for fault, fix in host.faults(setup):
             yield "warning", f"{host.title}: {fault}.", fix

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from bide.hosts.base import Json, Stamp, WakeableHost
 from bide.system.paths import home_in
+from bide.system.starter import starter_pid
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping
@@ -95,7 +96,7 @@ class Codex(WakeableHost):
             return None  # a subagent that ends its turn is finished
         return {
             "id": str(meta["threadId"]),
-            "pid": os.getppid(),
+            "pid": starter_pid(),
             "attended": turn.get("turn_trigger") != "exec",
             "mode": str(turn.get("sandbox_mode")),
             "model": str(turn.get("model") or ""),

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from bide.hosts.base import Json, Stamp, WakeableHost, is_reopened, option, reply, stamped
 from bide.hosts.guidance import INSTRUCTIONS
+from bide.system.starter import starter_pid
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping
@@ -80,7 +81,7 @@ class Copilot(WakeableHost):
 
     def conversation(self, meta: Mapping[str, Any], stamp: Stamp | None) -> Stamp | None:
         session = os.environ.get("COPILOT_AGENT_SESSION_ID")
-        return stamp | _presence(os.getppid()) if stamp else {"id": session} if session else None
+        return stamp | _presence(starter_pid()) if stamp else {"id": session} if session else None
 
     def reopening(self, route: HostRoute) -> list[str]:
         return [f"--resume={route.conversation}"]

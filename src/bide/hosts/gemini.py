@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
 from typing import TYPE_CHECKING, Any
 
 from bide.hosts.base import LISTEN_SECONDS, Json, Stamp, WakeableHost, is_reopened, option, reply, stamped
+from bide.system.starter import starter_pid
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping
@@ -76,7 +76,7 @@ class Gemini(WakeableHost):
         return {"decision": "deny", "reason": reason}
 
     def conversation(self, meta: Mapping[str, Any], stamp: Stamp | None) -> Stamp | None:
-        return stamp and stamp | _presence() | {"model": option(os.getppid(), "--model", "-m") or ""}
+        return stamp and stamp | _presence() | {"model": option(starter_pid(), "--model", "-m") or ""}
 
     def reopening(self, route: HostRoute) -> list[str]:
         return ["--resume", route.conversation, "--approval-mode", route.presence.mode, *route.model_option]
@@ -102,8 +102,8 @@ class Gemini(WakeableHost):
 
 def _presence() -> Json:
     """A hook is not told the approval mode, so this is the narrowest that the conversation is known to have had."""
-    mode = "plan" if option(os.getppid(), "--approval-mode") == "plan" else "default"
-    return {"pid": os.getppid(), "attended": not is_reopened(), "mode": mode}
+    mode = "plan" if option(starter_pid(), "--approval-mode") == "plan" else "default"
+    return {"pid": starter_pid(), "attended": not is_reopened(), "mode": mode}
 
 
 def _cancellations(event: Json) -> int:

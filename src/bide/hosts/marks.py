@@ -7,10 +7,11 @@ import os
 from contextlib import suppress
 
 from bide.system.paths import Paths, make_private
+from bide.system.starter import starter_pid
 
 
 def path(name: str) -> str:
-    return os.path.join(_folder(), f"{os.getppid()}-{name}")
+    return os.path.join(_folder(), f"{starter_pid()}-{name}")
 
 
 def leave(name: str, text: str) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from bide.hosts import marks
 from bide.hosts.base import LISTEN_SECONDS, STAMP, Json, Stamp, WakeableHost, is_reopened, option, stamped
+from bide.system.starter import starter_pid
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping
@@ -82,7 +83,7 @@ class Qwen(WakeableHost):
         if not stamp:
             started_as = os.environ.get("QWEN_CODE_SESSION_ID")
             return {"id": started_as} if started_as else None
-        return stamp | {"pid": os.getppid(), "model": option(os.getppid(), "--model", "-m") or ""}
+        return stamp | {"pid": starter_pid(), "model": option(starter_pid(), "--model", "-m") or ""}
 
     def reopening(self, route: HostRoute) -> list[str]:
         mode = _REOPENED_MODES.get(route.presence.mode, "plan")
@@ -99,9 +100,9 @@ class Qwen(WakeableHost):
             return 0
         conversation = connect(event["session_id"])
         if event["hook_event_name"] == "SessionEnd":
-            conversation.left(os.getppid())
+            conversation.left(starter_pid())
             return 0
-        conversation.present(os.getppid(), attended, mode)
+        conversation.present(starter_pid(), attended, mode)
         if attended and (text := conversation.listen()):
             _send(event["session_id"], text)
             conversation.delivered()

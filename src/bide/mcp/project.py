@@ -11,6 +11,7 @@ from mcp.server.session import ServerSession
 from mcp.shared.exceptions import MCPError
 
 from bide.system import processes
+from bide.system.starter import starter_pid
 
 _ANSWER_SECONDS = 10.0
 
@@ -22,5 +23,5 @@ async def hosts_project(session: ServerSession) -> str | None:
         with suppress(MCPError), anyio.move_on_after(_ANSWER_SECONDS):
             listed = await session.send_request(types.ListRootsRequest(), types.ListRootsResult)
             folders = [url2pathname(urlsplit(str(root.uri)).path) for root in listed.roots]
-    folders.append(processes.working_directory(os.getppid()))
+    folders.append(processes.working_directory(starter_pid()))
     return next((os.path.realpath(folder) for folder in folders if os.path.isdir(folder)), None)

@@ -1,12 +1,16 @@
 """Looks at running processes. psutil takes 39 ms to import, so each function loads it for itself."""
 
 import os
+import sys
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
 from bide.holder.stat_linux import stat
 from bide.system import LINUX, groups
+
+if sys.platform == "win32":
+    from bide.holder.windows import life
 
 
 class ProcessInfo(NamedTuple):
@@ -21,6 +25,8 @@ def birth(pid: int) -> str | None:
 
     A zombie is not live: in a container, nothing may ever reap it.
     """
+    if sys.platform == "win32":
+        return life.birth(pid)
     if LINUX:  # in ticks since boot, as routes store it. psutil's time moves when the clock is set.
         fields = stat(pid)
         return fields[19].decode() if fields and fields[0] != b"Z" else None
@@ -44,6 +50,8 @@ def hide_arguments(title: str) -> None:
 @cache
 def boot() -> str:
     """Differs after each start of the machine. Where there is no boot id, also after the clock has been set."""
+    if sys.platform == "win32":
+        return life.boot()
     with suppress(OSError), open("/proc/sys/kernel/random/boot_id", encoding="utf-8") as file:
         return file.read(8)
     import psutil
