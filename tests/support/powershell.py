@@ -1,5 +1,8 @@
 """Commands for the tests that run in PowerShell."""
 
+from contextlib import closing, contextmanager
+
+from support.home import Home
 from support.waiting import until
 
 GATE = "while (-not (Test-Path go)) { Start-Sleep -Milliseconds 100 }"
@@ -15,3 +18,20 @@ def written(home, name):
     """The file's text, once it has a whole line."""
     path = home.work / name
     return until(lambda: path.exists() and (text := path.read_text("utf-8")).endswith("\n") and text, name, 120)
+
+
+@contextmanager
+def console(home, arguments=""):
+    """Runs bide in a console, which another bide holds. Gives a function that waits for a text and then types."""
+    with closing(Home(home.root / "console")) as outer:
+        session = outer.start(f"python -m bide {arguments}", pty=True, env=home.env, workdir=str(home.work))
+
+        def answer(expected, typed):
+            until(lambda: expected in outer.process("screen", session)["screen"], expected, 120)
+            outer.process("write", session, data=typed)
+
+        try:
+            yield answer
+            assert outer.ended(session)["exitCode"] == 0
+        finally:
+            print(outer.process("screen", session)["text"])

@@ -7,7 +7,7 @@ import sysconfig
 
 from support.installing import ROOT, run
 from support.model import call
-from support.powershell import GATE
+from support.powershell import GATE, console
 from support.scenes import conversation, park_on_last_session
 from support.sessions import release
 from support.waiting import until
@@ -73,20 +73,12 @@ def test_a_command_that_names_a_guarded_file_is_asked_about(home):
         assert json.loads(home.run("--json", "policy", "check", f"Get-Content {path}").stdout)["decision"] == decision
 
 
-def test_the_prompt_asks_runs_and_answers_in_a_console(home, model, tmp_path_factory):
-    from support.home import Home
-
+def test_the_prompt_asks_runs_and_answers_in_a_console(home, model):
     model.script(call("exec", command="Set-Content made it", yieldMs=120_000), "All finished.")
-    outer = Home(tmp_path_factory.mktemp("console"))  # another bide, whose terminal stands for the person's
-    try:
-        session = outer.start("python -m bide", pty=True, env=home.env, workdir=str(home.work))
-        for expected, typed in [("bide>", "make it"), ("[n]o", "y"), ("All finished.", "/exit")]:
-            until(lambda: expected in outer.process("screen", session)["screen"], expected, 200)  # noqa: B023
-            outer.process("write", session, data=f"{typed}\n")
-        assert outer.ended(session)["exitCode"] == 0
-    finally:
-        print(outer.process("screen", session)["text"])
-        outer.close()
+    with console(home) as answer:
+        answer("bide>", "make it\n")
+        answer("[n]o", "y\n")
+        answer("All finished.", "/exit\n")
     assert (home.work / "made").read_text() == "it\n"
 
 

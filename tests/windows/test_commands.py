@@ -188,6 +188,14 @@ def test_what_windows_cannot_do_is_refused_with_the_reason(home):
     assert not (home.work / "ran").exists()
 
 
+def test_path_prepend_comes_first_and_login_lets_powershell_read_its_profile(home):
+    (folder := home.root / "user" / "my tools").mkdir()
+    (folder / "python.ps1").write_text("'mine'")
+    home.configure("[tools.exec]\nlogin = true\npathPrepend = ['~\\my tools']")
+    result = finish(home, "python; [Environment]::GetCommandLineArgs() -contains '-NoProfile'; exit 3")
+    assert (result["exitCode"], result["aggregated"].split()) == (3, ["mine", "False"])
+
+
 def test_the_tools_description_names_powershell(home):
     assert "PowerShell" in json.dumps(home.client.tools()) and "bash" not in json.dumps(home.client.tools())
 
