@@ -66,8 +66,9 @@ def drop(text: str, path: Sequence[str]) -> str:
         tail = tail.lstrip(" \t")
         head += _indent(text, start)
     text = head + tail
-    emptied = len(path) > 1 and re.match(r"\{\s*\}", text[parent.start :])
-    return drop(text, path[:-1]) if emptied else text
+    if not (emptied := re.compile(r"\{\s*\}").match(text, parent.start)):
+        return text
+    return drop(text, path[:-1]) if len(path) > 1 else text[: parent.start] + "{}" + text[emptied.end() :]
 
 
 def _insert(text: str, parent: _Node, key: str, value: Any) -> str:
