@@ -1,5 +1,6 @@
 """A park as a task of MCP's Tasks extension."""
 
+import asyncio
 import json
 import os
 import subprocess
@@ -7,6 +8,7 @@ from urllib.parse import urlencode
 
 import pytest
 
+from bide.delivery import host
 from bide.mcp.opening import TASKS
 from support.mcp_client import STATELESS, McpClient
 from support.waiting import until
@@ -98,3 +100,13 @@ def test_a_wake_whose_task_nobody_polls_goes_to_the_listener(world):
     assert world.request("host.collect", owner="other:a", job=None, receipt=None)["wakes"] == []
     world.advance(30)
     assert len(world.request("host.collect", owner="other:a", job=None, receipt=None)["wakes"]) == 1
+
+
+def test_a_task_gets_its_wake_while_the_courier_is_looking_at_the_host(world, monkeypatch):
+    where = {"host": "other", "conversation": "a", "presence": PRESENCE | {"mode": ""}, "program": None}
+    world.request("host.attach", owner="other:a", reopen=False, **where)
+    monkeypatch.setattr(host, "_is_open", lambda route: asyncio.Event().wait())
+    job = world.park("delay", duration=5, owner="other:a")["job"]
+    world.advance(5)
+    world.until(world.app.inbox.leases.held, "the courier")
+    assert len(world.request("host.collect", owner="other:a", job=job, receipt=None)["told"]) == 1

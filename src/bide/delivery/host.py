@@ -40,6 +40,7 @@ class HostSender(Sender):
         super().__init__(services)
         self._store, self._inbox, self._clock = services.store, services.inbox, services.clock
         self._listeners: dict[str, Reader] = {}
+        self._starting: set[str] = set()  # the wakes for which a host's command is about to start
 
     async def attach(self, owner: str, route: HostRoute) -> HostRoute | None:
         """Use this route, unless it leads nowhere or the owner has chosen another. Returns it as it is stored."""
@@ -89,7 +90,10 @@ class HostSender(Sender):
 
     def claim(self, wakes: list[Wake], reader: Reader) -> list[Wake]:
         """Those that are not already on their way. They are this reader's until it closes."""
-        free = [wake for wake in self._inbox.leases.free(wakes, reader) if not self._attempt(wake)]
+        # The courier leases a wake each time that it looks at the host, though it seldom has anything to run.
+        only_looking = bool(wakes and self._route(wakes[0].owner))
+        free = self._inbox.leases.free(wakes, reader, despite_delivery=only_looking)
+        free = [wake for wake in free if wake.id not in self._starting and not self._attempt(wake)]
         return self._inbox.leases.take(free[:_AT_ONCE], reader)
 
     async def listen(self, owner: str, reader: Reader, has_jobs: Callable[[], bool], parks_only: bool) -> list[Wake]:
@@ -159,7 +163,18 @@ class HostSender(Sender):
             feed=as_events([wake]),
             cap=1 << 20,
         )
-        return self._services.sessions.start(await self._services.sessions.prepare(launch))
+        if not self._is_unclaimed(wake):
+            raise Postponed(None)
+        self._starting.add(wake.id)
+        try:
+            return self._services.sessions.start(await self._services.sessions.prepare(launch))
+        finally:
+            self._starting.discard(wake.id)
+
+    def _is_unclaimed(self, wake: Wake) -> bool:
+        """A reader may have taken it while the courier was looking at the host."""
+        latest = self._store.wakes.get(wake.id)
+        return bool(latest and latest.state != "delivered" and self._inbox.leases.free([wake], despite_delivery=True))
 
     def _route(self, owner: str) -> HostRoute | None:
         route = self._store.wakes.route(owner)
