@@ -103,7 +103,8 @@ def test_without_a_route_park_blocks_with_progress_across_a_daemon_crash(home):
     home.json("signal", "go", "it is done")
     result = client.reply(request)["structuredContent"]
     assert (result["status"], result["outcome"]) == ("completed", "matched")
-    assert result["text"].count("it is done") == 1
+    assert "it is done" in result["text"]
+    assert result["text"].count("ended: matched") == 1
     assert "wakes" not in client.call("process", action="list")
     assert not waiting_wakes(home)
 
