@@ -6,6 +6,7 @@ import tempfile
 import commands
 import growth
 import looking
+import storing
 import waiting
 
 from support.offline import offline
@@ -18,6 +19,11 @@ MEASURES = {
     "repeated": ("`true` with no pause between, times a bare subprocess", commands.run_true_again),
     "idle": ("An idle daemon with 10,000 parks", waiting.idle_parks),
     "restart": ("Restart to a due park's wake, 100,000 parks against 100", waiting.restart),
+    "timers": ("5,000 timers that are due together", waiting.due_together),
+    "stored": ("Stored for each park, with an 8 KB environment", storing.stored),
+    "probe": ("Written by a for_cmd probe that finds nothing", storing.probe_writes),
+    "list": ("`process list` with 50,000 sessions against 5,000", storing.listing),
+    "backlog": ("A wake from `wakes()`, at a backlog of 5,000 against 100", storing.backlog),
     "cold": ("`bide tool` from cold, times a bare Python", waiting.cold_call),
     "mcp": ("`bide mcp`, times a bare Python", waiting.mcp_start),
     "model": ("The model's work during a wait", waiting.model_requests),
@@ -27,16 +33,18 @@ MEASURES = {
     "more-output": ("2 GB of output against 200 MB", growth.output),
     "more-sessions": ("1,000 idle sessions against 100", growth.sessions),
     "more-parks": ("100,000 parks against 10,000", growth.parks),
+    "million": ("An idle daemon with a million parks", waiting.million_parks),
 }
+ONLY_IF_NAMED = ("million",)
 
 
 def main():
     parser = argparse.ArgumentParser(prog="benchmarks/run", description="Measure bide beside its peers.")
-    parser.add_argument("names", nargs="*", metavar="MEASURE", help=f"default: all of {', '.join(MEASURES)}")
+    parser.add_argument("names", nargs="*", metavar="MEASURE", help=f"{', '.join(MEASURES)}. Default: all but the last")
     parser.add_argument("--wait", type=int, default=20, metavar="SECONDS", help="how long the model stays parked")
     parser.add_argument("--plot", metavar="FILE", help="draw the first four measures")
     args = parser.parse_args()
-    names, results = args.names or list(MEASURES), {}
+    names, results = args.names or [name for name in MEASURES if name not in ONLY_IF_NAMED], {}
     if unknown := set(names) - set(MEASURES):
         parser.error(f"there is no measure {unknown.pop()!r}")
     if args.plot and not set(names) >= set(list(MEASURES)[:4]):

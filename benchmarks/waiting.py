@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 from statistics import median
 from subprocess import PIPE
@@ -20,7 +21,7 @@ BIDE = str(Path(sys.executable).with_name("bide"))
 
 def add_parks(tool, count):
     for number in range(count):
-        tool.client.park("delay", duration=86400 + number, note="check the deploy")
+        tool.client.park("delay", duration=86400 + number % 86400, note="check the deploy")
 
 
 def idle_parks(root):
@@ -112,3 +113,36 @@ def model_requests(root, seconds):
         "input tokens, parked": sum(tokens(json.dumps(request.body)) for request in parked),
         "input tokens, polling": sum(tokens(json.dumps(request.body)) for request in polled),
     }
+
+
+def due_together(root):
+    """The seconds are those of the clock, since a timer's lateness has nothing to be a ratio to."""
+    with Bide(root) as tool:
+        pace = timed(add_parks, tool, 100) / 100
+        due = time.time() + 3 + pace * 5000 * 2
+        for _ in range(5000):
+            tool.client.park("until", when=datetime.fromtimestamp(due, UTC).isoformat())
+        time.sleep(due - time.time())
+        before, calls = cpu_seconds(tool.pid), []
+        while time.time() < due + 600:
+            began = time.perf_counter()
+            pending = tool.client.request("status")["pendingJobs"]
+            calls.append(time.perf_counter() - began)
+            if pending == 100:
+                break
+            time.sleep(0.05)
+        late, cpu = time.time() - due, cpu_seconds(tool.pid) - before
+    return {"seconds late, the last": late, "seconds of CPU": cpu, "slowest other call, in ms": max(calls) * 1000}
+
+
+def million_parks(root):
+    with Bide(root) as tool:
+        add_parks(tool, 999_999)
+        time.sleep(70)  # past a turn of each chore
+        before = cpu_seconds(tool.pid)
+        time.sleep(60)
+        idle = {"MB": tool.megabytes(), "% of a core": (cpu_seconds(tool.pid) - before) / 60 * 100}
+        due = time.time() + 2
+        tool.client.park("until", when=datetime.fromtimestamp(due, UTC).isoformat())
+        next(tool.wakes)
+        return idle | {"ms late, a due one": (time.time() - due) * 1000}

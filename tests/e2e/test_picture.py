@@ -18,4 +18,4 @@ def test_the_pictures_of_status_and_top_show_a_real_run(tmp_path):
     drawn = {name: ElementTree.fromstring(svg) for name, svg in board_pictures.draw(tmp_path.resolve()).items()}
     status, top = ("".join(drawn[name].itertext()) for name in ("status", "top"))
     assert re.search("Needs you.*bide attach.*bide approve.*Running.*Waiting.*Finished", status, re.DOTALL)
-    assert re.search("2 need you.*Compiling.*k kill", top, re.DOTALL)
+    assert re.search(r"2 need you.*Compiling.*k\s+kill", top, re.DOTALL)

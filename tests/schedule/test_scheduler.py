@@ -209,3 +209,13 @@ def test_a_pending_park_costs_no_task_thread_or_process(home, world):
     assert world.run(tasks()) < before + 15
     assert len([thread for thread in threading.enumerate() if "asyncio" not in thread.name]) < 10
     assert len(processes.marked(home.mark)) < 10
+
+
+def test_timers_that_fall_due_together_each_wake_once_and_spare_the_paused_and_the_cancelled(world):
+    tokens = [world.park("delay", duration="1h")["token"] for _ in range(40)]
+    world.request("job.pause", job=tokens[3], paused=True)
+    world.park("cancel", token=tokens[4])
+    world.advance(HOUR)
+    wakes = world.wakes()
+    assert sorted(wake["token"] for wake in wakes) == sorted(tokens[:3] + tokens[5:])
+    assert {wake["outcome"] for wake in wakes} == {"elapsed"}

@@ -45,6 +45,7 @@ def draw(root):
                 terminal.wait_for("q quit")
                 terminal.type("\x1b[B" * 2)
                 terminal.wait_for("Compiling search")
+                terminal.wait_for("k kill")
                 top = _picture(terminal, "bide top", "the same list, above the chosen command's output")
     finally:
         home.close()

@@ -253,3 +253,14 @@ def test_the_calls_in_openclaws_manual_work_as_written(home):
 
     home.ended(slow)
     assert call('{"tool": "process", "action": "poll", "sessionId": "<id>"}', slow)["output"] == "done\n"
+
+
+def test_list_comes_in_pages_and_the_first_has_what_is_running(home):
+    running, *finished = [home.start(command) for command in ("sleep 600", "echo a", "echo b", "echo c")]
+    for session in finished:
+        home.ended(session)
+    first = home.process("list", limit=3)
+    rest = home.process("list", offset=first["nextOffset"], limit=3)
+    assert [row["sessionId"] for row in first["sessions"]] == [finished[2], finished[1], running]
+    assert "offset 3" in first["text"] and "--offset 3" in home.run("process", "list", "-n", "3").stdout
+    assert [row["sessionId"] for row in rest["sessions"]] == finished[:1] and "nextOffset" not in rest

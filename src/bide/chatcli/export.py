@@ -32,7 +32,7 @@ async def export_park(call: ToolCall, conversations: Conversations, token: str) 
     short = job.park.token[:8]
     if not job.pending:
         raise Refusal(f"park {short} is over ({job.outcome or job.status}), and only a waiting park can be exported.")
-    secrets = sealer.unseal(job.sealed, Secrets) if job.sealed else Secrets(call.caller.place)
+    secrets = services.scheduler.jobs.secrets(job) if job.sealed else Secrets(call.caller.place)
     probe = secrets.requests.get(0, ProbeSecrets())
     places, model, sealed, coder = [call.caller.place, secrets.place], "", [], False
     if job.owner.startswith(AGENT_PREFIX):

@@ -64,8 +64,8 @@ def define_process(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--timeout", metavar="MS", help="poll and input: wait this long for output; or a duration, such as 5s"
     )
-    parser.add_argument("--offset", metavar="N", help="log: first line, from 0")
-    parser.add_argument("-n", "--limit", metavar="N", help="log: how many lines")
+    parser.add_argument("--offset", metavar="N", help="log: first line, from 0; list: first session")
+    parser.add_argument("-n", "--limit", metavar="N", help="log: how many lines; list: how many sessions")
     parser.add_argument("--grep", metavar="REGEX", help="log: only the lines that match")
     parser.add_argument("-f", "--follow", action="store_true", help="log: go on until the command ends")
     parser.add_argument("--data", metavar="TEXT", help="write: exactly this (WORDs get a newline added)")
@@ -137,7 +137,9 @@ def _listing(result: ToolResult) -> str:
         )
         for s in result["details"]["sessions"]
     ]
-    return table(("ID", "STATUS", "TIME", "OWNER", "NAME", "COMMAND"), rows, "No sessions.")
+    listing = table(("ID", "STATUS", "TIME", "OWNER", "NAME", "COMMAND"), rows, "No sessions.")
+    offset = result["details"].get("nextOffset")
+    return f"{listing}\nThere are more: `bide process list --offset {offset}`." if offset else listing
 
 
 def _output(result: ToolResult) -> str:

@@ -8,7 +8,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -22,6 +22,7 @@ from bide.core.crash import crash_point
 from bide.core.errors import Refusal, shown
 from bide.core.jobs import Job
 from bide.core.wakes import Route, Wake
+from bide.schedule.environments import secrets_of
 from bide.secrets.sealing import Sealer, SealError
 from bide.store.database import Conflict, StoreError, StoreUnreachable
 from bide.store.jobs import JobTable
@@ -32,7 +33,8 @@ from bide.system.paths import Paths
 
 T = TypeVar("T")
 
-_TABLES = ("job_topics", "job_trail", "jobs", "wakes", "routes", "approvals", "grants", "journal", "conversations")
+_JOB_TABLES = ("job_topics", "job_trail", "jobs", "environments")
+_TABLES = (*_JOB_TABLES, "wakes", "routes", "approvals", "grants", "journal", "conversations")
 
 
 def move(paths: Paths, config: Config) -> dict[str, Any]:
@@ -111,7 +113,7 @@ class _Copy:
 
     def _job(self, job_id: str, due: float | None) -> None:
         table, peers = self._target.jobs, self._target.peers
-        job = self._load(codec.encode(JobTable(self._source).get(job_id)), Job)
+        job = self._load(codec.encode(self._with_environment(job_id)), Job)
         try:
             peers.place(job)
         except SealError:
@@ -123,6 +125,16 @@ class _Copy:
         if job.pending or job.owes_command:
             table.arm(job.id, due or 0)
         self._counts["jobs"] += job.pending
+
+    def _with_environment(self, job_id: str) -> Job:
+        table = JobTable(self._source)
+        job = table.get(job_id)
+        assert job
+        if job.sealed and job.environment:
+            with suppress(SealError):  # copying it counts that
+                job.sealed = self._old.seal(secrets_of(job, table, self._old))
+        job.environment = ""
+        return job
 
     def _route(self, owner: str, route: Route) -> None:
         if theirs := self._target.wakes.route(owner):

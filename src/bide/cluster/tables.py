@@ -21,6 +21,8 @@ _TELLING_SECONDS = 10.0
 class SharedJobs(JobTable):
     """Temporal cannot join a transaction, so a row says when to tell it of the due time, or tell it again."""
 
+    shares_environments = False  # one machine could delete what another is about to use
+
     def arm(self, job_id: str, due: float) -> None:
         sql = "UPDATE jobs SET due_at = least(due_at, ?), remind_at = 0 WHERE id = ?"
         self._db.write(sql, due, job_id, durable=False)

@@ -27,6 +27,11 @@ def decode(text: str | bytes, kind: type[T]) -> T:
         return msgspec.convert(json.loads(text), kind, str_keys=True)
 
 
+def copy(value: T) -> T:
+    """Of a struct that can be stored, many times faster than `copy.deepcopy`."""
+    return decode(encode(value), type(value))
+
+
 def check_depth(value: Any) -> None:
     level = [value]
     for _ in range(limits.JSON_DEPTH + 1):

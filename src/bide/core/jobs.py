@@ -11,6 +11,7 @@ from bide.core.events import Events
 from bide.core.states import SUCCESSES, Author, JobStatus, Outcome
 
 NEEDS_YOU = "needs-you"  # the topic of the parks that cannot go on without a person
+ENVIRONMENT = "env:"  # with a name, the topic of the jobs that still need that environment
 
 
 class Mark(Struct, frozen=True, omit_defaults=True):
@@ -199,6 +200,7 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     outcome: Outcome | None = None
     ended_at: float | None = None
     sealed: str | None = None  # its Secrets
+    environment: str = ""  # names the part of those that it shares with other jobs
     # The rest is for clusters.
     machine: str | None = None  # where it was made
     # It was ended elsewhere, and its own machine has yet to clear up after it.
@@ -241,6 +243,8 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     def topics(self) -> set[str]:
         """The events that it still waits for, and whatever else it must be found by."""
         topics = self._events() | ({f"machine:{self.machine}"} if self.needs else set())
+        if self.sealed and self.environment:
+            topics.add(ENVIRONMENT + self.environment)
         if isinstance(park := self.plan, Park):
             topics |= {mark_topic(self.owner, target) for target in park.reported}
             if self.pending and park.repeats:

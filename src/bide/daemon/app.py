@@ -90,6 +90,7 @@ class App:
             self.addresses.listen,
             self.gate.expire,
             self.scheduler.expire,
+            self.store.wiper.shrink,
             lambda: self._wiping.run(now),
         ]
         for chore in chores:

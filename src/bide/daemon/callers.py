@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from bide.core.caller import AGENT_PREFIX, Caller, Context, Place
 from bide.core.errors import BideError, Refusal
-from bide.core.jobs import Secrets
 from bide.daemon.app import App
 from bide.daemon.server import Connection
 from bide.sessions.contexts import require_inside
@@ -45,7 +44,7 @@ def _require_own(app: App, context: Context, caller: Caller, op: str, args: dict
     if op == "session.input":
         require_inside(context, app.sessions.find(str(args.get("session")), None).row.space, "session")
     elif op == "job.edit" and (job := app.scheduler.jobs.find(str(args.get("job")), caller.scope)).sealed:
-        theirs = app.sealer.unseal(job.sealed, Secrets).place.context
+        theirs = app.scheduler.jobs.secrets(job).place.context
         require_inside(context, theirs.space if theirs else "", "job")
     elif op == "approval.answer" and args.get("approve"):
         owner = app.gate.find(str(args.get("id")).strip().lower()).owner

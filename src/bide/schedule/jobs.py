@@ -11,6 +11,7 @@ from bide.core.errors import BideError, Refusal, only_match
 from bide.core.jobs import Job, Secrets
 from bide.core.settings_file import SettingsFile
 from bide.core.tasks import Tasks, Topics
+from bide.schedule import environments
 from bide.schedule.driver import Driver
 from bide.schedule.http import Http
 from bide.secrets.sealing import Sealer, SealError
@@ -49,9 +50,13 @@ class Jobs:
             raise Refusal(f"{limits.PENDING_JOBS:,} jobs are pending, which is the limit. Cancel some first.")
         self.store.peers.place(job)
         with self.store.transaction():
+            environments.share(job, self.store.jobs, self.sealer)
             self.store.jobs.add(job)
             self.record(job, "armed", summary)
             self.driver.arm(job.id, due)
+
+    def secrets(self, job: Job) -> Secrets:
+        return environments.secrets_of(job, self.store.jobs, self.sealer)
 
     def poke(self, job_id: str) -> None:
         self.driver.poke(job_id)
@@ -74,7 +79,7 @@ class Jobs:
         """Call it before the job is ended, while it still has the secrets to mask."""
         env: dict[str, str] = {}
         with suppress(SealError):
-            env = self.sealer.unseal(job.sealed, Secrets).place.env if job.sealed else {}
+            env = self.secrets(job).place.env if job.sealed else {}
         desktop = self.desktop_for(env) if env else None
         self.inbox.notifier.tell(cause, text, env=env, desktop=desktop, outcome=outcome)
 

@@ -1,19 +1,18 @@
 """A park's life: armed, ticked, and ended in exactly one outcome."""
 
 import asyncio
-import copy
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from bide.core import limits, wake_ids
+from bide.core import codec, limits, wake_ids
 from bide.core.approvals import Subject
 from bide.core.caller import AGENT_PREFIX
 from bide.core.conditions import EventCondition, PolledCondition
 from bide.core.crash import crash_point
 from bide.core.errors import BideError, PassingTrouble, Refusal, Unresponsive, only_match
 from bide.core.events import Events
-from bide.core.jobs import Job, Secrets, Watch
+from bide.core.jobs import Job, Watch
 from bide.core.states import SUCCESSES, Author, Outcome
 from bide.core.wakes import Wake
 from bide.policy.gate import refuse_if_denied
@@ -150,7 +149,7 @@ class Parks:
                     self._store.jobs.update(job)
 
     async def _check(self, job: Job, index: int, before: Watch) -> None:
-        watch, events = copy.deepcopy(before), Events()
+        watch, events = codec.copy(before), Events()
         watch.held = ""
         # A polled condition decides for itself which probe is its last.
         expired = self._clock.now() >= watch.deadline and not isinstance(watch.condition, PolledCondition)
@@ -186,7 +185,7 @@ class Parks:
 
     def _put_off(self, before: Watch, trouble: str, *, hung: bool) -> Watch:
         """A path that hangs is like a probe that does, and keeps the deadline. Other trouble holds the park past it."""
-        watch, now = copy.deepcopy(before), self._clock.now()
+        watch, now = codec.copy(before), self._clock.now()
         watch.held, watch.last, watch.last_at = trouble, f"not checked: {trouble}", now
         watch.due_at = now + holding.RETRY_SECONDS
         if hung and now >= watch.deadline:
@@ -207,24 +206,29 @@ class Parks:
             current = self._store.jobs.get(job.id)
             if not current or not current.pending:
                 return current or job
-            job, park = current, current.park
-            job.outcome, job.ended_at, park.cause = outcome, self._clock.now(), cause
-            park.then_owed = runs
-            repeats.post(self._jobs, job)
-            park.note_reported(job.ended_at)
-            for watch in park.watches:
-                self.kind(watch).restate(watch.condition, watch)
-            wake = _wake(job)
-            # A model that is woken by an error can tell the person itself.
-            if park.notify or (outcome == "error" and not self._wakes_a_model(job.owner)):
-                self._jobs.tell_person(job, wake.id, for_person(job, wake), outcome)
-            if self._jobs.end(job, "done"):
-                self._jobs.inbox.post(wake)
-            if park.then_owed:
-                self._jobs.poke(job.id)  # in case the store fails in the next step
+            job = current
+            self.record_outcome(job, outcome, cause, runs=runs)
         crash_point("after-outcome")
         self._stop_probes(job)
         return (self.start_command(job.id) if job.owes_command else None) or job
+
+    def record_outcome(self, job: Job, outcome: Outcome, cause: str = "", *, runs: bool = False) -> None:
+        """Call it inside the transaction that read the job. `runs` is whether it now owes its command."""
+        park = job.park
+        job.outcome, job.ended_at, park.cause = outcome, self._clock.now(), cause
+        park.then_owed = runs
+        repeats.post(self._jobs, job)
+        park.note_reported(job.ended_at)
+        for watch in park.watches:
+            self.kind(watch).restate(watch.condition, watch)
+        wake = _wake(job)
+        # A model that is woken by an error can tell the person itself.
+        if park.notify or (outcome == "error" and not self._wakes_a_model(job.owner)):
+            self._jobs.tell_person(job, wake.id, for_person(job, wake), outcome)
+        if self._jobs.end(job, "done"):
+            self._jobs.inbox.post(wake)
+        if park.then_owed:
+            self._jobs.poke(job.id)  # in case the store fails in the next step
 
     def _wakes_a_model(self, owner: str) -> bool:
         route = self._store.wakes.route(owner)
@@ -274,7 +278,7 @@ class Parks:
     def _launch(self, job: Job, outcome: Outcome | None, text: str) -> Launch:
         command = job.park.command_after(outcome)
         assert job.sealed and command
-        place = self._jobs.sealer.unseal(job.sealed, Secrets).place
+        place = self._jobs.secrets(job).place
         text = text.replace("\0", "").encode(errors="replace").decode()
         return Launch(
             key=f"then:{job.id}",

@@ -13,6 +13,7 @@ from bide.schedule.jobs import Jobs
 from bide.schedule.parks import Parks
 from bide.schedule.persisting import persist
 from bide.schedule.schedules import AgentTasks, Schedules
+from bide.schedule.timers import DueTimers
 from bide.store.database import StoreError
 
 
@@ -26,6 +27,7 @@ class Scheduler:
         self._store = jobs.store
         self.parks = self.parks_class(jobs, on_cancel)
         self.schedules = self.schedules_class(jobs, agents)
+        self._timers = DueTimers(jobs, self.parks)
 
     async def run(self) -> None:
         try:
@@ -46,6 +48,7 @@ class Scheduler:
         """Do whatever the job needs now, and return when it next needs anything. Safe to repeat at any time."""
         if not (job := self._store.jobs.get(job_id)):
             return None
+        await self._timers.end_early(job)
         try:
             return await (self.parks.tick(job_id) if job.is_park else self.schedules.tick(job))
         except StoreError:

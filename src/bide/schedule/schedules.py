@@ -7,7 +7,7 @@ from bide.core import wake_ids
 from bide.core.approvals import Subject
 from bide.core.caller import Place
 from bide.core.errors import BideError, PassingTrouble, Refusal
-from bide.core.jobs import Job, Schedule, Secrets
+from bide.core.jobs import Job, Schedule
 from bide.core.recurrence import next_cron, next_every
 from bide.core.states import Outcome
 from bide.core.times import local_text, span
@@ -130,7 +130,7 @@ class Schedules:
     async def _cleared(self, job: Job) -> Place:
         """Where to run it, if policy still lets it run."""
         assert job.sealed
-        place = self._jobs.sealer.unseal(job.sealed, Secrets).place
+        place = self._jobs.secrets(job).place
         if job.schedule.action == "run":
             settings = self._jobs.settings.last_good(place.env)
             subject = Subject(kind="command", text=job.schedule.text, cwd=place.cwd, site=settings.tools.local_site)

@@ -44,17 +44,30 @@ class Sealer:
         except ValueError:
             raise SealError("what was sealed is damaged, and cannot be read. Run `bide doctor`.") from None
 
+    def fingerprint(self, value: object) -> str:
+        """The same for equal values. Without the key, it cannot be used to test a guess."""
+        import hashlib
+
+        return hashlib.blake2b(codec.encode(value).encode(), key=self._key, digest_size=12).hexdigest()
+
     @cached_property
     def _cipher(self) -> "AESGCM":
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+        return AESGCM(self._key)
+
+    @cached_property
+    def _key(self) -> bytes:
         try:
             if not os.path.exists(self._path):
                 self._make_key()
             with open(self._path, encoding="ascii") as file:
-                return AESGCM(bytes.fromhex(file.read()))
+                key = bytes.fromhex(file.read())
+            if len(key) not in (16, 24, 32):
+                raise ValueError("it has the wrong length")
         except (OSError, ValueError) as error:
             raise SealError(f"cannot use the key in {self._path}: {error}. Restore it, or remove it.") from None
+        return key
 
     def _make_key(self) -> None:
         folder = os.path.dirname(self._path)

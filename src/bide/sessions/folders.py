@@ -19,6 +19,11 @@ class SessionFolders:
         with suppress(OSError):  # without a spare, the holder makes it
             os.rename(self._spare, folder)
 
+    def make(self, folder: str) -> None:
+        self.prepare(folder)
+        with suppress(OSError):  # it is the spare, or else the holder says why it cannot be made
+            os.mkdir(folder, 0o700)
+
     def delete(self, folder: str, size: int) -> None:
         if size >= _LARGE:
             self._tasks.spawn(asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True))

@@ -40,6 +40,7 @@ class Launch:
     project: str = ""  # what the sandbox lets it write, if not its own directory
     synced: bool = False  # it must run exactly once even through a power cut, which costs a sync
     tell_person: bool = False
+    stored: bool = True  # if not, its row is only in its folder's label, and a later daemon never starts it
     prepared: Spec | None = None  # from `Site.prepare`, with no folder yet
 
     @property

@@ -45,6 +45,7 @@ class Sessions:
         self._sealer = Sealer(paths.key)
         self._known: WeakValueDictionary[str, Session] = WeakValueDictionary()
         self._mirrors: dict[str, Mirror] = {}
+        self._unstored: dict[str, Session] = {}  # by key
         self._exits = Topics()
         self.active: dict[str, Session] = {}  # held, or in the foreground, or not yet saved
         self.unsaved: set[Session] = set()
@@ -66,6 +67,8 @@ class Sessions:
         return session
 
     def for_key(self, key: str) -> Session | None:
+        if session := self._unstored.get(key):
+            return session
         session_id = self._store.sessions.id_for_key(key)
         return self.get(session_id) if session_id else None
 
@@ -76,13 +79,15 @@ class Sessions:
         assert session
         return session
 
-    async def visible(self, owner: str | None) -> list[Session]:
-        found = []
-        for session_id in self._store.sessions.visible(owner):
+    async def page(self, owner: str | None, offset: int, limit: int) -> tuple[list[Session], bool]:
+        """Some sessions, newest first, and whether there are more. The first pages have those that are running."""
+        found, ids = [], self._store.sessions.page(owner, offset, limit + 1)
+        for session_id in ids[:limit]:
             found.append(self.get(session_id))
             if len(found) % 100 == 0:
                 await asyncio.sleep(0)
-        return [s for s in found if s and not s.row.removed and (s.row.role == "background" or not s.row.ending)]
+        listed = [s for s in found if s and not s.row.removed and (s.row.role == "background" or not s.row.ending)]
+        return sorted(listed, key=lambda session: -session.row.started_at), len(ids) > limit
 
     def at_site(self, name: str) -> list[Session]:
         return [session for session in self.active.values() if session.row.site == name]
@@ -122,10 +127,15 @@ class Sessions:
         site = self.sites.named(row.site)
         secrets.keep(row, Masker.of(launch.place.env, launch.env, command=launch.command), self._sealer)
         starts.keep(row, launch, self._sealer)
-        self._store.sessions.put(row)
+        if launch.stored:
+            self._store.sessions.put(row)
         session = Session(row, self.paths.session(row.id), site, records.blank(row.started_at), self._sealer)
 
         def hand_over() -> None:
+            if not launch.stored:
+                self._unstored[row.key] = session
+                self.sites.folders.make(session.folder)
+                labels.write(session.folder, row)
             self._known[row.id] = self.active[row.id] = session
             session.attempts = Attempts(launch)
             self._attempt(session)
@@ -282,7 +292,8 @@ class Sessions:
             with self._store.transaction(durable=row.role == "background" and bool(row.ending) and announce):
                 if announce:
                     self._announce(session)
-                self._store.sessions.put(row)
+                if self._unstored.get(row.key) is not session:
+                    self._store.sessions.put(row)
         except StoreError:
             row.asked = asked
             self.unsaved.add(session)
@@ -365,6 +376,8 @@ class Sessions:
         if not row.removed:
             row.remove()
         self.unsaved.add(session)  # until the store has it
+        if self._unstored.get(row.key) is session:
+            del self._unstored[row.key]
         labels.remove(session.folder)
         if row.held:
             self.tasks.spawn(self._discard_when_dead(session))

@@ -38,6 +38,8 @@ class Attempts:
 def keep(row: SessionRow, launch: Launch, sealer: Sealer) -> None:
     """Put in a new row what a later daemon needs to start it. A caller who is waiting asks again instead."""
     row.boot = processes.boot()
+    if not launch.stored:
+        return
     # These are asked for again even after a power cut. A node's power cut cannot be told from here.
     unattended = launch.synced or launch.role == "background" or launch.owner.startswith(AGENT_PREFIX)
     row.synced = unattended or is_remote(row.site)

@@ -4,12 +4,14 @@ import logging
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, NoReturn
 
 from bide.core.crash import crash_point
 from bide.core.errors import BideError
 from bide.store.sql import Sql, run_callbacks
+
+_JOINED = nullcontext()
 
 
 class StoreError(BideError):
@@ -36,12 +38,14 @@ class Database(Sql):
         self._must_sync = False
         self._on_commit: list[Callable[[], object]] = []
 
-    @contextmanager
-    def transaction(self, *, durable: bool = True) -> Iterator[None]:
+    def transaction(self, *, durable: bool = True) -> AbstractContextManager[None]:
         if self._connection.in_transaction:
             self._must_sync |= durable
-            yield
-            return
+            return _JOINED
+        return self._outermost(durable)
+
+    @contextmanager
+    def _outermost(self, durable: bool) -> Iterator[None]:
         if durable != self._durable:
             self._execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._durable = durable
@@ -71,8 +75,17 @@ class Database(Sql):
             return self._execute(sql, values).rowcount
 
     def rows(self, sql: str, *values: object) -> list[Any]:
-        with self._explained():  # damage may show only at a later row
+        try:
             return self._execute(sql, values).fetchall()
+        except sqlite3.DatabaseError as error:  # damage may show only at a later row
+            self._fail(error)
+
+    def script(self, sql: str) -> None:
+        """Outside any transaction. Unlike `rows`, it runs a statement that returns nothing to its very end."""
+        try:
+            self._connection.executescript(sql)
+        except sqlite3.DatabaseError as error:
+            self._fail(error)
 
     def close(self) -> None:
         self._connection.close()
@@ -86,22 +99,19 @@ class Database(Sql):
             logging.getLogger("bide").warning("a commit could not be synced: %s", error)
 
     def _execute(self, sql: str, values: tuple[object, ...] = ()) -> sqlite3.Cursor:
-        with self._explained():
-            try:
-                return self._connection.execute(sql, values)
-            except UnicodeEncodeError:
-                # Names typed by a caller can hold bytes that are not UTF-8.
-                texts = (v.encode(errors="backslashreplace").decode() if isinstance(v, str) else v for v in values)
-                return self._connection.execute(sql, tuple(texts))
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
         try:
-            yield
-        except sqlite3.IntegrityError:
-            raise
+            return self._connection.execute(sql, values)
+        except UnicodeEncodeError:
+            # Names typed by a caller can hold bytes that are not UTF-8.
+            texts = (v.encode(errors="backslashreplace").decode() if isinstance(v, str) else v for v in values)
+            return self._execute(sql, tuple(texts))
         except sqlite3.DatabaseError as error:
-            raise StoreError(f"cannot use {self._path}: {error}. Run `bide doctor`.") from error
+            self._fail(error)
+
+    def _fail(self, error: sqlite3.DatabaseError) -> NoReturn:
+        if isinstance(error, sqlite3.IntegrityError):
+            raise error
+        raise StoreError(f"cannot use {self._path}: {error}. Run `bide doctor`.") from error
 
 
 def prefix_range(prefix: str) -> tuple[str, str]:

@@ -1,10 +1,12 @@
 """Jobs, their due times, the events that they wait for, and their audit trails."""
 
+from collections.abc import Collection
+
 import msgspec
 
 from bide.core import codec
 from bide.core.conditions import TimerCondition
-from bide.core.jobs import Group, Job, Park, TrailEntry, Watch
+from bide.core.jobs import ENVIRONMENT, Group, Job, Park, TrailEntry, Watch
 from bide.core.states import JOB_MOVES, sources
 from bide.store.database import prefix_range
 from bide.store.sql import Sql, having_field
@@ -13,6 +15,8 @@ TRAIL_HEAD, TRAIL_TAIL = 10, 90
 
 
 class JobTable:
+    shares_environments = True
+
     def __init__(self, db: Sql) -> None:
         self._db = db
 
@@ -51,7 +55,10 @@ class JobTable:
         return bool(moved)
 
     def delete(self, job_id: str) -> None:
-        self._db.write_visibly("DELETE FROM jobs WHERE id = ? AND ended_at IS NOT NULL", job_id, durable=False)
+        with self._db.transaction(durable=False):
+            topics = self._topics(job_id)
+            self._db.write_visibly("DELETE FROM jobs WHERE id = ? AND ended_at IS NOT NULL", job_id)
+            self._drop_environments(topics)
 
     def get(self, job_id: str) -> Job | None:
         return next(iter(self._jobs("SELECT id, doc FROM jobs WHERE id = ?", job_id)), None)
@@ -176,10 +183,32 @@ class JobTable:
         sql = "SELECT DISTINCT job FROM job_topics WHERE topic BETWEEN ? AND ?"
         return self._db.column(sql, *prefix_range(prefix))
 
+    def _topics(self, job_id: str) -> set[str]:
+        return set(self._db.column("SELECT topic FROM job_topics WHERE job = ?", job_id))
+
     def _put_topics(self, job: Job) -> None:
-        self._db.write("DELETE FROM job_topics WHERE job = ?", job.id)
-        for topic in job.topics():
+        old, new = self._topics(job.id), job.topics()
+        for topic in old - new:
+            self._db.write("DELETE FROM job_topics WHERE topic = ? AND job = ?", topic, job.id)
+        for topic in new - old:
             self._db.write("INSERT INTO job_topics VALUES (?, ?)", topic, job.id)
+        self._drop_environments(old - new)
+
+    # Environments
+
+    def environment(self, name: str) -> str | None:
+        sealed: str | None = self._db.value("SELECT sealed FROM environments WHERE name = ?", name)
+        return sealed
+
+    def add_environment(self, name: str, sealed: str) -> None:
+        self._db.write("INSERT INTO environments VALUES (?, ?)", name, sealed)
+
+    def _drop_environments(self, topics: set[str]) -> None:
+        """Those among these topics that no job has any longer."""
+        sql = "DELETE FROM environments WHERE name = ? AND NOT EXISTS (SELECT 1 FROM job_topics WHERE topic = ?)"
+        for topic in topics:
+            if topic.startswith(ENVIRONMENT):
+                self._db.write(sql, topic.removeprefix(ENVIRONMENT), topic)
 
     # Due times
 
@@ -191,8 +220,8 @@ class JobTable:
     def arm_all(self) -> None:
         self._db.write("UPDATE jobs SET due_at = 0 WHERE due_at IS NOT NULL", durable=False)
 
-    def next_due(self) -> float | None:
-        due: float | None = self._db.value("SELECT min(due_at) FROM jobs WHERE due_at IS NOT NULL AND NOT ticking")
+    def next_due(self, after: float = -1) -> float | None:
+        due: float | None = self._db.value("SELECT min(due_at) FROM jobs WHERE due_at > ? AND NOT ticking", after)
         return due
 
     def busy(self, now: float) -> bool:
@@ -200,19 +229,22 @@ class JobTable:
         sql = "SELECT EXISTS (SELECT 1 FROM jobs WHERE due_at <= ?) OR EXISTS (SELECT 1 FROM jobs WHERE ticking)"
         return bool(self._db.value(sql, now))
 
-    def claim_due(self, now: float, limit: int) -> list[str]:
-        """Mark due jobs as being ticked. The mark is what brings them back after a crash."""
-        sql = "SELECT id FROM jobs WHERE due_at <= ? AND NOT ticking ORDER BY due_at LIMIT ?"
-        ids = self._db.column(sql, now, limit)
-        if ids:
-            sql = f"UPDATE jobs SET due_at = NULL, ticking = TRUE WHERE id IN ({','.join('?' * len(ids))})"
-            self._db.write(sql, *ids, durable=False)
-        return ids
+    def due(self, now: float, limit: int) -> list[str]:
+        return self._db.column(
+            "SELECT id FROM jobs WHERE due_at <= ? AND NOT ticking ORDER BY due_at LIMIT ?", now, limit
+        )
+
+    def claim(self, ids: Collection[str]) -> None:
+        """Mark jobs as being ticked, in place of their due times. The mark is what brings them back after a crash."""
+        sql = f"UPDATE jobs SET due_at = NULL, ticking = TRUE WHERE NOT ticking AND id IN ({','.join('?' * len(ids))})"
+        self._db.write(sql, *ids, durable=False)
 
     def release(self, job_id: str, due: float | None) -> None:
+        """After a tick. A job that was claimed keeps any earlier time that it has been armed for since."""
         with self._db.transaction(durable=False):
-            self._db.write("UPDATE jobs SET ticking = FALSE WHERE id = ?", job_id)
-            if due is not None:
+            if not self._db.write("UPDATE jobs SET ticking = FALSE WHERE id = ? AND ticking", job_id):
+                self._db.write("UPDATE jobs SET due_at = ? WHERE id = ? AND due_at IS NOT ?", due, job_id, due)
+            elif due is not None:
                 self.arm(job_id, due)
 
     def release_all(self) -> None:

@@ -161,6 +161,7 @@ def finish_rebuild(path: str) -> None:
 def _create(path: str, scripts: list[Path]) -> None:
     """It appears whole or not at all, so that an empty file is always damage."""
     with closing(connect_new(f"{path}.new")) as connection:
+        connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
         migrate(connection, scripts, 0)
     os.replace(f"{path}.new", path)
 

@@ -15,7 +15,7 @@ from bide.core.caller import AGENT_PREFIX
 from bide.core.conversations import Conversation
 from bide.core.crash import crash_point
 from bide.core.damage import ASIDE, NOTICE
-from bide.core.jobs import Job
+from bide.core.jobs import ENVIRONMENT, Job
 from bide.core.sessions import SessionRow
 from bide.core.wakes import Route, Wake
 from bide.store.database import Database, StoreError
@@ -198,6 +198,7 @@ def _mend(target: sqlite3.Connection) -> None:
         target.executemany(
             "INSERT OR IGNORE INTO job_topics VALUES (?, ?)", [(topic, job.id) for topic in job.topics()]
         )
+    target.execute("DELETE FROM environments WHERE ? || name NOT IN (SELECT topic FROM job_topics)", (ENVIRONMENT,))
     for (doc,) in target.execute("SELECT doc FROM conversations").fetchall():
         found = codec.decode(doc, Conversation)
         kept = {seq for (seq,) in target.execute("SELECT seq FROM journal WHERE conversation = ?", (found.id,))}

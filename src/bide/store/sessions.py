@@ -49,6 +49,12 @@ class SessionTable:
             return self._db.column("SELECT id FROM sessions WHERE visible ORDER BY started_at DESC")
         return self._db.column("SELECT id FROM sessions WHERE owner = ? AND visible ORDER BY started_at DESC", owner)
 
+    def page(self, owner: str | None, offset: int, limit: int) -> list[str]:
+        """Those that are active come first, and then the newest."""
+        sql = """SELECT id FROM sessions WHERE visible AND owner = coalesce(?, +owner)
+                 ORDER BY active DESC, started_at DESC, id LIMIT ? OFFSET ?"""
+        return self._db.column(sql, owner, limit, offset)
+
     def titled(self, title: str, owner: str | None, limit: int) -> list[str]:
         """Those that are active come first, and then the newest. A title may differ in its letter case."""
         sql = """SELECT id FROM sessions WHERE doc LIKE ? ESCAPE '!' AND visible AND owner = coalesce(?, +owner)

@@ -14,7 +14,9 @@ from bide.schedule.conditions.base import ConditionArgs, DeadlineArgs
 
 
 class GroupArgs(DeadlineArgs, kw_only=True):
-    of: Annotated[list[dict[str, Any]], about("any, all: conditions, each with its own mode and fields.")]
+    of: Annotated[
+        list[dict[str, Any]], about("any, all: conditions, each with its own mode. all ends at the first failure.")
+    ]
     interval: Annotated[str | None, about()] = None
     probe_now: Annotated[bool | None, about()] = None
 

@@ -1,6 +1,7 @@
 """The `process` tool: listing, reading and ending sessions. Typing into them is in process_input.py."""
 
 import asyncio
+import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
@@ -27,12 +28,13 @@ kill ends the whole process tree. To wait for an exit, use park, not repeated po
 _DEFAULT_LINES = 200
 _NODE_WAIT = 3.0
 _LISTED_COMMAND_CHARS = 2000
+_LISTED_SESSIONS = 1000
 
 
 async def run(call: ToolCall, raw: dict[str, Any]) -> Result:
     args = parse(raw, ProcessArgs)
     if args.action == "list":
-        return await _list(call)
+        return await _list(call, args)
     if not args.session_id:
         raise Refusal(f"sessionId is required for {args.action}. process list shows the sessions.")
     sessions = call.services.sessions
@@ -59,8 +61,11 @@ def _away(session: Session) -> str:
     return f"Session {session.id} {report.verdict(session)}. {advice}"
 
 
-async def _list(call: ToolCall) -> Result:
-    sessions = await call.services.sessions.visible(call.caller.scope)
+async def _list(call: ToolCall, args: ProcessArgs) -> Result:
+    # Some models fill in every field, with 0.
+    offset = min(max(args.offset or 0, 0), sys.maxsize)
+    page = min(args.limit, _LISTED_SESSIONS) if args.limit and args.limit > 0 else _LISTED_SESSIONS
+    sessions, more = await call.services.sessions.page(call.caller.scope, offset, page)
     for site in {session.site.name: session.site for session in sessions if session.unreachable}.values():
         site.hurry(call.caller.place.env)
     await asyncio.gather(*(session.refresh() for session in sessions if not session.row.ending))
@@ -84,7 +89,11 @@ async def _list(call: ToolCall) -> Result:
     if len(text) > limit:
         kept = text[:limit].rpartition("\n")[0]
         text = f"{kept}\n[… {len(lines) - len(kept.splitlines())} older sessions left out …]"
-    return Result(text, {"status": "completed", "sessions": rows})
+    details: dict[str, Any] = {"status": "completed", "sessions": rows}
+    if more:
+        details["nextOffset"] = offset + page
+        text += f"\nThere are more: list again with offset {offset + page}."
+    return Result(text, details)
 
 
 async def _poll(call: ToolCall, args: ProcessArgs, session: Session) -> Result:

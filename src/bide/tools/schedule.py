@@ -88,7 +88,7 @@ async def edit(call: ToolCall, job: Job, timing: Timing, action: Action) -> Job:
     if (text := action.run if runs_command else action.agent) is not None:
         check_command(text, "--run" if runs_command else "--agent")
     if action.run and job.sealed:
-        cwd = jobs.sealer.unseal(job.sealed, Secrets).place.cwd
+        cwd = jobs.secrets(job).place.cwd
         subject = Subject(kind="command", text=action.run, cwd=cwd, site=call.settings.tools.local_site)
         await call.services.gate.authorize([subject], "run on a schedule", call.caller, call.settings, call.key, "off")
     with jobs.store.transaction():

@@ -12,6 +12,7 @@ from bide.wakes.leases import Leases, Reader
 from bide.wakes.notifier import Notifier
 
 LEASE_SECONDS = 60.0
+_LIKELY_ENOUGH = 16  # to hold a wake that no other reader has
 
 
 class Inbox:
@@ -32,9 +33,9 @@ class Inbox:
         self._store.wakes.add(wake)
         self._store.after_commit(lambda: self.changed(wake.owner))
 
-    def ready(self, owner: str) -> list[Wake]:
+    def ready(self, owner: str, limit: int = 1000) -> list[Wake]:
         now = self._clock.now()
-        return [wake for wake in self._store.wakes.waiting(owner) if not _held(wake, now)]
+        return [wake for wake in self._store.wakes.waiting(owner, limit) if not _held(wake, now)]
 
     def untried(self, owner: str, *, newest: bool) -> list[Wake]:
         now = self._clock.now()
@@ -50,19 +51,25 @@ class Inbox:
         with self.changes.listen(owner) as changed:
             while True:
                 now = self._clock.now()
+                if reader and single and (wakes := self._take_first(self.ready(owner, _LIKELY_ENOUGH), reader)):
+                    return wakes
                 wakes = ready = self.ready(owner)
-                if reader:
-                    # A route's command may read the inbox, and so may a person whose receiver hangs.
-                    free = self.leases.free(ready, reader, despite_delivery=True)
-                    wakes = self._take_first(free, reader) if single else self.leases.take(free, reader, LEASE_SECONDS)
+                if reader and single:
+                    wakes = self._take_first(ready, reader)
+                elif reader:
+                    wakes = self.leases.take(self._free(ready, reader), reader, LEASE_SECONDS)
                 if wakes or now >= until:
                     return wakes
                 # Nothing announces the end of another reader's lease.
                 again = now + 0.5 if ready else self.next_release(owner) or until
                 await self._clock.wait(changed, min(again, until))
 
-    def _take_first(self, free: list[Wake], reader: Reader) -> list[Wake]:
-        for wake in free:
+    def _free(self, wakes: list[Wake], reader: Reader) -> list[Wake]:
+        # A route's command may read the inbox, and so may a person whose receiver hangs.
+        return self.leases.free(wakes, reader, despite_delivery=True)
+
+    def _take_first(self, wakes: list[Wake], reader: Reader) -> list[Wake]:
+        for wake in self._free(wakes, reader):
             if taken := self.leases.take([wake], reader):
                 return taken
         return []

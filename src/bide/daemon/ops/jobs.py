@@ -1,5 +1,7 @@
 """Operations on parks and schedules."""
 
+from contextlib import suppress
+
 from bide.core import wake_ids
 from bide.core.errors import Refusal
 from bide.core.jobs import Job
@@ -21,6 +23,7 @@ from bide.protocol.views import WakeView
 from bide.schedule import repeats
 from bide.schedule.views import job_view, trail_view
 from bide.secrets.masking import Masker
+from bide.store.database import StoreError
 from bide.tools import park as park_tool
 from bide.tools import schedule as schedule_tool
 from bide.tools.call import paragraphs
@@ -89,6 +92,7 @@ async def note(request: Request, token: str, text: str) -> JobView:
 @handles(job_ops.collect_parks)
 async def collect(request: Request, age: str) -> Collected:
     cancelled, removed = await request.app.scheduler.collect(request.caller.scope, parse_duration(age, "age"))
+    await _free_space(request)
     return {"cancelled": [_view(request, j) for j in cancelled], "removed": [_view(request, j) for j in removed]}
 
 
@@ -175,7 +179,15 @@ async def edit(
 async def prune(request: Request, parks_only: bool, age: str = "0") -> list[JobView]:
     seconds = parse_duration(age, "age")
     removed = await request.app.scheduler.prune(request.caller.scope, age=seconds, parks_only=parks_only)
+    await _free_space(request)
     return [_view(request, job) for job in removed]
+
+
+async def _free_space(request: Request) -> None:
+    wiper = request.app.store.wiper
+    with suppress(StoreError):  # the jobs are gone all the same, and housekeeping tries again
+        await wiper.shrink()
+        wiper.wipe(request.app.clock.now())
 
 
 @handles(job_ops.schedule)

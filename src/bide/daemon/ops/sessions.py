@@ -47,8 +47,8 @@ async def look(request: Request, session: str, lines: int) -> str:
 
 @handles(session_ops.names)
 async def names(request: Request) -> dict[str, str]:
-    sessions = await request.app.sessions.visible(request.caller.scope)
-    return {session.id: session.row.title or derive_name(session.row.command) for session in sessions[:_MOST_NAMES]}
+    sessions, _ = await request.app.sessions.page(request.caller.scope, 0, _MOST_NAMES)
+    return {session.id: session.row.title or derive_name(session.row.command) for session in sessions}
 
 
 @handles(session_ops.attach)

@@ -131,6 +131,7 @@ class CommandKind(PolledKind[ForCmdArgs, CommandCondition]):
             key=_key(check.job, check.position),
             owner=check.job.owner,
             role="internal",
+            stored=is_remote(site.name),
             command=command,
             place=replace(place, cwd=condition.cwd),
             site=site.name,
@@ -145,6 +146,7 @@ class CommandKind(PolledKind[ForCmdArgs, CommandCondition]):
         launch = await self.jobs.sessions.prepare(launch)
         async with self._new_commands:
             # After a restart the key finds the probe that was in flight, so two never overlap.
+            inherited = self.jobs.sessions.for_key(launch.key)
             session = self.jobs.sessions.start(launch)
             await _ended(session, _NEW_SECONDS)
         await _ended(session, None)
@@ -155,6 +157,8 @@ class CommandKind(PolledKind[ForCmdArgs, CommandCondition]):
         if session.row.held:
             await self.jobs.sessions.kill(session)
         self.jobs.sessions.discard(session)
+        if inherited and not session.record["pid"] and not session.remote and not session.row.held:
+            return await self._run(condition, check)  # the last daemon died before it had started
         started, hidden = session.row.started_at, session.masker.values
         if ending.failure == "spawn" and site.fails_for_good(ending.detail):
             raise Refusal(ending.detail)  # no later probe would fare better

@@ -1,7 +1,6 @@
 """`for_file`: a path to exist, go, change or settle, or a file's text to match."""
 
 import asyncio
-import copy
 import glob
 import os
 import stat
@@ -12,7 +11,7 @@ from functools import partial
 from pathlib import PurePath
 from typing import Annotated, final
 
-from bide.core import limits
+from bide.core import codec, limits
 from bide.core.arguments import about, check_text
 from bide.core.conditions import FileCondition, ProbeSecrets
 from bide.core.errors import Refusal, shown
@@ -119,9 +118,7 @@ class FileKind(PolledKind[ForFileArgs, FileCondition]):
     async def probe(self, condition: FileCondition, check: Check) -> ProbeResult:
         started, key, job_id = self.jobs.clock.now(), (check.job.id, check.position), check.job.id
         # On copies, since a look that is given up on runs on unheard.
-        look = _Look(
-            condition, copy.deepcopy(check.watch), started, check.repeating, self._searches.setdefault(key, {})
-        )
+        look = _Look(condition, codec.copy(check.watch), started, check.repeating, self._searches.setdefault(key, {}))
         context = self.unseal(check)[0].context
 
         def run(viewer: Callable[[], SandboxView] | None) -> ProbeResult:

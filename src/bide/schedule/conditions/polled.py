@@ -197,7 +197,7 @@ class PolledKind(ConditionKind[Args, Stored]):
 
     def unseal(self, check: Check) -> tuple[Place, ProbeSecrets]:
         """Where the park was made, and what was sealed for this condition."""
-        sealed = self.jobs.sealer.unseal(check.job.sealed, Secrets) if check.job.sealed else Secrets(Place("", {}, 0))
+        sealed = self.jobs.secrets(check.job) if check.job.sealed else Secrets(Place("", {}, 0))
         return sealed.place, sealed.requests.get(check.position, ProbeSecrets())
 
 
