@@ -13,8 +13,8 @@ from support.installing import ROOT
 LINES = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
 
 
-def required(system, machine, release):
-    facts = {"sys_platform": system, "platform_machine": machine, "platform_release": release}
+def required(system, machine, release, python="3.14"):
+    facts = {"sys_platform": system, "platform_machine": machine, "platform_release": release, "python_version": python}
     return [line for line in map(Requirement, LINES) if not line.marker or line.marker.evaluate(facts)]
 
 
@@ -35,6 +35,14 @@ def test_each_system_gets_one_emulator(system, machine, release, emulator):
     assert [line.name for line in required(system, machine, release) if line.name in ("pyghostty", "pyavt")] == [
         emulator
     ]
+
+
+def test_windows_on_a_python_with_no_emulators_wheel_installs_and_refuses_only_a_terminal(world, monkeypatch):
+    assert not {"pyghostty", "pyavt"} & {line.name for line in required("win32", "AMD64", "10", "3.15")}
+    for name in ("pyghostty", "avt"):
+        monkeypatch.setitem(sys.modules, name, None)
+    assert "Leave out pty" in world.tool("exec", {"command": "exit 3", "pty": True})["text"]
+    assert world.tool("exec", {"command": "exit 3", "yieldMs": 120_000})["exitCode"] == 3
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from bide.policy.gate import policy_for
 from bide.sessions import report
 from bide.sessions.launch import Launch
 from bide.sessions.output import Excerpt, Output
+from bide.sessions.screen import check_emulator
 from bide.sessions.session import Session
 from bide.sessions.sites.base import Site
 from bide.system import shells
@@ -114,6 +115,8 @@ async def _launch(call: ToolCall, args: ExecArgs) -> Launch:
     check_command(args.command)
     check_env(args.env)
     check_size(args.cols, args.rows)
+    if args.pty:
+        check_emulator()
     timeout = call.settings.tools.exec.timeout_sec if args.timeout is None else args.timeout
     if timeout < 0:
         raise Refusal(f"timeout is {timeout:g}. Give a number of seconds, or 0 for no limit.")

@@ -3,9 +3,18 @@
 import os
 from importlib.util import find_spec
 
+from bide.core.errors import Refusal
 from bide.sessions.screen.base import Screen
 
-__all__ = ["Screen", "emulator"]
+__all__ = ["Screen", "check_emulator", "emulator"]
+
+
+def check_emulator() -> None:
+    if not find_spec("pyghostty") and not find_spec("avt"):
+        raise Refusal(
+            "pty needs a terminal emulator, and pyavt has no wheel for this Python. "
+            "Leave out pty, or install bide on Python 3.14."
+        )
 
 
 def emulator() -> type[Screen]:
