@@ -33,7 +33,7 @@ with anthropic.Anthropic() as api:
     parked = False
     while not parked:
         reply = api.messages.create(
-            model="claude-sonnet-4-6", max_tokens=4096, messages=messages, tools=client.definitions("anthropic")
+            model="claude-sonnet-5-5", max_tokens=4096, messages=messages, tools=client.definitions("anthropic")
         )
         add("assistant", [block.model_dump(exclude_none=True) for block in reply.content])
         results = []

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from bide.cli.main import main
+from bide.core.models import choose_model
 from support.manager import StandIn
 from support.model import call
 from support.waiting import until
@@ -27,6 +28,7 @@ def test_a_new_installation_lacks_only_a_service_and_a_model(home):
     found = examine(home)
     assert found.keys() == {"service", "model"}
     assert "bide daemon install" in found["service"]
+    assert choose_model(None, {"ANTHROPIC_API_KEY": "set"}, None) in found["model"]
     done = home.run("doctor")
     assert done.returncode == 0
     assert "A test command ran" in done.stdout

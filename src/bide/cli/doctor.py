@@ -293,11 +293,11 @@ def _conversations(client: Client) -> Findings:
 
 
 def _model(client: Client) -> Findings:
-    from bide.core.models import choose_model
+    from bide.core.models import ANTHROPIC, choose_model
     from bide.core.settings_file import SettingsFile
 
     configured = SettingsFile(client.paths.config).load(os.environ).agent.model
-    fix = "Set BIDE_MODEL, such as anthropic:claude-sonnet-4-6 or openai-chat:NAME, and its provider's key."
+    fix = f"Set BIDE_MODEL, such as {ANTHROPIC} or openai-chat:NAME, and its provider's key."
     try:
         model = choose_model(None, os.environ, configured)
     except BideError:

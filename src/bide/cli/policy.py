@@ -16,7 +16,8 @@ from bide.system import shells
 
 _DECISIONS = ("deny", "ask", "allow")
 ACTIONS = {name: name for name in ("check", "rules", *_DECISIONS, "forget")} | {"list": "rules"}
-_LOGGED = (*_DECISIONS, "approved", "always", "denied", "expired", "withdrawn", "revoked", "ignored")
+_OF_GRANTS = ("granted", "rule", "dropped", "ended")
+_LOGGED = (*_DECISIONS, "approved", "always", "denied", "expired", "withdrawn", "revoked", "ignored", *_OF_GRANTS)
 _NOUNS = {"commands": "command", "urls": "URL", "paths": "path"}
 _KINDS: dict[str, CheckKind] = {"commands": "command", "urls": "url"}
 _EXAMPLES = """\

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from bide.core.errors import Refusal
 
-_ANTHROPIC, _OPENAI = "anthropic:claude-sonnet-5-5", "openai:gpt-6.2-sol"
+ANTHROPIC, _OPENAI = "anthropic:claude-sonnet-5-5", "openai:gpt-6.2-sol"
 NO_MODEL = f"""\
 no model is configured. Set a provider's key, and BIDE_MODEL to choose the model. For example, one of:
-  export BIDE_MODEL={_ANTHROPIC} ANTHROPIC_API_KEY=...
+  export BIDE_MODEL={ANTHROPIC} ANTHROPIC_API_KEY=...
   export BIDE_MODEL={_OPENAI} OPENAI_API_KEY=...
   export BIDE_MODEL=openai-chat:NAME OPENAI_BASE_URL=http://localhost:11434/v1   (Ollama and the like)"""
 # Providers that serve many makers' models, so that none is the obvious one.
@@ -23,7 +23,7 @@ def choose_model(named: str | None, env: Mapping[str, str], configured: str | No
     if model := chosen_model(named, env, configured):
         return model
     if env.get("ANTHROPIC_API_KEY"):
-        return _ANTHROPIC
+        return ANTHROPIC
     if env.get("OPENAI_API_KEY") and not env.get("OPENAI_BASE_URL"):
         return _OPENAI
     for variable, provider in _UNNAMED.items():
