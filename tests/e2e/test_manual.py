@@ -13,7 +13,11 @@ from bide.cli.commands import COMMANDS, parsed
 from bide.core.settings_file import SettingsFile
 from support.github import github_fixture  # noqa: F401
 from support.manual import PAGES, ROOT, blocks, refreshed, section
+from support.model import call
+from support.ntfy import ntfy_fixture  # noqa: F401
 from support.programs import need
+from support.prompts import answer, prompt
+from support.scenes import conversation
 from support.waiting import until
 from support.web import Reply
 
@@ -46,8 +50,19 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in map(slug, re.findall(r"^#+ (.*)", linked.read_text(), re.M)), anchor
 
 
-def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+def listed(group):
+    """The pages in one table of the README's index."""
+    table = PAGES[0].read_text().split(f"\n| {group} | |\n")[1].partition("\n\n")[0]
+    return [ROOT / name for name in re.findall(r"^\| \[.*?\]\((.*?)\)", table, re.M)]
+
+
+def test_the_readme_lists_every_page_in_one_group():
+    groups = ("Start", "Guides", "Reference", "Contributing")
+    assert sorted(page for group in groups for page in listed(group)) == sorted(PAGES[1:])
+
+
+def test_start_and_guides_take_15_minutes_at_220_words_a_minute():
+    assert sum(len(page.read_text().split()) for page in listed("Start") + listed("Guides")) <= 15 * 220
 
 
 @each_page
@@ -88,12 +103,77 @@ def test_a_pages_first_python_example_runs(home, page, printed):
     assert printed in done.stdout, done.stderr
 
 
+def test_the_readmes_first_example_prints_what_it_shows(home):
+    def outline(text):
+        return re.sub(r"Parked until .*\. Token \w+|Waited .*s", "…", text).split("\n")
+
+    shown = blocks(PAGES[0].read_text(), "console")[0]
+    for command, printed in re.findall(r"^\$ bide (.*)\n((?:[^$].*\n)*)", shown, re.M):
+        done = home.run(*shlex.split(command))
+        assert done.returncode == 0 and outline(done.stderr + done.stdout) == outline(printed)
+    assert printed.endswith("deployed\n")
+
+
 def test_getting_started(home):
     done = run(home, (ROOT / "docs" / "start.md").read_text())
     assert done.returncode == 0, done.stderr
-    assert re.search(
-        "exited with code 0.*building\nbuilt\n.*input.*Hello, Ada.*nightly report.*matched", done.stdout, re.S
-    )
+    assert re.search("Running.*build.*code 0.*building\nbuilt\n.*Stopped.*1 report.txt\n.*matched", done.stdout, re.S)
+
+
+def test_the_guide_to_other_agents(home):
+    settings = home.root / "user" / ".codex" / "config.toml"
+    assert run(home, section("other-agents.md", "Register bide")).returncode == 0
+    assert "[mcp_servers.bide]" in settings.read_text() and "--reopen" not in settings.read_text()
+    assert run(home, section("other-agents.md", "Close the window")).returncode == 0
+    assert "--reopen" in settings.read_text() and "--approve" in settings.read_text()
+    done = run(home, section("other-agents.md", "Check it, or remove it"))
+    assert done.returncode == 0 and "trust bide's hook" in done.stdout, done.stdout
+    assert not settings.exists() or "bide" not in settings.read_text()
+
+
+def script_the_task(home, model, github):
+    """The model pushes, parks with a request for a grant, and deploys. Returns the commit that it pushes."""
+    program(home, "deploy.sh", "touch deployed")
+    needs = {"commands": ["git add", "git commit", "git push", "./deploy.sh"], "edits": True}
+    model.script([call("exec", command="git push"), call("park", mode="for_ci", interval="5s", approve_ahead=needs)])
+    model.script(call("exec", command="./deploy.sh"), "Deployed.")
+    return github.commit(home.work)
+
+
+def test_the_guide_to_a_task_overnight_shows_the_real_question(home, model, github):
+    guide = section("overnight.md", "Give it the task")
+    commit = script_the_task(home, model, github)
+    with prompt(home, cols=200) as terminal:
+        terminal.enter(re.search("^> (.*)", guide, re.M)[1])
+        answer(terminal, "y")
+        for line in guide.split("```")[1].replace("/home/me/app", str(home.work)).strip().splitlines():
+            terminal.wait_for(line)
+        answer(terminal, "y")
+        terminal.hang_up()
+    github.run(commit, "test", "success")
+    conversation(home, "idle")
+    with prompt(home) as terminal:
+        terminal.wait_for(re.compile("While you were away.*Deployed", re.S))
+
+
+def test_the_guide_to_being_told(home, ntfy):
+    example = "ntfys://TOKEN@ntfy.example.com/bide"
+    done = run(home, section("overnight.md", "Be told on your phone"), (example, ntfy.url))
+    assert done.returncode == 0 and "Approve and Deny" in done.stdout, done.stderr
+    assert ntfy.message("bide can reach you")
+
+
+def test_the_guide_to_the_shell(home, web):
+    for name in ("make", "smoke-test.sh", "deploy.sh", "backup.sh"):
+        program(home, name, f"echo {name} ran")
+    (home.work / "ready").touch()
+    changes = ("5m", "1s"), ("friday 17:00", "now"), (":8080", f":{web.port}")
+    done = run(home, (ROOT / "docs" / "everyday.md").read_text(), *changes)
+    assert done.returncode == 0, done.stderr
+    assert re.search("make ran.*Hello, Ada.*smoke-test.sh ran", done.stdout, re.S)
+    until(lambda: "backup.sh ran" in home.run("logs", "backup").stdout, "the backup")
+    home.run("resume", "deploy")
+    assert "deploy.sh ran" in home.run("wait", "deploy").stdout
 
 
 @pytest.mark.parametrize(("conclusion", "outcome"), [("success", "matched"), ("failure", "failed")])
@@ -107,6 +187,28 @@ def test_the_recipe_for_ci(home, github, conclusion, outcome):
     home.run("daemon", "drain")
     assert (home.work / "deployed").exists() == (outcome == "matched")
     assert outcome == "matched" or "FAILED test_login" in (home.work / "ci-failure.txt").read_text()
+
+
+def test_the_recipe_for_a_grant_asks_nothing(home, model, github):
+    commit = script_the_task(home, model, github)
+    done = run(home, section("recipes.md", "Let the agent fix CI"))
+    assert done.returncode == 0, done.stderr
+    github.run(commit, "test", "success")
+    conversation(home, "idle")
+    assert (home.work / "deployed").exists() and not home.json("audit", "--decision", "ask")
+    assert len(home.json("audit", "--decision", "granted")) == 1
+
+
+def test_the_recipe_for_errors_in_a_log(home):
+    log, errors = home.work / "app.log", home.work / "errors.jsonl"
+    log.write_text("ERROR old\n")
+    done = run(home, section("recipes.md", "Every error in a log"))
+    assert done.returncode == 0, done.stderr
+    with log.open("a") as file:
+        file.write("fine\nERROR one\nERROR two\n")
+    until(lambda: errors.exists() and errors.read_text().endswith("\n"), "the route")
+    wake = json.loads(errors.read_text())
+    assert wake["count"] == 2 and "ERROR one" in wake["text"] and "ERROR old" not in wake["text"]
 
 
 @pytest.mark.parametrize(
@@ -136,7 +238,7 @@ def test_the_recipe_for_comments(home):
 def test_the_recipe_for_terraform(home, code):
     program(home, "terraform", f'[ "$1" = plan ] || {{ echo "applying $2"; exit {code}; }}')
     done = run(home, section("recipes.md", "A long `terraform apply`"))
-    assert done.returncode == code and "applying tfplan" in done.stdout
+    assert done.returncode == code and "applying tfplan" in home.run("logs", "apply").stdout
 
 
 def test_the_recipe_for_a_deploy_window(home):
@@ -156,8 +258,9 @@ def test_the_recipe_for_a_health_check(home, web):
 
 
 def test_the_recipe_for_a_dev_server(home):
+    need("curl")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     done = run(home, section("recipes.md", "A dev server"), ("8080", str(port)))
-    assert done.returncode == 0 and "\n200\n" in done.stdout, done.stderr
+    assert done.returncode == 0 and "200 OK" in done.stdout, done.stderr
     assert home.process("list")["sessions"][0]["status"] == "killed"

@@ -11,7 +11,9 @@ from bide.core.settings_file import _all_keys
 from bide.tools.registry import definitions
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+_SHARES_OPTIONS_WITH = {"wait": "park", "run": "exec"}
+_ACTIONS_LISTED = ("config", "daemon")  # the others' are on pages of their own
 _GENERATED = re.compile(r"(<!-- (\w+): made by scripts/reference -->\n).*?(<!-- end -->)", re.S)
 
 
@@ -47,14 +49,32 @@ def _settings():
 
 
 def _commands():
-    parts = []
-    for name, (_, description) in COMMANDS.items():
-        actions = [action for action in parser_for(name)._actions if action.dest not in ("help", "json", "owner")]
-        rows = [[f"`{_spelling(action)}`", action.help or ""] for action in actions if action.help != argparse.SUPPRESS]
-        parts.append(
-            f"### bide {name}\n\n{description}\n" + ("\n" + _table(["Argument", "Meaning"], rows) if rows else "")
-        )
+    return "\n".join(map(_command, COMMANDS))
+
+
+def _command(name):
+    description = COMMANDS[name][1]
+    parts, rows = [f"### bide {name}\n\n{description}\n"], _arguments(name)
+    if description.startswith("The same as "):
+        return parts[0]
+    if other := _SHARES_OPTIONS_WITH.get(name):
+        theirs = {spelling: meaning for spelling, meaning in _arguments(other).items() if spelling.startswith("`-")}
+        lacking = ", ".join(spelling for spelling in theirs if spelling not in rows)
+        parts.append(f"It also takes the options of [`bide {other}`](#bide-{other}), apart from {lacking}.\n")
+        rows = {spelling: meaning for spelling, meaning in rows.items() if theirs.get(spelling) != meaning}
+    if rows:
+        parts.append(_table(["Argument", "Meaning"], rows.items()))
+    if name in _ACTIONS_LISTED:
+        parts.append("```\n" + parser_for(name).epilog.partition("\n\n")[0] + "\n```\n")
     return "\n".join(parts)
+
+
+def _arguments(name):
+    return {
+        f"`{_spelling(action)}`": action.help or (", ".join(action.choices or ()) if action.metavar else "")
+        for action in parser_for(name)._actions
+        if action.dest not in ("help", "json", "owner") and action.help != argparse.SUPPRESS
+    }
 
 
 def _spelling(action):
