@@ -1,5 +1,6 @@
 """When a command wakes its owner: at its exit, and when it stops for input."""
 
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -110,3 +111,13 @@ def test_work_that_is_merely_quiet_is_not_waiting(home, pty):
         logged(home, session, sign)
         until(lambda session=session: home.listed(session)["idleMs"] > 300)
         assert not home.process("poll", session)["waitingForInput"] and not queued(home)
+
+
+@on_linux
+def test_a_command_that_has_lain_still_and_then_reads_without_a_prompt_wakes_its_owner(home):
+    os.mkfifo(fifo := home.work / "go")
+    session = home.start("read word <go; read answer")
+    for _ in range(4):  # each has the holder look, and the later ones find that nothing has run
+        assert not home.listed(session)["waitingForInput"]
+    fifo.write_text("now\n")
+    assert home.wake()["sessionId"] == session and home.listed(session)["waitingForInput"]

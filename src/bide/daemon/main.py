@@ -47,6 +47,8 @@ def run(paths: Paths, *, take_over: bool, on_demand: bool = False, revived_by: s
         scopes.separate(os.getpid(), "daemon")
     # Pure-Python work in a thread gives the interpreter back to the loop this often.
     sys.setswitchinterval(0.001)
+    # asyncio reads each message into 256 KB. Once glibc has freed a larger block, it stops mapping those afresh.
+    bytes(1 << 19)
     file_limit = files.open_limit()  # commands get this, and not the daemon's
     files.raise_open_limit(_WANTED_FILES)
     try:

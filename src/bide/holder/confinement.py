@@ -1,5 +1,6 @@
 """The ways in which a process is confined, by what Linux's /proc shows of it. Other systems show none."""
 
+import _socket  # clients load this file too, and `socket` would slow their start
 import os
 import sys
 from contextlib import suppress
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
 
 # The kernel gives its first namespaces these fixed numbers.
 _FIRST = {"processes": ("pid", "pid:[4026531836]"), "users": ("user", "user:[4026531837]")}
+_FIELDS = ("Gid", "Groups", "CapEff", "CapBnd", "NoNewPrivs", "Seccomp", "Seccomp_filters")
 
 
 def read(pid: int, name: str) -> str:
@@ -29,7 +31,10 @@ def namespace(pid: int, kind: str) -> str:
 
 
 def status(pid: int) -> dict[str, str]:
-    return {name: value for name, _, value in (line.partition(":\t") for line in read(pid, "status").splitlines())}
+    """The fields that tell of groups, capabilities and filters."""
+    text = read(pid, "status")
+    starts = {name: at + len(name) + 3 for name in _FIELDS if (at := text.find(f"\n{name}:\t")) >= 0}
+    return {name: text[start : text.find("\n", start)] for name, start in starts.items()}
 
 
 def restrictions(pid: int) -> set[str]:
@@ -54,9 +59,7 @@ def peer_pid(peer: "socket") -> int:
     """0 if the other end cannot be seen from here."""
     if sys.platform != "linux":
         return 0
-    from _socket import SO_PEERCRED, SOL_SOCKET  # a client that only compares itself with the daemon loads less
-
-    return int.from_bytes(peer.getsockopt(SOL_SOCKET, SO_PEERCRED, 12)[:4], sys.byteorder)
+    return int.from_bytes(peer.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)[:4], sys.byteorder)
 
 
 def would_escape(peer: "socket") -> bool:

@@ -16,6 +16,7 @@ from .holding import FLOOD, SETTLE, Holding
 from .peer import Peer
 from .record import Cause, Record
 from .spec import Spec
+from .stat_linux import runs_of, threads_of
 
 if sys.platform == "linux" and "--portable" not in sys.argv:
     from .tree_linux import ProcessTree
@@ -39,6 +40,9 @@ class Hold(Holding[Peer, Feeder]):
         self._enclosure = child.enclosure
         self._streams = [fd for fd in (child.output, child.errors) if fd >= 0]
         self._still_reading = False
+        self._threads: list[str] = []
+        self._sampled_at: tuple[float, list[bytes]] | None = None
+        self._reading = "busy"
         self._buffer = memoryview(b"")  # a new one for each read of a flood would be mapped and faulted in each time
         record.update({"pid": child.pid, "birth": self._tree.birth})
         super().__init__(spec, status, record, home, Feeder(child.input, child.terminal))
@@ -129,7 +133,14 @@ class Hold(Holding[Peer, Feeder]):
     def _sample(self) -> str:
         if self._feeder.pending:
             return "busy"
-        return self._tree.reading(self._pids(thorough=False), self._feeder.source)
+        active, runs = self.record["activeAt"], runs_of(self._threads)
+        if runs and (active, runs) == self._sampled_at:
+            return self._reading  # no thread has run since, so none can have changed what it waits for
+        pids = self._pids(thorough=False)
+        known, self._threads = self._threads, threads_of(pids)
+        self._sampled_at = (active, runs) if known == self._threads else None
+        self._reading = self._tree.reading(pids, self._feeder.source)
+        return self._reading
 
     # Ending
 

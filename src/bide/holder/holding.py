@@ -20,7 +20,7 @@ from .spec import Spec
 KILL_AFTER = 5.0
 SETTLE = 0.05  # helpers such as `tee >(…)` get this long to follow the shell out
 FLOOD = 1 << 20
-_FIRST_CHECK, _CHATTY_CHECK, _SLOWEST_CHECK = 0.04, 0.2, 5.0
+_FIRST_CHECK, _CHATTY_CHECK, _SLOWEST_CHECK = 0.04, 0.2, 30.0
 _BRIEF = 0.005
 _SYNC_AFTER = 2.0
 _SIGKILL = 9

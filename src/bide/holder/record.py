@@ -1,7 +1,7 @@
 """A session's `status` file: the truth about its command, and the lock that shows its holder is alive.
 
-The file is one block, allocated before the command starts and rewritten in place by a single write. So an
-exit can be recorded on a full disk, and `kill -9` cannot leave half a record.
+The file is one block, allocated before the command starts. The record is its first line, rewritten in place by a
+single write. So an exit can be recorded on a full disk, and `kill -9` cannot leave half a record.
 """
 
 import errno
@@ -105,7 +105,8 @@ def open_status(folder: str) -> int:
 
 def write(fd: int, record: Record) -> None:
     body = encode(record).encode()
-    disk.write_at(fd, (b"%08x %s" % (zlib.crc32(body), body)).ljust(_BLOCK - 1) + b"\n", 0)
+    line = b"%08x %s\n" % (zlib.crc32(body), body)
+    disk.write_at(fd, line if record["pid"] else line.ljust(_BLOCK), 0)
 
 
 def sync(fd: int, folder: str) -> None:
@@ -118,7 +119,7 @@ def sync(fd: int, folder: str) -> None:
 def read(fd: int) -> Record | None:
     # A read can overlap a write. The checksum shows that, and the next read is clear of it.
     for _ in range(5):
-        checksum, _, body = disk.read_at(fd, 2 * _BLOCK, 0).rstrip().partition(b" ")
+        checksum, _, body = disk.read_at(fd, 2 * _BLOCK, 0).partition(b"\n")[0].rstrip().partition(b" ")
         if checksum == b"%08x" % zlib.crc32(body):
             record: Record = json.loads(body)
             return record

@@ -56,7 +56,7 @@ class Contexts:
         space = spawner = self._space if traits == self._traits else _digest(traits)
         if traits.filters != self._traits.filters:  # two sets of filters can look alike and differ
             spawner = _digest(space, pid, processes.birth(pid))
-        elif space != self._space or not contexts.can_give(limits, self._limits, exactly=self._exactly):
+        elif space != self._space or not self._can_give(limits):
             spawner = _digest(space, limits)
         if (traits.walls, traits.filters) == (self._traits.walls, self._traits.filters):
             return Context(space, spawner, limits, tuple(sorted(self._restrictions)))
@@ -114,6 +114,9 @@ class Contexts:
         if self._restrictions & _TELLING and not contexts.is_listening(self._path(self._space)):
             with suppress(OSError):
                 await asyncio.to_thread(contexts.launch_spawner, self._invite(self._space, self._traits))
+
+    def _can_give(self, limits: dict[str, Any]) -> bool:
+        return limits == self._limits or contexts.can_give(limits, self._limits, exactly=self._exactly)
 
     def _has_spawner(self, context: Context) -> bool:
         return context.spawner not in self._invited and contexts.is_listening(self._path(context.spawner))

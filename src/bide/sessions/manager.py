@@ -292,7 +292,7 @@ class Sessions:
             with self._store.transaction(durable=row.role == "background" and bool(row.ending) and announce):
                 if announce:
                     self._announce(session)
-                if self._unstored.get(row.key) is not session:
+                if self._needs_row(session):
                     self._store.sessions.put(row)
         except StoreError:
             row.asked = asked
@@ -300,6 +300,14 @@ class Sessions:
             return
         # This may be part of a larger transaction. Until that commits, memory has the only copy.
         self._store.after_commit(lambda: self._saved(session))
+
+    def _needs_row(self, session: Session) -> bool:
+        """A quick command's row is deleted as soon as its caller has the result. Until then its record has the exit."""
+        row = session.row
+        quick = row.role == "foreground" and not (row.held or session.labelled or row.tell_person or session.remote)
+        if quick and session.record["exit"] and session.record["pid"]:
+            return False
+        return self._unstored.get(row.key) is not session
 
     def _saved(self, session: Session) -> None:
         row = session.row
