@@ -40,6 +40,6 @@ class DueTimers:
         if not job.is_park or job.status != "waiting" or job.park.then or job.machine:
             return False
         watch, *others = job.park.watches
-        if others or not isinstance(watch.condition, TimerCondition) or job.park.mode == "all":
+        if others or watch.verdict or not isinstance(watch.condition, TimerCondition) or job.park.mode == "all":
             return False
         return watch.condition.at <= min(watch.deadline, self._jobs.clock.now())
