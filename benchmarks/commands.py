@@ -33,6 +33,10 @@ def run_true(root):
     return against_bare(root, lambda tool: timed(tool.run, "true"), 300, few=[Pueue])
 
 
+def run_git(root):
+    return against_bare(root, lambda tool: timed(tool.run, "git --version"), 300, few=[Pueue])
+
+
 def run_true_again(root):
     def measure(tool):
         return median(timed(tool.run, "true") for _ in range(3 if isinstance(tool, Pueue) else 40))

@@ -1,10 +1,11 @@
 """How bide's time and memory grow when the work is ten times larger. 10 is linear, and 1 is flat."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from statistics import median
 
 from commands import idle_sessions, noise
-from peers import Bide, timed
+from peers import Bide, cpu_seconds, timed
 from waiting import add_parks
 
 
@@ -38,6 +39,15 @@ def output(root):
 
 def sessions(root):
     return tenfold(root, 100, lambda tool, count: tuple(each * count for each in idle_sessions(tool, count)))
+
+
+def sessions_at_rest(root):
+    with Bide(root) as tool:
+        idle_sessions(tool, 1000)
+        time.sleep(90)  # until the checks on their input are at their slowest
+        before = cpu_seconds(tool.pid)
+        time.sleep(60)
+        return {"% of a core": (cpu_seconds(tool.pid) - before) / 60 * 100}
 
 
 def parks(root):

@@ -17,6 +17,8 @@ MEASURES = {
     "wake": ("Exit to wake, times a bare wait", commands.exit_to_wake),
     "memory": ("MB for each idle session, at 100", commands.session_memory),
     "repeated": ("`true` with no pause between, times a bare subprocess", commands.run_true_again),
+    "git": ("`git --version`, times a bare subprocess", commands.run_git),
+    "file": ("A file appears, to its wake, in bare `true`s", waiting.file_to_wake),
     "idle": ("An idle daemon with 10,000 parks", waiting.idle_parks),
     "restart": ("Restart to a due park's wake, 100,000 parks against 100", waiting.restart),
     "timers": ("5,000 timers that are due together", waiting.due_together),
@@ -32,6 +34,7 @@ MEASURES = {
     "more-commands": ("10,000 commands against 1,000", growth.commands),
     "more-output": ("2 GB of output against 200 MB", growth.output),
     "more-sessions": ("1,000 idle sessions against 100", growth.sessions),
+    "at-rest": ("1,000 idle sessions with open input", growth.sessions_at_rest),
     "more-parks": ("100,000 parks against 10,000", growth.parks),
     "million": ("An idle daemon with a million parks", waiting.million_parks),
 }

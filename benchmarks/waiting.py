@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 from statistics import median
 from subprocess import PIPE
 
-from peers import Bide, cpu_seconds, timed
+from peers import INSTALLED, Bare, Bide, cpu_seconds, timed
 
 from support.model import ScriptedModel, call
 from support.model_wire import tokens
@@ -48,6 +49,30 @@ def restart(root):
         add_parks(many, 100_000)
         small, large = zip(*((restart_to_wake(few), restart_to_wake(many)) for _ in range(7)), strict=True)
     return {"bide": median(large) / median(small)}
+
+
+def file_to_wake(root):
+    """wait-on has its defaults, and then the quickest settings that it takes."""
+
+    def with_bide(path):
+        tool.client.park("for_file", path=str(path))
+        return lambda: next(tool.wakes)
+
+    def with_wait_on(*options):
+        program = INSTALLED / "node_modules" / "wait-on" / "bin" / "wait-on"
+        return lambda path: subprocess.Popen(["node", program, *options, f"file:{path}"], env=tool.env).wait
+
+    def measure(begin):
+        wait = begin(path := tool.home / os.urandom(4).hex())
+        time.sleep(1.5 + chance.random())
+        return timed(lambda: (path.touch(), wait()))
+
+    with Bide(root) as tool, Bare(root) as bare:
+        tools = {"bide": with_bide, "wait-on": with_wait_on(), "wait-on -i 1 -w 1": with_wait_on("-i", "1", "-w", "1")}
+        chance = random.Random(0)
+        rounds = [[measure(begin) for begin in tools.values()] for _ in range(7)]
+        unit = median(timed(bare.run, "true") for _ in range(200))
+    return {name: median(seconds) / unit for name, *seconds in zip(tools, *rounds, strict=True)}
 
 
 def cold_call(root):
