@@ -116,7 +116,7 @@ def test_a_million_jobs_may_be_pending(home):
     home.run("daemon", "stop")
     with closing(sqlite3.connect(home.paths.database, isolation_level=None)) as database:
         database.executescript(f"""
-            PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
+            PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -200000;
             WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 999998)
             INSERT INTO jobs (id, key, token, owner, status, created_at, due_at, doc)
             SELECT printf('%016x', n), printf('%08x', n), printf('%032x', n), owner, status, created_at, due_at,

@@ -198,6 +198,7 @@ class Sessions:
                 return
             row.started_at, row.boot = self._clock.now(), processes.boot()
             self.save(session)
+            crash_point("start-again")
             self._attempt(session)
 
     # Following
