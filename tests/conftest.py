@@ -22,22 +22,25 @@ def pytest_configure():
             signal.signal(number, signal.SIG_DFL)
 
 
+def _is_clustered(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return "servers" in item.fixturenames or parameters.get("world") == "cluster"
+
+
 def pytest_itemcollected(item):
     """Besides those that are marked, a test is slow if it is in one of these folders or starts a cluster."""
-    parameters = item.callspec.params if hasattr(item, "callspec") else {}
-    clustered = "servers" in item.fixturenames or parameters.get("world") == "cluster"
-    if clustered or item.nodeid.startswith(SLOW_FOLDERS):
+    if _is_clustered(item) or item.nodeid.startswith(SLOW_FOLDERS):
         item.add_marker(pytest.mark.slow)
 
 
 def pytest_collection_modifyitems(items):
-    """On Windows, leave out a shared test that has a real daemon, since it gives that commands in bash."""
+    """On Windows, leave out a cluster, and a shared test that has a real daemon, since it gives that commands in bash."""
 
     def speaks_bash(item):
         return "home" in item.fixturenames and "world" not in item.fixturenames and item.path.parent.name != "windows"
 
     if WINDOWS:
-        items[:] = [item for item in items if not speaks_bash(item)]
+        items[:] = [item for item in items if not speaks_bash(item) and not _is_clustered(item)]
 
 
 @pytest.fixture

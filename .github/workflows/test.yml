@@ -32,7 +32,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        python: ["3.11", "3.15"]
+        python: ["3.11", "3.14"] # the newest that the terminal emulator has a wheel for
     runs-on: windows-latest
     timeout-minutes: 45
     steps:
@@ -41,4 +41,4 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: python -m pip install --constraint constraints.txt --editable ".[dev]"
-      - run: python -m pytest --numprocesses=2 --dist=loadfile "@tests/windows/suite.txt"
+      - run: python -m pytest "@tests/windows/suite.txt"

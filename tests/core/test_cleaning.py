@@ -3,7 +3,6 @@ import re
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pyghostty import Terminal
 
 from bide.core import cleaning
 from bide.core.cleaning import clean, settle, visible
@@ -108,7 +107,7 @@ def test_only_lines_that_move_the_cursor_are_replayed(monkeypatch: pytest.Monkey
     | strung("\r", "\r", "a", "bc", "def", "ghijk", " ")
 )
 def test_a_line_matches_a_real_terminal(raw: bytes) -> None:
-    with Terminal(400, 2, scrollback=0) as terminal:
+    with pytest.importorskip("pyghostty").Terminal(400, 2, scrollback=0) as terminal:
         terminal.feed(raw)
         assert clean(raw).expandtabs().rstrip() == terminal.text().rstrip()
 
@@ -157,7 +156,7 @@ def test_settling_without_upward_movement_is_cleaning(raw: bytes) -> None:
 @given(strung("a", "bcd", "\r", "\r\n", "\b", "\x1b[A", "\x1b[F", "\x1b[A\x1b[B", "\x1b[J", "\x1b[K", "\x1b[2K"))
 def test_settled_lines_match_a_real_terminal(raw: bytes) -> None:
     raw = b"old\r\n" * 26 + raw
-    with Terminal(100, 60, scrollback=0) as terminal:
+    with pytest.importorskip("pyghostty").Terminal(100, 60, scrollback=0) as terminal:
         terminal.feed(raw)
         assert settle(raw).rstrip() == terminal.text().rstrip()
 

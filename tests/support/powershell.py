@@ -24,7 +24,8 @@ def written(home, name):
 def console(home, arguments=""):
     """Runs bide in a console, which another bide holds. Gives a function that waits for a text and then types."""
     with closing(Home(home.root / "console")) as outer:
-        session = outer.start(f"python -m bide {arguments}", pty=True, env=home.env, workdir=str(home.work))
+        command = f"$env:BIDE_SHELL = $null; python -m bide {arguments}"  # a person's terminal has no such variable
+        session = outer.start(command, pty=True, env=home.env, workdir=str(home.work))
 
         def answer(expected, typed):
             until(lambda: expected in outer.process("screen", session)["screen"], expected, 120)

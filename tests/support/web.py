@@ -16,6 +16,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from bide.system import WINDOWS
+
 
 @dataclass
 class Seen:
@@ -90,7 +92,7 @@ def redirect(location, status=302):
 
 class _Server(ThreadingHTTPServer):
     request_queue_size = 512
-    daemon_threads = False  # so that closing waits for them
+    daemon_threads = WINDOWS  # closing waits for them, except where a shutdown does not end a read
 
     def process_request(self, request, address):
         self.web._connections.append(request)

@@ -59,7 +59,7 @@ def test_the_file_tools_and_rules_hold_for_any_spelling_of_a_path(home, model):
     done = home.run("agent", "-p", "edit", "--yes", timeout=240)
     assert done.returncode == 0, done.stderr
     assert "hidden-value" not in model.requests[-1].text
-    assert "b = 2" in model.requests[2].last and "deny rule" in model.requests[3].last
+    assert "b = 2" in model.requests[2].last and 'denied by the policy rule "git push"' in model.requests[3].last
     assert (home.work / "app.py").read_bytes() == b"a = 1\r\nb = 3\r\n"
     assert sorted(path.name for path in home.work.iterdir()) == [".bide.toml", "Secrets", "app.py", "new"]
     assert (home.work / "new" / "ü.txt").read_bytes() == "é\n".encode()

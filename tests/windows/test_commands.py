@@ -7,9 +7,10 @@ from contextlib import closing
 import pytest
 
 import bide
+from bide.sessions.names import derive_name
 from support import processes
 from support.home import Home
-from support.powershell import GATE, python
+from support.powershell import GATE, console, python
 from support.sessions import finish, gone, logged, on_screen, release, written_pids
 from support.waiting import until
 
@@ -119,6 +120,8 @@ def test_a_terminal_has_its_size_and_a_screen(home):
     source = "import os; print(os.isatty(0), os.get_terminal_size().columns); input(); print('done'); input()"
     session = home.start(python(home, "size", source), pty=True, cols=90, rows=20)
     on_screen(home, session, "True 90")
+    resized = "error" not in home.process("resize", session, cols=60, rows=10)  # Wine cannot, which must do no harm
+    assert home.process("screen", session)["cols"] == (60 if resized else 90)
     home.process("submit", session)
     on_screen(home, session, "done")
     home.process("remove", session)
@@ -179,10 +182,29 @@ def test_the_command_line_streams_output_and_passes_the_exit_code_on(home):
     assert (done.returncode, done.stdout.strip()) == (5, """['a b', "$x;'", '-1.5'] é""")
 
 
+def test_a_person_attaches_answers_and_sees_the_end(home):
+    session = home.start(python(home, "greet", "print('who?'); print('hello', input()); input()"), pty=True)
+    with console(home, f"attach {session}") as answer:
+        answer("who?", "Ada\n")
+        answer("hello Ada", "\n")
+    assert home.ended(session)["exitCode"] == 0
+
+
+def test_a_path_with_backslashes_names_a_session_and_can_be_waited_for(home):
+    assert derive_name(r"& 'C:\Program Files\x\make.exe' src\all") == "make.exe all"
+    park = home.json("park", r".\out\app.log")["details"]
+    assert park["mode"] == "for_file"
+    home.json("park", "cancel", park["job"])
+
+
 def test_what_windows_cannot_do_is_refused_with_the_reason(home):
     for fields, reason in [({"host": "sandbox"}, "Linux"), ({"workdir": "nowhere"}, "nowhere")]:
         assert reason in home.exec("New-Item ran", **fields)["text"]
-    assert "not available on Windows" in home.run("node", "add", "box", "127.0.0.1").stderr
+    with pytest.raises(bide.Refusal, match="not available on Windows"):
+        home.client.request("node.add", name="box", destination="127.0.0.1", check=False)
+    home.configure("[tools.exec]\nhost = 'sandbox'")
+    assert "only on Linux" in home.exec("New-Item ran")["text"]
+    assert "only on Linux" in home.park("for_file", path="ran")["text"]
     home.configure("[tools.exec]\nshell = 'cmd'")
     assert "only in PowerShell" in home.exec("New-Item ran")["text"]
     assert not (home.work / "ran").exists()
@@ -197,7 +219,8 @@ def test_path_prepend_comes_first_and_login_lets_powershell_read_its_profile(hom
 
 
 def test_the_tools_description_names_powershell(home):
-    assert "PowerShell" in json.dumps(home.client.tools()) and "bash" not in json.dumps(home.client.tools())
+    told = json.dumps(home.client.definitions("anthropic"))
+    assert "PowerShell" in told and "bash" not in told
 
 
 def test_the_asynchronous_client_works(home):

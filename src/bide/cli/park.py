@@ -233,8 +233,9 @@ def target(client: Client, word: str) -> Target:
         return Target({"mode": "for_process", "sessionId": item["id"]} if item["kind"] == "session" else None, item)
     if condition := targets.by_time(word):
         return Target(condition)
-    if "/" in word or os.path.lexists(word):
-        hostname = "." in word.partition("/")[0].strip(".") and not os.path.lexists(word.partition("/")[0])
+    first, slash, _ = word.replace(os.sep, "/").partition("/")
+    if slash or os.path.lexists(word):
+        hostname = "." in first.strip(".") and not os.path.lexists(first)
         if not hostname:
             return Target({"mode": "for_file", "path": word})
     fix = f"For a file, write ./{word}; for a URL, https://{word}." if "." in word else f"Give {targets.FORMS}."

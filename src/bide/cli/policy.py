@@ -1,5 +1,6 @@
 """`bide policy`, `config` and `audit`."""
 
+import os
 import re
 import textwrap
 from argparse import ArgumentParser, Namespace
@@ -66,7 +67,7 @@ def run_policy(args: Namespace) -> None:
 def _check(args: Namespace, listed: str, text: str) -> None:
     kind, env = _KINDS.get(listed, "write" if args.write else "read"), pairs(args.env, "=", "--env")
     view = client_for(args).send(policy_ops.check(command=text, kind=kind, env=env, variables=args.variable or []))
-    where = f"\nThe rule is in {view['source']}." if (view["source"] or "").startswith("/") else ""
+    where = f"\nThe rule is in {view['source']}." if os.path.isabs(view["source"] or "") else ""
     emit(args, view, visible(f"{view['decision']}: {view['reason']}{where}"))
 
 

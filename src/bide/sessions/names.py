@@ -6,6 +6,7 @@ from bide.secrets.detector import names_secret
 from bide.shell.reader import read_line
 from bide.shell.words import Reading, SimpleCommand, Word, Words
 from bide.shell.wrappers import unwrap
+from bide.system import WINDOWS
 
 _MAX_READ = 4096
 _MAX_WORD = 40
@@ -39,6 +40,8 @@ _PROGRAMS = {
 
 def derive_name(command: str) -> str:
     """The verb and target: `cd x && git rebase -i` is "git rebase"."""
+    if WINDOWS:  # a plain command of PowerShell's then reads as one of sh's
+        command = command.removeprefix("& ").replace("\\", "/")
     return _name(command[:_MAX_READ], _MAX_NESTING) or "shell"
 
 

@@ -11,7 +11,7 @@ from typing import Literal
 from bide.core.errors import Refusal, shown
 from bide.core.settings import Settings
 from bide.core.version import installation
-from bide.system import identity
+from bide.system import WINDOWS, identity
 from bide.system.paths import Paths, comparable
 
 # Scratch is an empty folder that goes with the command. Hidden is empty too, and cannot be written.
@@ -50,6 +50,11 @@ class SandboxView:
     """A table of mounts, by real path. The deepest one that holds a path decides."""
 
     def __init__(self, paths: Paths, settings: Settings, project: str, env: Mapping[str, str]) -> None:
+        if WINDOWS:
+            raise Refusal(
+                "the sandbox runs only on Linux. Use bide in WSL, "
+                'or leave out host "sandbox", both in the call and as tools.exec.host in config.toml.'
+            )
         self.mounts: dict[str, Access] = {"/tmp": "scratch", "/var/tmp": "scratch"}
         self.links: dict[str, str] = {}
         self.project = project

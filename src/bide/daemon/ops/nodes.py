@@ -6,6 +6,7 @@ from bide.core.errors import Refusal
 from bide.daemon.operations import Request, handles
 from bide.protocol import node_ops
 from bide.protocol.node_ops import NodeView, RemovedNode
+from bide.system import WINDOWS
 from bide.tools import nodes
 
 
@@ -23,6 +24,8 @@ async def add(
     check: bool = True,
 ) -> NodeView:
     _refuse_models(request)
+    if WINDOWS:
+        raise Refusal("nodes are not available on Windows. Run ssh as a command, or use bide in WSL.")
     env = request.caller.place.env
     words = await nodes.ssh_options(request.tool_call(), port, identity, config, options)
     node = nodes.new_node(name, name if destination is None else destination, words, python, workdir, env)
