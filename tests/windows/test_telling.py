@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 from bide.system import powershell
+from support.installing import run
 from support.mcp_client import McpClient
 from support.powershell import console, written
 from support.waiting import until
@@ -50,7 +51,7 @@ def test_a_hook_finds_its_host_behind_a_shell_and_a_virtual_environments_launche
     line = powershell.join([str(home.work / "Scripts" / "python.exe"), "-c", source])
     env = dict(home.env)
     argv = powershell.invocation(powershell.find(None, env), line, env)
-    assert int(subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE).stdout) == os.getpid()
+    assert int(run(*argv, env=env, creationflags=subprocess.CREATE_NO_WINDOW)) == os.getpid()
 
 
 def test_a_closed_conversation_is_reopened_with_its_wake(home):
@@ -65,6 +66,6 @@ def test_a_closed_conversation_is_reopened_with_its_wake(home):
         parked = server.call("park", **json.loads(hook.stdout)["hookSpecificOutput"]["updatedInput"])
         assert "End your turn" in parked["text"]
         server.close()
-    home.client.request("signal", name="go", text="for Zoë")
-    run = written(home, "runs")
-    assert run.startswith("['--print', '--resume', 'a'") and "for Zo\\xeb" in run
+    home.json("signal", "go", "for Zoë")
+    ran = written(home, "runs")
+    assert ran.startswith("['--print', '--resume', 'a'") and "for Zo\\xeb" in ran

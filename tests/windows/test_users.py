@@ -9,7 +9,7 @@ import pytest
 from bide.holder.windows import pipes, users
 from bide.holder.windows.api import Dword, Handle, advapi32, closing
 from bide.holder.windows.streams import Listener
-from bide.system import identity, sockets
+from bide.system import files, identity, sockets
 from bide.system.windows.identity import PeerIdentity, _spelt
 from support.waiting import until
 
@@ -24,6 +24,15 @@ def test_a_pipe_is_made_for_this_user_alone():
         assert advapi32.GetKernelObjectSecurity(Handle(pipe), 4, descriptor, 4096, ctypes.byref(Dword()))
     rights = _spelt(descriptor, 4)
     assert rights.count("(") == 1 and rights.endswith(f";;;{ME.sid})"), rights
+
+
+def test_a_folder_is_made_private_and_one_that_everybody_can_read_is_noticed(tmp_path):
+    files.make_private_folder(path := str(tmp_path / "state"))
+    assert identity.owns(path) and not identity.exposure(path, reading=True)
+    descriptor = ctypes.c_void_p()
+    users._parse_descriptor(f"D:P(A;;FA;;;{ME.sid})(A;;FR;;;WD)", 1, ctypes.byref(descriptor), None)
+    assert advapi32.SetFileSecurityW(path, 4, descriptor)
+    assert "icacls" in identity.exposure(path, reading=True)[1] and not identity.exposure(path, reading=False)
 
 
 def test_a_client_sends_nothing_to_another_users_server(home, monkeypatch):

@@ -21,7 +21,8 @@ class Zygote:
             startup = subprocess.STARTUPINFO(lpAttributeList={"handle_list": [theirs, log]})
             argv = [*detaching.holder_command("main"), str(theirs), str(log)]
             # Its streams must be its own console's, or a command in a pseudoconsole would be given them.
-            detaching.start(argv, startupinfo=startup, stdin=None, stdout=None, stderr=None)
+            holder = detaching.start(argv, startupinfo=startup, stdin=None, stdout=None, stderr=None)
+            holder.returncode = 0  # or Popen would warn that nobody waits for it, which Windows does not need
         except OSError:
             _winapi.CloseHandle(ours)
             raise
