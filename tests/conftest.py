@@ -34,7 +34,7 @@ def pytest_itemcollected(item):
 
 
 def pytest_collection_modifyitems(items):
-    """On Windows, leave out a cluster, and a shared test that has a real daemon, since it gives that commands in bash."""
+    """On Windows, leave out clusters, and a shared test with a real daemon, since it gives that commands in bash."""
 
     def speaks_bash(item):
         return "home" in item.fixturenames and "world" not in item.fixturenames and item.path.parent.name != "windows"
