@@ -90,6 +90,13 @@ def test_it_exits_as_a_park_does(home, arguments, code, words):
     assert code or done.stdout.count("\n") <= 3
 
 
+def test_it_says_each_thing_once(home):
+    home.start("true", title="build")
+    waited, ended = home.run("wait", "build").stdout.splitlines()
+    assert "session" not in waited and ended.endswith('("build") exited with code 0')
+    assert home.run("wait", "./missing", "1h", "--timeout", "0.2s").stdout.count("No such file") == 1
+
+
 def test_waiting_for_anothers_park_leaves_its_wake_alone(home):
     bot = home.new_client("bot")
     token = bot.tool("park", {"mode": "for_event", "name": "go"})["details"]["token"]

@@ -48,12 +48,18 @@ def outcome_lines(view: JobView) -> Iterator[str]:
     if view["outcome"] == "elapsed":
         yield f"Waited {waited}."
         return
-    awaited = view["conditions"][0]["summary"] if len(view["conditions"]) == 1 else view["summary"]
-    yield f"Waited {waited} for {one_line(with_local_times(awaited))}: {job_text.state_of(view)}."
     members, went_well = job_text.member_lines(view), view["outcome"] in SUCCESSES
+    seen = (view["lastProbe"] or "").strip()
+    headline = job_text.first_line(seen)
+    if view["mode"] == "for_process" and view["outcome"] in ("matched", "failed") and " exited with code " in headline:
+        yield f"Waited {waited}."  # the next line names the command, and says how it ended
+    else:
+        awaited = view["conditions"][0]["summary"] if len(view["conditions"]) == 1 else view["summary"]
+        yield f"Waited {waited} for {one_line(with_local_times(awaited))}: {job_text.state_of(view)}."
     yield from (one_line(with_local_times(line)) for line in members if not went_well or view["mode"] == "any")
-    if view["lastProbe"] and not (members and went_well):
-        yield for_person(job_text.first_line(view["lastProbe"]) if went_well else view["lastProbe"])
+    worth_showing = headline if went_well else seen
+    if worth_showing and not (members and worth_showing == headline):  # a member's line has its headline
+        yield for_person(worth_showing)
 
 
 def latest_run(view: JobDetails, lines: int | None = None) -> str:
