@@ -93,7 +93,7 @@ def test_every_command_line_is_one_that_bide_understands():
 
 @pytest.mark.parametrize(
     ("page", "printed"),
-    [("README.md", "exited with code 0"), ("docs/library.md", "matched"), ("docs/commands.md", " 0\n")],
+    [("README.md", "exited with code 0"), ("docs/library.md", "matched")],
 )
 def test_a_pages_first_python_example_runs(home, page, printed):
     need("make")

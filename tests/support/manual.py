@@ -12,7 +12,7 @@ from bide.tools.registry import definitions
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-_SHARES_OPTIONS_WITH = {"wait": "park", "run": "exec"}
+_SHARES_OPTIONS_WITH = {"wait": "park", "run": "exec", "jobs": "schedule", "config": "policy"}
 _ACTIONS_LISTED = ("config", "daemon")  # the others' are on pages of their own
 _GENERATED = re.compile(r"(<!-- (\w+): made by scripts/reference -->\n).*?(<!-- end -->)", re.S)
 
@@ -60,7 +60,8 @@ def _command(name):
     if other := _SHARES_OPTIONS_WITH.get(name):
         theirs = {spelling: meaning for spelling, meaning in _arguments(other).items() if spelling.startswith("`-")}
         lacking = ", ".join(spelling for spelling in theirs if spelling not in rows)
-        parts.append(f"It also takes the options of [`bide {other}`](#bide-{other}), apart from {lacking}.\n")
+        exception = f", apart from {lacking}" if lacking else ""
+        parts.append(f"It also takes the options of [`bide {other}`](#bide-{other}){exception}.\n")
         rows = {spelling: meaning for spelling, meaning in rows.items() if theirs.get(spelling) != meaning}
     if rows:
         parts.append(_table(["Argument", "Meaning"], rows.items()))
@@ -88,17 +89,8 @@ def _spelling(action):
 def _tools():
     parts = []
     for tool in definitions(Settings(), for_agent=True):
-        rows = [
-            [
-                f"`{name}`",
-                ", ".join(map("`{}`".format, shape.get("enum", []))) or shape["type"],
-                shape.get("description", ""),
-            ]
-            for name, shape in tool["parameters"]["properties"].items()
-        ]
-        parts.append(
-            f"### {tool['name']}\n\n> {tool['description']}\n\n" + _table(["Field", "Type", "Description"], rows)
-        )
+        fields = ", ".join(map("`{}`".format, tool["parameters"]["properties"]))
+        parts.append(f"### {tool['name']}\n\n> {tool['description']}\n\nFields: {fields}.\n")
     return "\n".join(parts)
 
 
