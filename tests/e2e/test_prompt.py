@@ -116,10 +116,10 @@ def test_ctrl_c_interrupts_a_reply_or_a_question_and_keeps_the_draft(home, model
     with prompt(home) as terminal:
         terminal.enter("go")
         assert step.reached.wait(60)
-        terminal.type("my draft\x03")
+        terminal.type("my draft \x03")
         for count in (1, 2):
             terminal.wait_for("Interrupted.", count=count)
-            terminal.enter("!")
+            terminal.enter("again")
             terminal.wait_for_line(ASKED)
             terminal.type("\x03")
         terminal.wait_for("Interrupted.", count=3)
@@ -127,7 +127,7 @@ def test_ctrl_c_interrupts_a_reply_or_a_question_and_keeps_the_draft(home, model
         terminal.enter("and now?")
         terminal.wait_for("Still here.")
         step.go.set()
-    assert model.requests[1].last.endswith("my draft!") and not (home.work / "ran").exists()
+    assert model.requests[1].last.endswith("my draft again") and not (home.work / "ran").exists()
 
 
 def test_an_open_prompt_restarts_a_killed_daemon_and_only_its_owner_wakes(home, model):

@@ -39,7 +39,8 @@ def test_an_ordinary_question_and_a_switched_off_setting_show_nothing(home, show
 def test_a_headless_agent_that_needs_an_approval_calls_for_the_person(home, model, shown):
     model.script(call("exec", command="touch x"))
     home.json("schedule", "tidy", "--at", "0s", "--agent", "Tidy up")
-    assert "bide approvals" in until(shown, "the notification")
+    text = until(shown, "the notification")
+    assert "touch x" in text and f"bide approve {home.json('approvals')[0]['id']}" in text
 
 
 def test_text_is_neither_markup_nor_an_option(home, shown):
