@@ -6,10 +6,9 @@ from hypothesis import strategies as st
 
 from bide.agent.history import open_call
 from bide.chatcli.history import NO_RESULT, OTHER_TOOLS, from_journal, to_journal
-from bide.chatcli.snapshot import read
 from bide.core.journal import Answered, Replied, Said, Started, Woke
 from bide.core.wakes import event
-from support.snapshots import POLL, TIMER, sample
+from support.snapshots import POLL, TIMER, read, sample
 
 PARK_TAG = """<tool_call name="@park" args='{"cmd":"delay","args":{"duration":"10m"}}' />"""
 

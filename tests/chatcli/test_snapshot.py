@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from bide.agent.history import open_call
 from bide.chatcli import history, providers
-from bide.chatcli.snapshot import read, write
+from bide.chatcli.snapshot import write
 from bide.core.errors import Refusal
 from bide.core.journal import Replied
-from support.snapshots import FOLDER, POLL, TIMER, sample
+from support.snapshots import FOLDER, POLL, TIMER, read, sample
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 TEXT = (FOLDER / f"{POLL}.json").read_text(encoding="utf-8")

@@ -13,7 +13,7 @@ _DETAILS = ("exitCode", "sessionId", "error", "path", "diff")
 
 
 class Events:
-    """Each happening as one JSON line, or as nothing."""
+    """Each event as one JSON line, or as nothing."""
 
     def __init__(self, stream: IO[str] | None) -> None:
         self._stream = stream

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _TRIES_IF_TRANSIENT, _TRIES_IF_REFUSED = 150, 3
 _TRIES_IF_WATCHED = 4  # somebody has just spoken, and would sooner be told
 _PARK_FROM, _LONGEST_PARK = 10, 13 * 86400  # seconds
-USAGE_LIMIT = "a usage limit"
+USAGE_LIMIT = "a usage limit"  # the reason of a conversation that bide has parked by itself
 
 
 async def load_model(name: str) -> "Model":

@@ -107,11 +107,6 @@ class Snapshot(_Part, kw_only=True):
         return fields | {name: target}
 
 
-def read(data: bytes) -> tuple[Snapshot, list[str]]:
-    """A snapshot whose methods all succeed, and remarks on how it was read. Anything else is refused."""
-    return from_document(*parse(data))
-
-
 def parse(data: bytes) -> tuple[Any, list[str]]:
     """The JSON in any of ChatCLI's files, and remarks on how it was read."""
     if not (found := decode(data, (*UNICODE, "cp1252"), guessed=("utf_16_le", "utf_16_be"))):
@@ -123,6 +118,7 @@ def parse(data: bytes) -> tuple[Any, list[str]]:
 
 
 def from_document(document: Any, remarks: list[str]) -> tuple[Snapshot, list[str]]:
+    """A snapshot whose methods all succeed, and remarks on how it was read. Anything else is refused."""
     document = _tidy(document, Snapshot)
     if not isinstance(document, dict):
         raise Refusal("it is not a snapshot, which is one JSON object. Give each snapshot a file of its own.")

@@ -15,7 +15,7 @@ from bide.core.errors import Refusal, choose, fold, shown, suggestion
 
 S = TypeVar("S", bound=Struct)
 
-_BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 _TEXTUAL = (inspect.StrType, inspect.AnyType, inspect.UnionType)
 _VARIABLE_BYTES = 1 << 17  # Linux would refuse to start the command
 _NAME = re.compile(r"[^=\x00]+")
@@ -150,8 +150,8 @@ def _coerce(value: Any, shape: inspect.Type, name: str) -> Any:
             return [_coerce(item, shape.item_type, name) for item in (items if isinstance(items, list) else [value])]
         case inspect.StrType() if isinstance(value, str | int | float):
             return value if isinstance(value, str) else json.dumps(value)
-        case inspect.BoolType() if isinstance(value, str | int) and str(value).strip().lower() in _BOOLEANS:
-            return _BOOLEANS[str(value).strip().lower()]
+        case inspect.BoolType() if isinstance(value, str | int) and str(value).strip().lower() in BOOLEANS:
+            return BOOLEANS[str(value).strip().lower()]
         case inspect.FloatType() if (number := _number(value)) is not None:
             return number
         case inspect.IntType() if (number := _number(value)) is not None and number.is_integer():

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import msgspec
 from msgspec import inspect
 
+from bide.core.arguments import BOOLEANS
 from bide.core.errors import Refusal, fold, shown
 from bide.core.settings import Settings
 from bide.core.settings.table import Table
 from bide.core.settings_file import Key, converted, keys_of, wanted
 from bide.core.times import parse_duration
 
-_TRUTHS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _UNITS = {"Sec": 1, "Ms": 1000}
 _PASSWORD = re.compile(r"(?<=://)([^:/@]*:)[^/]*(?=@)|(\bpassword\s*=\s*)(?:'(?:\\.|[^'])*'|[^\s&]+)")
 
@@ -57,7 +57,7 @@ class Setting(NamedTuple):
         key, text = self.keys[-1], " ".join(words)
         match key.shape:
             case inspect.BoolType():
-                return _TRUTHS[text.strip().lower()]
+                return BOOLEANS[text.strip().lower()]
             case inspect.IntType() | inspect.FloatType():
                 unit = next((size for ending, size in _UNITS.items() if key.name.endswith(ending)), None)
                 return unit * parse_duration(text, self.name) if unit and text[-1:].isalpha() else float(text)

@@ -1,23 +1,14 @@
-"""Keeps secrets out of replies, and off the disk once nothing needs them."""
-
-from typing import Any
+"""Takes secrets off the disk once nothing needs them."""
 
 from msgspec.structs import replace
 
 from bide.core import limits
-from bide.core.caller import Caller, Place
+from bide.core.caller import Place
 from bide.hosts.route import HostRoute
-from bide.secrets.masking import Masker
 from bide.secrets.sealing import Sealer
 from bide.store.store import Store
 
-# Tools mask their own results. These list or repeat what somebody wrote, perhaps with a variable expanded in it.
-_LISTINGS = ("job.", "park", "schedule", "signal", "inbox.take", "wake.", "route.", "host.collect")
 _WIPE_EVERY, _CONVERSATIONS_EVERY = 60.0, 3600.0
-
-
-def masked_reply(op: str, caller: Caller, result: Any) -> Any:
-    return Masker.of(caller.place.env).data(result) if op.startswith(_LISTINGS) else result
 
 
 class Wiping:

@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 
 from bide.conversations.manager import Conversations
 from bide.core.conversations import Conversation
+from bide.core.jobs import NEEDS_YOU
 from bide.core.wakes import ADDRESS_PREFIX, Wake
 from bide.overview import items
 from bide.protocol.status_ops import MOST_ITEMS, SECTIONS, Item, Overview, Section
@@ -88,7 +89,7 @@ class Board:
         wanted = min(max(limit, _WAITING_READ), pending) if limit else 0
         jobs = table.pending_of(owner, wanted) + (table.soonest(owner, wanted) if wanted < pending else [])
         jobs += table.running_schedules(owner, MOST_ITEMS) + table.last_ended(owner, limit)
-        stuck = filter(None, map(table.get, table.waiting_for("needs-you")[:MOST_ITEMS]))
+        stuck = filter(None, map(table.get, table.waiting_for(NEEDS_YOU)[:MOST_ITEMS]))
         jobs += [job for job in stuck if owner in (None, job.owner)]
         for job in {job.id: job for job in jobs}.values():
             yield (item := items.of_job(job, self._store))

@@ -1,7 +1,6 @@
 """Turns each kind of thing into an item: where it belongs, what to call it and what to do about it."""
 
 from bide.core import limits
-from bide.core.caller import AGENT_PREFIX
 from bide.core.conversations import Conversation
 from bide.core.jobs import Job
 from bide.core.times import rfc3339, span
@@ -23,15 +22,9 @@ _TITLE_CHARS = 200
 def session_section(session: Session, store: Store) -> Section:
     if session.row.ending:
         return "running" if session.leftovers else "finished"
-    if session.needs_human or (session.blocked and not _has_model(session.row.owner, store)):
+    if session.needs_human or (session.blocked and not store.wakes.reach_a_model(session.row.owner)):
         return "needsYou"
     return "running"
-
-
-def _has_model(owner: str, store: Store) -> bool:
-    """Whether a model is woken to answer this owner's commands."""
-    route = store.wakes.route(owner)
-    return owner.startswith(AGENT_PREFIX) or bool(route and route.kind == "host")
 
 
 def of_session(session: Session, store: Store, now: float) -> Item:

@@ -77,7 +77,7 @@ def wait_for_answer(*, id: str) -> None:
 
 @op("grant.list", masked=False, needs_user=False)
 def grants() -> list[ApprovalView]:
-    """Those that were answered "always"."""
+    """All that is allowed beyond one call: by "always", by a project's rule, or for a task under way."""
 
 
 @op("grant.revoke", masked=False, needs_user=False)

@@ -18,6 +18,8 @@ class WakeView(TypedDict):
     exitCode: NotRequired[int]
     conversation: NotRequired[str]
     approval: NotRequired[str]
+    repeat: NotRequired[bool]  # it is one of a repeating park's
+    count: NotRequired[int]  # of the events in that
 
 
 class DeliveryView(TypedDict):
@@ -127,6 +129,7 @@ class Details(TypedDict, total=False):
     mode: str
     note: str
     resumeAt: str
+    repeat: bool
     outcome: str | None
 
     path: str

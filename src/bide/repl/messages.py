@@ -2,6 +2,7 @@
 
 import asyncio
 
+from bide.agent.replies import USAGE_LIMIT
 from bide.core.errors import Refusal
 from bide.protocol import job_ops
 from bide.repl.tab import Tab, first_of
@@ -16,7 +17,7 @@ async def send(tabs: Tabs, text: str, moving_on: asyncio.Event) -> None:
     tab = tabs.front or await tabs.begin(text)
     await tabs.changes.until("", lambda: tab.conversation.state != "parked" or tab.asking or not tab.in_turn, None)
     # In a park for a usage limit, a message is the way to try again now.
-    if tab.conversation.state != "parked" or tab.asking or tab.conversation.view["reason"] == "a usage limit":
+    if tab.conversation.state != "parked" or tab.asking or tab.conversation.view["reason"] == USAGE_LIMIT:
         await _tell(tabs, tab, text)
         return
     # The wake must not set the agent going before it has this message, which may be "don't deploy".

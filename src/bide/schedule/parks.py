@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from bide.core import codec, limits, wake_ids
 from bide.core.approvals import Subject
-from bide.core.caller import AGENT_PREFIX
 from bide.core.conditions import EventCondition, PolledCondition
 from bide.core.crash import crash_point
 from bide.core.errors import BideError, PassingTrouble, Refusal, Unresponsive, only_match
@@ -223,16 +222,12 @@ class Parks:
             self.kind(watch).restate(watch.condition, watch)
         wake = _wake(job)
         # A model that is woken by an error can tell the person itself.
-        if park.notify or (outcome == "error" and not self._wakes_a_model(job.owner)):
+        if park.notify or (outcome == "error" and not self._store.wakes.reach_a_model(job.owner)):
             self._jobs.tell_person(job, wake.id, for_person(job, wake), outcome)
         if self._jobs.end(job, "done"):
             self._jobs.inbox.post(wake)
         if park.then_owed:
             self._jobs.poke(job.id)  # in case the store fails in the next step
-
-    def _wakes_a_model(self, owner: str) -> bool:
-        route = self._store.wakes.route(owner)
-        return owner.startswith(AGENT_PREFIX) or bool(route and route.kind == "host")
 
     async def _obstacle(self, job: Job, outcome: Outcome | None) -> str:
         """Why its command cannot run now, if it cannot."""

@@ -42,7 +42,7 @@ class Store:
         self._db.after_commit(callback)
 
     def with_retry(self, work: Callable[[], Awaitable[T]]) -> Awaitable[T]:
-        """Do some work that is safe to repeat, again if need be while the store's trouble is `Passing`."""
+        """Do some work that is safe to repeat, and again for as long as it raises `TransientError`."""
         return work()
 
     def resting_conversations(self, before: float) -> list[Conversation]:

@@ -1,6 +1,7 @@
 """Wakes and routes."""
 
 from bide.core import codec, wake_ids
+from bide.core.caller import AGENT_PREFIX
 from bide.core.wakes import Route, Wake
 from bide.store.database import prefix_range
 from bide.store.sql import Sql
@@ -73,6 +74,10 @@ class WakeTable:
 
     def route(self, owner: str) -> Route | None:
         return self._db.doc(Route, "SELECT doc FROM routes WHERE owner = ?", owner)
+
+    def reach_a_model(self, owner: str) -> bool:
+        """Whether this owner's wakes go to bide's agent, or into another agent's conversation."""
+        return owner.startswith(AGENT_PREFIX) or bool((route := self.route(owner)) and route.kind == "host")
 
     def sealed_routes(self) -> list[str]:
         return [route.sealed for route in self._db.docs(Route, "SELECT doc FROM routes")]

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from bide.system import WINDOWS, powershell
 
 NAME = "PowerShell" if WINDOWS else "bash"
-ALL_INPUT = "([Console]::In.ReadToEnd())" if WINDOWS else '"$(cat)"'  # as one argument
 
 
 def quote(word: str) -> str:

@@ -22,7 +22,7 @@ def wake_view(wake: Wake) -> WakeView:
     if wake.approval is not None:
         view["approval"] = wake.approval
     if wake.count:
-        view["repeat"], view["count"] = True, wake.count  # type: ignore[typeddict-unknown-key]
+        view["repeat"], view["count"] = True, wake.count
     return view
 
 
