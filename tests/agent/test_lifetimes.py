@@ -1,5 +1,7 @@
 """When a task's grant ends, and when a conversation can be deleted."""
 
+import asyncio
+
 import pytest
 
 from bide.core.errors import BideError
@@ -29,6 +31,16 @@ def test_a_grant_lasts_as_long_as_a_repeating_park(following, model, home):
     (park,) = following.person.tool("park", {"mode": "list"})["details"]["parks"]
     following.person.tool("park", {"mode": "cancel", "token": park["token"]})
     assert granted(following) == []
+
+
+def test_the_question_at_a_repeating_park_waits_for_its_answer(agent, model):
+    async def read_it_first():
+        await asyncio.sleep(0.5)
+        return "yes"
+
+    agent.begin(yes=False).answers = [read_it_first]
+    model.script(call("park", mode="for_event", name="tick", repeat=True, approve_ahead={"commands": ["touch"]}), "On.")
+    assert agent.say("go") == "idle" and granted(agent) == ["touch"]
 
 
 def test_a_conversation_is_deleted_only_once_nothing_of_it_goes_on(following, home):

@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -148,16 +148,19 @@ class Runner:
         client = self.conversation.client
         here = asyncio.ensure_future(self._display.ask(approval))
         elsewhere = asyncio.ensure_future(client.send(policy_ops.wait_for_answer(id=approval["id"])))
-        spoken = asyncio.ensure_future(client.send(conversation_ops.wait(id=self.conversation.id, block=True)))
+        waits: list[asyncio.Future[Any]] = [here, elsewhere]
+        # After a repeating park it is still running, and so would seem to have moved on at once.
+        if self.conversation.state != "running":
+            waits.append(asyncio.ensure_future(client.send(conversation_ops.wait(id=self.conversation.id, block=True))))
         try:
-            await asyncio.wait([here, elsewhere, spoken], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
             answer = here.result() if here.done() else None
             if here.done() and not answer:
                 await client.send(conversation_ops.ask_elsewhere(id=self.conversation.id))
         finally:
-            for waiting in (here, elsewhere, spoken):
+            for waiting in waits:
                 waiting.cancel()
-            await asyncio.gather(here, elsewhere, spoken, return_exceptions=True)
+            await asyncio.gather(*waits, return_exceptions=True)
         try:
             if answer:
                 scope = {name: answer == name for name in ("always", "task", "rule")}
