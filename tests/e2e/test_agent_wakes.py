@@ -2,9 +2,11 @@
 
 import json
 
+from support.home import BIDE
 from support.model import Fail, call
 from support.prompts import ASKED
 from support.scenes import GATE, conversation
+from support.terminal import Terminal
 from support.waiting import until
 
 NIGHT = call("park", mode="for_event", name="night")
@@ -55,6 +57,18 @@ def test_a_question_is_passed_on_when_its_terminal_closes_and_not_before(home, m
     home.client.ack(wake["id"])
     home.json("approve", wake["approval"])
     assert home.wake()["outcome"] == "finished" and (home.work / "ran").exists()
+
+
+def test_a_terminal_that_closes_is_no_answer_even_if_no_signal_comes(home, model):
+    model.script(call("exec", command="touch ran"), "Done.")
+    shielded = ["sh", "-c", 'trap "" HUP; exec "$@"', "sh", *BIDE, "agent", "-p", "touch it"]
+    with Terminal(shielded, home.env, home.work) as terminal:
+        terminal.wait_for(ASKED)
+        terminal.hang_up()
+        wake = home.wake()
+        assert wake["outcome"] == "approval"
+        home.json("approve", wake["approval"])
+        until((home.work / "ran").exists, "the command", 120)
 
 
 def test_a_script_that_follows_its_task_has_questions_passed_on_but_hears_the_end_itself(home, model):

@@ -151,7 +151,7 @@ class Console:
         while True:
             print(text, end="", file=sys.stderr, flush=True)
             if not (line := await terminal.read_line()):
-                return "no"
+                return "no" if os.isatty(0) else None  # Ctrl-D is an answer, and a window that closes is none
             if answer := answers.get(line.strip().lower()):
                 return answer
 
