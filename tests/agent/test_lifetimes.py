@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from bide.conversations.scheduled import ScheduledTasks
 from bide.core.errors import BideError
 from bide.daemon.secrecy import Wiping
 from support.model import call
@@ -41,6 +42,24 @@ def test_the_question_at_a_repeating_park_waits_for_its_answer(agent, model):
     agent.begin(yes=False).answers = [read_it_first]
     model.script(call("park", mode="for_event", name="tick", repeat=True, approve_ahead={"commands": ["touch"]}), "On.")
     assert agent.say("go") == "idle" and granted(agent) == ["touch"]
+
+
+def test_one_that_follows_a_repeating_park_is_listed_as_waiting_and_kill_ends_it(following, home):
+    name = following.conversation.id
+    assert {item["kind"] for item in home.json("status")["waiting"]} == {"conversation", "park"}
+    assert home.json("kill", name)["state"] == "stopped"
+    assert home.json("status")["waiting"] == [] and granted(following) == []
+
+
+def test_a_schedule_keeps_an_old_run_whose_repeating_park_goes_on(world):
+    world.request("conversation.create", id="0ld", title="t", model="m", yes=False, max_turns=1)
+    token = world.park("for_event", name="tick", repeat=True, owner="agent:0ld")["token"]
+    tasks = ScheduledTasks(world.app.conversations, world.app.scheduler.jobs, world.app.paths)
+    tasks.forget_task("0ld")
+    assert world.app.store.conversations.get("0ld")
+    world.request("park.cancel", token=token, owner="agent:0ld")
+    tasks.forget_task("0ld")
+    assert not world.app.store.conversations.get("0ld")
 
 
 def test_a_conversation_is_deleted_only_once_nothing_of_it_goes_on(following, home):

@@ -10,21 +10,16 @@ from bide.system.paths import Paths
 from bide.wakes.inbox import Inbox
 
 
-def in_use(conversation: Conversation, paths: Paths) -> str:
+def in_use(conversation: Conversation, store: Store, paths: Paths) -> str:
     """Why it cannot be deleted, if it cannot."""
     if conversation.state not in ("idle", "stopped"):
         return f"its task is not over. `bide agent --stop {conversation.id}` stops it"
     if is_locked(paths.conversation_lock(conversation.id)):
         return "it is open in a terminal. Leave it there first"
-    return ""
-
-
-def has_work(conversation: Conversation, store: Store) -> str:
-    """The same, for what it has left going."""
     for session in filter(None, map(store.sessions.get, store.sessions.visible(conversation.owner))):
         if session.state == "running":
             return f"a command of its own is still running. `bide kill {session.id}` ends that"
-    if store.jobs.waiting_for(f"repeats:{conversation.owner}"):
+    if store.jobs.repeating(conversation.owner):
         return f"it has a repeating park. `bide agent --stop {conversation.id}` ends that"
     return ""
 

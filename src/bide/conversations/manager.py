@@ -140,7 +140,7 @@ class Conversations:
 
     def _repeats(self, owner: str) -> bool:
         """Its task goes on, even when it has replied, for as long as a repeating park will wake it."""
-        return bool(self._store.jobs.waiting_for(f"repeats:{owner}"))
+        return bool(self._store.jobs.repeating(owner))
 
     def park_cancelled(self, owner: str) -> None:
         """An idle conversation's task ends with its last repeating park."""
@@ -201,9 +201,7 @@ class Conversations:
                     self._jobs.poke(job.id)  # its tick clears away any probe
                 # One that had just ended must not set the agent going on the old task when the user next writes.
                 self._jobs.inbox.acknowledge([wake_ids.park(job.id)], "to nobody: the agent was stopped")
-            for job in filter(
-                None, map(self._store.jobs.get, self._store.jobs.waiting_for(f"repeats:{conversation.owner}"))
-            ):
+            for job in filter(None, map(self._store.jobs.get, self._store.jobs.repeating(conversation.owner))):
                 if self._jobs.end(job, "cancelled"):
                     self._jobs.poke(job.id)
             self.write(conversation, [], "stopped", reason=reason)

@@ -32,9 +32,9 @@ class ScheduledTasks:
             self._conversations.stop(conversation_id, "its job was cancelled")
 
     def forget_task(self, conversation_id: str) -> None:
-        """Delete a conversation that is over, unless somebody has it open."""
+        """Delete a conversation that is over, unless somebody has it open or its work goes on."""
         conversation = self._table.get(conversation_id)
-        if conversation and not deleting.in_use(conversation, self._paths):
+        if conversation and not deleting.in_use(conversation, self._store, self._paths):
             deleting.delete(conversation, self._store, self._jobs.inbox, self._paths)
 
     def task_result(self, conversation_id: str) -> RunResult | None:

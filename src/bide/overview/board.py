@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 
 from bide.conversations.manager import Conversations
+from bide.core.caller import AGENT_PREFIX
 from bide.core.conversations import Conversation
 from bide.core.jobs import NEEDS_YOU
 from bide.core.wakes import ADDRESS_PREFIX, Wake
@@ -99,10 +100,11 @@ class Board:
 
     def _conversations(self, owner: str | None, limit: int, counts: Counter[Section]) -> Iterator[Item]:
         found, now = self.recent_conversations(owner), self._services.clock.now()
-        counts.update(items.conversation_section(conversation, now) for conversation in found)
+        repeating = self._store.jobs.repeating_owners(AGENT_PREFIX)
+        counts.update(items.conversation_section(conversation, now, repeating) for conversation in found)
         if owner is None:
             counts["finished"] += self._store.conversations.count() - len(found)
-        return (items.of_conversation(conversation, now) for conversation in found)
+        return (items.of_conversation(conversation, now, repeating) for conversation in found)
 
     def recent_conversations(self, owner: str | None) -> list[Conversation]:
         """The latest, and older ones that are still under way."""

@@ -64,7 +64,9 @@ class Finder:
         return [items.of_job(job, self._store) for job in jobs]
 
     def _conversations(self, conversations: list[Conversation]) -> list[Item]:
-        return [items.of_conversation(one, self._now) for one in conversations if self._owner in (None, one.owner)]
+        own = [one for one in conversations if self._owner in (None, one.owner)]
+        repeating = self._store.jobs.repeating_owners(AGENT_PREFIX) if own else set()
+        return [items.of_conversation(one, self._now, repeating) for one in own]
 
 
 def _without_wrapping(name: str) -> str:

@@ -98,8 +98,9 @@ def of_job(job: Job, store: Store) -> Item:
     return item | {"label": label} if label else item
 
 
-def conversation_section(conversation: Conversation, now: float) -> Section:
-    if conversation.state in ("parked", "approval"):
+def conversation_section(conversation: Conversation, now: float, repeating: set[str]) -> Section:
+    """`repeating` has the owners with a repeating park, whose tasks go on though they have replied."""
+    if conversation.state in ("parked", "approval") or _follows(conversation, repeating):
         return "waiting"  # an approval is an item of its own
     if conversation.state == "running":
         return "running"
@@ -107,7 +108,11 @@ def conversation_section(conversation: Conversation, now: float) -> Section:
     return "needsYou" if gave_up and conversation.updated_at > now - STOP_MATTERS_SECONDS else "finished"
 
 
-def of_conversation(conversation: Conversation, now: float) -> Item:
+def _follows(conversation: Conversation, repeating: set[str]) -> bool:
+    return conversation.state == "idle" and conversation.owner in repeating
+
+
+def of_conversation(conversation: Conversation, now: float, repeating: set[str]) -> Item:
     name, awaited, reason = conversation.id, short(conversation.awaiting or ""), conversation.reason
     state, detail, action = {
         "running": ("working", f"will try again: {reason}" if reason else "the agent is at work", f"logs {name} -f"),
@@ -116,13 +121,15 @@ def of_conversation(conversation: Conversation, now: float) -> Item:
         "idle": ("finished", "the agent has finished", f"logs {name}"),
         "stopped": ("stopped", reason or "it was interrupted", f"agent --continue {name}"),
     }[conversation.state]
+    if _follows(conversation, repeating):
+        state, detail, action = "waiting", "the agent wakes at each event of its repeating park", f"kill {name}"
     return Item(
         id=name,
         kind="conversation",
         owner=conversation.owner,
         title=conversation.title,
         detail=detail,
-        section=conversation_section(conversation, now),
+        section=conversation_section(conversation, now, repeating),
         state=state,
         at=rfc3339(conversation.updated_at),
         action=f"bide {action}",

@@ -173,6 +173,14 @@ class JobTable:
     def waiting_for(self, topic: str) -> list[str]:
         return self._db.column("SELECT job FROM job_topics WHERE topic = ?", topic)
 
+    def repeating(self, owner: str) -> list[str]:
+        """The ids of this owner's repeating parks that go on."""
+        return self.waiting_for(f"repeats:{owner}")
+
+    def repeating_owners(self, prefix: str) -> set[str]:
+        sql = "SELECT DISTINCT topic FROM job_topics WHERE topic BETWEEN ? AND ?"
+        return {topic.removeprefix("repeats:") for topic in self._db.column(sql, *prefix_range(f"repeats:{prefix}"))}
+
     def latest_for(self, topic: str) -> list[Job]:
         """A few of those with this topic: the pending ones, and then the last to end."""
         sql = """SELECT id, doc FROM jobs WHERE id IN (SELECT job FROM job_topics WHERE topic = ?)

@@ -184,7 +184,7 @@ async def stop(request: Request, id: str) -> ConversationView:
 async def delete(request: Request, id: str) -> ConversationView:
     app = request.app
     found = app.conversations.find(id)
-    if reason := deleting.in_use(found, app.paths) or deleting.has_work(found, app.store):
+    if reason := deleting.in_use(found, app.store, app.paths):
         raise Refusal(f"conversation {found.id} was not deleted: {reason}.")
     view = app.conversations.view(found)
     deleting.delete(found, app.store, app.inbox, app.paths)
@@ -196,7 +196,7 @@ async def prune(request: Request, age: str) -> list[str]:
     app, deleted = request.app, []
     for conversation_id in app.store.conversations.older(app.clock.now() - parse_duration(age, "--prune")):
         found = app.store.conversations.get(conversation_id)
-        if found and not (deleting.in_use(found, app.paths) or deleting.has_work(found, app.store)):
+        if found and not deleting.in_use(found, app.store, app.paths):
             deleting.delete(found, app.store, app.inbox, app.paths)
             deleted.append(conversation_id)
         await asyncio.sleep(0)  # there may be thousands
