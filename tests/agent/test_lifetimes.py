@@ -8,6 +8,7 @@ from bide.conversations.scheduled import ScheduledTasks
 from bide.core.errors import BideError
 from bide.daemon.secrecy import Wiping
 from support.model import call
+from support.scenes import GATE, park_on_last_session
 from support.virtual import DAY
 
 
@@ -49,6 +50,20 @@ def test_one_that_follows_a_repeating_park_is_listed_as_waiting_and_kill_ends_it
     assert {item["kind"] for item in home.json("status")["waiting"]} == {"conversation", "park"}
     assert home.json("kill", name)["state"] == "stopped"
     assert home.json("status")["waiting"] == [] and granted(following) == []
+
+
+def test_a_server_that_a_repeating_park_follows_calls_it_away_by_dying(agent, model, home):
+    model.script(
+        call("exec", command=f"{GATE}; echo out of memory; exit 1", background=True),
+        lambda request: park_on_last_session(request, repeat=True, success_when="body contains:ERROR"),
+        call("park", mode="for_event", name="night"),
+        "I will restart it later.",
+    )
+    assert agent.say("go") == "parked"
+    night = agent.view["awaiting"]
+    (home.work / "go").touch()
+    assert agent.wait() == "parked" and agent.view["awaiting"] == night
+    assert "out of memory" in model.requests[3].text
 
 
 def test_a_schedule_keeps_an_old_run_whose_repeating_park_goes_on(world):

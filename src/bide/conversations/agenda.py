@@ -16,6 +16,8 @@ def digest(wake: Wake) -> str:
 
 
 def _is_pressing(wake: Wake) -> bool:
+    if wake.kind == "park":  # one that follows a command takes the place of that command's own wake
+        return wake.outcome in ("failed", "error")
     failed = wake.kind == "exec" and (wake.outcome != "completed" or bool(wake.exit_code))
     return failed or wake.outcome == "input"
 
@@ -41,7 +43,7 @@ class Agenda:
         return job.pending or bool(wake and wake.state != "delivered")
 
     def wakes(self, conversation: Conversation) -> list[Wake]:
-        """Those that should reach it now. In a park, other news waits, unless a command asks or has failed."""
+        """Those that should reach it now. In a park, other news waits, unless it is a question or a failure."""
         ready = self._inbox.ready(conversation.owner)
         if conversation.state != "parked":
             return ready
