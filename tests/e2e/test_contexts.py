@@ -9,6 +9,7 @@ import pytest
 
 from support import processes
 from support.home import BIDE
+from support.model import call
 from support.programs import need
 from support.waiting import until
 from support.web import Reply
@@ -160,3 +161,25 @@ def test_work_from_a_confinement_that_is_gone_is_not_run_outside_it(home):
     wake = home.wake()
     assert wake["outcome"] == "error" and "confinement no longer exists" in wake["text"]
     assert not (home.work / "ran").exists()
+
+
+def test_a_confined_caller_cannot_widen_what_runs_outside(home):
+    home.client.request("conversation.create", id="0ut", title="t", model="m", yes=False, max_turns=1)
+    (approval,) = home.client.tool("exec", {"command": "touch x", "ask": "always"})["details"]["approvals"]
+    for words in (["agent", "--continue", "0ut", "--allow", "touch"], ["approve", approval["id"], "--always"]):
+        done = run(home, read_only(), *words)
+        assert done.returncode and "confine" in done.stderr, (words, done.stdout, done.stderr)
+    assert home.json("approvals", "--always") == []
+
+
+def test_a_confined_agent_that_has_replied_is_still_woken_by_its_repeating_park(home, model):
+    home.json("daemon", "start")
+    model.script(call("park", mode="for_event", name="tick", repeat=True), "Following.", "Ticked.")
+    box = read_only("--bind", home.root, home.root)
+    assert run(home, box, "agent", "-p", "follow it").stdout == "Following.\n"
+    # This one's spawner is needed by nothing, so once it is gone the other has been looked at too.
+    (kept,) = spawners(home)
+    run(home, offline(), "exec", "true")
+    until(lambda: spawners(home) in ([kept], []), "the idle spawner to be dismissed")
+    home.json("signal", "tick")
+    assert "Ticked." in home.wake()["text"]

@@ -29,7 +29,7 @@ def with_context(app: App, connection: Connection, caller: Caller, op: str, args
             context = contexts.of(peer.pid, connection.name, caller.resources)
         except ProcessLookupError:  # it has left its connection to a child, which nothing names
             context = contexts.of(0, connection.name, caller.resources)
-        if context.confined and peer.pid and op in _OUTSIDE:
+        if context.confined and peer.pid and _reaches_outside(op, args):
             raise Refusal("this caller is confined, and that would reach outside. Do it from an ordinary terminal.")
         if context.confined:
             _require_own(app, context, caller, op, args)
@@ -37,6 +37,11 @@ def with_context(app: App, connection: Connection, caller: Caller, op: str, args
         if not reads:
             contexts.require_spawner(context, peer.pid)
     return replace(caller, place=replace(caller.place, context=context))
+
+
+def _reaches_outside(op: str, args: dict[str, Any]) -> bool:
+    """An answer that stands from now on changes policy for every caller."""
+    return op in _OUTSIDE or (op == "approval.answer" and bool(args.get("always") or args.get("rule")))
 
 
 def _require_own(app: App, context: Context, caller: Caller, op: str, args: dict[str, Any]) -> None:
@@ -49,8 +54,14 @@ def _require_own(app: App, context: Context, caller: Caller, op: str, args: dict
     elif op == "approval.answer" and args.get("approve"):
         owner = app.gate.find(str(args.get("id")).strip().lower()).owner
         if owner.startswith(AGENT_PREFIX):
-            theirs = app.sealer.unseal(app.conversations.find(owner).sealed, Place).context
-            require_inside(context, theirs.space if theirs else "", "conversation")
+            require_own_conversation(app, context, owner)
+    elif op == "grant.give" and args.get("id"):
+        require_own_conversation(app, context, str(args["id"]))
+
+
+def require_own_conversation(app: App, context: Context, name: str) -> None:
+    theirs = app.sealer.unseal(app.conversations.find(name).sealed, Place).context
+    require_inside(context, theirs.space if theirs else "", "conversation")
 
 
 class SpawnerUpkeep:
@@ -87,11 +98,20 @@ class SpawnerUpkeep:
         app, store = self._app, self._app.store
         for sealed in store.wakes.sealed_routes():
             yield "", sealed
-        for conversation in filter(None, map(store.conversations.get, store.conversations.unfinished())):
-            yield "", conversation.sealed
+        for conversation in filter(None, map(store.conversations.get, self._wakeable_conversations())):
+            if conversation.state != "stopped":
+                yield "", conversation.sealed
         async for job in app.scheduler.each(None):
             if job.sealed:
                 yield job.id, job.sealed
         for session in list(app.sessions.active.values()):  # last, since a job hands its command on to one
             if session.row.launch:
                 yield "", session.row.launch
+
+    def _wakeable_conversations(self) -> set[str]:
+        """One that has replied goes on when its command ends, or its repeating park has news."""
+        store = self._app.store
+        owners = store.jobs.repeating_owners(AGENT_PREFIX) | store.wakes.waiting_counts().keys()
+        owners |= {session.row.owner for session in self._app.sessions.active.values()}
+        idle = {owner.removeprefix(AGENT_PREFIX) for owner in owners if owner.startswith(AGENT_PREFIX)}
+        return {*store.conversations.unfinished(), *idle}

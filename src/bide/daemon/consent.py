@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from bide.core.caller import Caller, Place
 from bide.core.errors import Refusal
 from bide.daemon.app import App
+from bide.daemon.callers import require_own_conversation
 from bide.daemon.server import Connection
 from bide.protocol import STEERS, Op, UserOnly
-from bide.sessions.contexts import require_inside
 from bide.system import processes
 
 
@@ -21,8 +21,7 @@ def checked(app: App, connection: Connection, caller: Caller, op: Op[..., Any], 
     steers = STEERS in op.needs_user
     acts = [need.act for need in op.needs_user if isinstance(need, UserOnly) and (not need.when or args.get(need.when))]
     if steers and (context := caller.place.context) and context.confined:
-        own = app.sealer.unseal(app.conversations.find(str(args.get("id"))).sealed, Place).context
-        require_inside(context, own.space if own else "", "conversation")
+        require_own_conversation(app, context, str(args.get("id")))
     if not (acts or steers or caller.yes) or not _run_by_bide(app, connection, caller):
         return caller
     if acts:
