@@ -236,16 +236,19 @@ def _service(client: Client) -> Findings:
 
 
 def _wakes(client: Client) -> Findings:
+    from bide.core.wakes import ADDRESS_PREFIX
+
     wakes = client.send(wake_ops.failing())
     latest = {(wake["owner"], wake["state"]): wake["error"] for wake in wakes}
     for (owner, state), count in Counter((wake["owner"], wake["state"]) for wake in wakes).items():
         how = "given up on" if state == "undeliverable" else "being retried"
         option = f"--owner {shells.quote(owner)}"
-        yield Finding(
-            "problem",
-            f"{_count(count, 'wake')} for {shown(owner)} failed to arrive, {how}: {latest[owner, state]}",
-            f"Mend the receiver and set `bide route {option}` again, or collect them with `bide inbox {option}`.",
-        )
+        noun = "wake"
+        fix = f"Mend the receiver and set `bide route {option}` again, or collect them with `bide inbox {option}`."
+        if owner.startswith(ADDRESS_PREFIX):
+            noun, fix = "notification", "See `bide notify list`, and try the address with `bide notify test`."
+        detail = f"{_count(count, noun)} for {shown(owner)} failed to arrive, {how}: {latest[owner, state]}"
+        yield Finding("problem", detail, fix)
     stalled = {wake["owner"]: wake for wake in reversed(client.send(host_ops.stalled()))}
     for owner, wake in stalled.items():
         yield Finding(
