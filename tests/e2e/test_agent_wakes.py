@@ -6,7 +6,6 @@ from support.home import BIDE
 from support.model import Fail, call
 from support.prompts import ASKED
 from support.scenes import GATE, conversation
-from support.terminal import Terminal
 from support.waiting import until
 
 NIGHT = call("park", mode="for_event", name="night")
@@ -60,6 +59,8 @@ def test_a_question_is_passed_on_when_its_terminal_closes_and_not_before(home, m
 
 
 def test_a_terminal_that_closes_is_no_answer_even_if_no_signal_comes(home, model):
+    from support.terminal import Terminal  # which only POSIX can load
+
     model.script(call("exec", command="touch ran"), "Done.")
     shielded = ["sh", "-c", 'trap "" HUP; exec "$@"', "sh", *BIDE, "agent", "-p", "touch it"]
     with Terminal(shielded, home.env, home.work) as terminal:

@@ -199,6 +199,12 @@ def test_a_snapshot_that_chatcli_has_resumed_is_skipped(home, model):
     assert result["status"] == "skipped" and "ChatCLI resumed it" in result["reason"]
 
 
+def test_an_imported_conversations_end_wakes_the_owner_that_imported_it(home, model):
+    model.script("The queue has drained.")
+    home.run("import", FOLDER / f"{TIMER}.json", "--model", home.env["BIDE_MODEL"], "--owner", "ops")
+    assert [wake["outcome"] for wake in home.new_client("ops").inbox(60)] == ["finished"]
+
+
 def test_a_token_of_another_form_is_replaced(home, model):
     (result,) = home.json("import", save(home.work, waiting_timer(token="park-fallback-1")))
     assert len(bytes.fromhex(result["token"])) == 16 and "park-fallback-1" in "".join(result["remarks"])

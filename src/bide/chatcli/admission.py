@@ -77,7 +77,7 @@ async def add(
         if entries:
             turns = call.settings.agent.max_turns
             conversation = conversations.create(
-                _ids(park).conversation, title, call.caller.place, model, False, turns, mode
+                _ids(park).conversation, title, call.caller.place, model, False, turns, mode, starter=call.caller.owner
             )
             journal = [*entries, Parked(job.park.token, job.park.announcement)]
             conversations.write(conversation, journal, "parked", awaiting=job.park.token)
