@@ -34,7 +34,7 @@ def test_an_approval_a_password_and_the_end_each_reach_the_starters_route_once(h
     home.json("approve", approval["approval"])
     password = routed(home, 2)[1]
     assert f"bide attach {password['sessionId']}" in password["text"]
-    home.json("process", "paste", password["sessionId"], "sesame\n")
+    home.json("process", "paste", password["sessionId"], "sesame")
     home.json("process", "submit", password["sessionId"])
     wakes = routed(home, 3)
     assert [(wake["kind"], wake["outcome"]) for wake in wakes] == [
