@@ -29,7 +29,7 @@ GROUPS = {
         "approvals": ("approvals", "List what is waiting for your approval."),
         "approve": ("approvals", "Approve it."),
         "deny": ("approvals", "Refuse it."),
-        "notify": ("notify", "Be told on your phone, in chat or by mail, and answer from there."),
+        "notify": ("notify", "Be told by phone, chat or mail, and answer from there."),
         "setup": ("setup", "Register bide with the agent that you already use."),
     },
     "Later": {
