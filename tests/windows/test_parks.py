@@ -67,6 +67,12 @@ def test_a_repeating_park_follows_a_log_and_does_not_keep_it_from_being_rotated(
     assert "ERROR two" in home.wake()["text"]
 
 
+def test_a_probe_can_be_matched_on_its_stderr(home):
+    command = "[Console]::Error.WriteLine('ready')"
+    home.park("for_cmd", cmd=command, success_when="body contains:ready", stream="stderr", interval="5s")
+    assert home.wake()["outcome"] == "matched"
+
+
 def test_a_schedule_runs_and_a_route_gets_its_wake_as_json(home):
     home.json("route", "--cmd", "$input | Set-Content heard")
     home.json("schedule", "nightly", "--cron", "0 3 * * *", "--tz", "Europe/Berlin", "--run", "exit")

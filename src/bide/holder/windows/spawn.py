@@ -61,6 +61,8 @@ def start(spec: Spec) -> Child:
         return Child(started.pid, started.process, job, terminal.output, 0, terminal.input, terminal)
     output, stdout = pipes.pair()
     errors, stderr = pipes.pair() if spec.get("splitStderr") else (0, stdout)
+    if spec.get("swapStreams"):
+        stdout, stderr = stderr, stdout
     input_, stdin = pipes.pair()
     if not spec["stdin"]:
         _winapi.CloseHandle(input_)  # unlike NUL, a pipe at its end does not pass for a terminal
