@@ -7,6 +7,7 @@ from typing import Protocol
 
 from bide.core.clock import Clock
 from bide.core.tasks import Tasks, log
+from bide.schedule.persisting import persist
 from bide.store.database import StoreError
 from bide.store.store import Store
 
@@ -54,7 +55,7 @@ class EmbeddedDriver:
 
     async def run(self, tick: Tick) -> None:
         tasks = Tasks()
-        await self._persist(self._store.jobs.release_all)
+        await persist(self._store.jobs.release_all)
         latest: float | None = None
         try:
             while True:
@@ -99,13 +100,6 @@ class EmbeddedDriver:
             unforeseen = not isinstance(error, StoreError)
             log.error("job %s could not be ticked, and will be tried again: %s", job_id, error, exc_info=unforeseen)
             due = self._clock.now() + _RETRY_SECONDS
-        await self._persist(lambda: self._store.jobs.release(job_id, due))
+        await persist(lambda: self._store.jobs.release(job_id, due))
         self._unclaimed.discard(job_id)
         self._changed.set()
-
-    async def _persist(self, write: Callable[[], None]) -> None:
-        while True:
-            try:
-                return write()
-            except StoreError:
-                await asyncio.sleep(_RETRY_SECONDS)

@@ -46,7 +46,7 @@ def find(configured: str | None, env: Mapping[str, str]) -> str:
     raise Refusal(f"{wanted} is not found. Install PowerShell, or give its path as tools.exec.shell in config.toml.")
 
 
-def invocation(shell: str, command: str, env: dict[str, str], *, profile: bool = False) -> list[str]:
+def invocation(shell: str, command: str, env: dict[str, str]) -> list[str]:
     """Returns the argv, and puts the command in `env`, where no rule of quoting applies."""
     names: list[str] = []
     for start in range(0, len(command), _PIECE):
@@ -59,7 +59,7 @@ def invocation(shell: str, command: str, env: dict[str, str], *, profile: bool =
     # PowerShell reads all its input first, if its command line names $input.
     piped = "$input | " if re.search(r"\$input\b", command, re.IGNORECASE) else ""
     boot = _BOOT.format(joined=" + ".join(names), forget=" = ".join([*names, "$null"]), piped=piped)
-    return [shell, "-NoLogo", *([] if profile else ["-NoProfile"]), "-Command", boot.strip()]
+    return [shell, "-NoLogo", "-NoProfile", "-Command", boot.strip()]
 
 
 def quote(word: str) -> str:
