@@ -11,20 +11,16 @@ from bide.core.caller import AGENT_PREFIX, Caller, Context, Place
 from bide.core.errors import BideError, Refusal
 from bide.daemon.app import App
 from bide.daemon.server import Connection
+from bide.protocol import Op, job_ops, policy_ops, session_ops, tool_ops
 from bide.sessions.contexts import require_inside
 
 _LOOK_SECONDS = 2.0
-# Operations that neither start a command nor keep the caller's place for one. Any other needs its spawner.
-_READING = ("status", "drain", "confirm", "abort", "tools", "signal", "inbox.", "exec.wait", "exec.result", "session.")
-_READING_TOO = (".list", ".page", ".show", ".read", ".wait", ".overview", ".failing", ".status", ".cancel", ".listen")
-# These change what runs or connects outside.
-_OUTSIDE = ("policy.edit", "node.add", "node.remove", "notify.add", "import.add", "config.change")
 
 
-def with_context(app: App, connection: Connection, caller: Caller, op: str, args: dict[str, Any]) -> Caller:
+def with_context(app: App, connection: Connection, caller: Caller, op: Op[..., Any], args: dict[str, Any]) -> Caller:
     peer, contexts = getattr(connection, "peer", None), app.sessions.contexts
     context = None  # for a call within the daemon's process, and for the quickest operation
-    if peer and op != "confirm":
+    if peer and op is not tool_ops.confirm:
         try:
             context = contexts.of(peer.pid, connection.name, caller.resources)
         except ProcessLookupError:  # it has left its connection to a child, which nothing names
@@ -33,29 +29,28 @@ def with_context(app: App, connection: Connection, caller: Caller, op: str, args
             raise Refusal("this caller is confined, and that would reach outside. Do it from an ordinary terminal.")
         if context.confined:
             _require_own(app, context, caller, op, args)
-        reads = op.startswith(_READING) or op.endswith(_READING_TOO) or (op, args.get("name")) == ("tool", "process")
-        if not reads:
+        if op.reach != "none" and not (op is tool_ops.call and args.get("name") == "process"):
             contexts.require_spawner(context, peer.pid)
     return replace(caller, place=replace(caller.place, context=context))
 
 
-def _reaches_outside(op: str, args: dict[str, Any]) -> bool:
+def _reaches_outside(op: Op[..., Any], args: dict[str, Any]) -> bool:
     """An answer that stands from now on changes policy for every caller."""
-    return op in _OUTSIDE or (op == "approval.answer" and bool(args.get("always") or args.get("rule")))
+    return op.reach == "everyone" or (op is policy_ops.answer and bool(args.get("always") or args.get("rule")))
 
 
-def _require_own(app: App, context: Context, caller: Caller, op: str, args: dict[str, Any]) -> None:
+def _require_own(app: App, context: Context, caller: Caller, op: Op[..., Any], args: dict[str, Any]) -> None:
     """These operations decide what runs in the place of some earlier caller."""
-    if op == "session.input":
+    if op is session_ops.give_input:
         require_inside(context, app.sessions.find(str(args.get("session")), None).row.space, "session")
-    elif op == "job.edit" and (job := app.scheduler.jobs.find(str(args.get("job")), caller.scope)).sealed:
+    elif op is job_ops.edit and (job := app.scheduler.jobs.find(str(args.get("job")), caller.scope)).sealed:
         theirs = app.scheduler.jobs.secrets(job).place.context
         require_inside(context, theirs.space if theirs else "", "job")
-    elif op == "approval.answer" and args.get("approve"):
+    elif op is policy_ops.answer and args.get("approve"):
         owner = app.gate.find(str(args.get("id")).strip().lower()).owner
         if owner.startswith(AGENT_PREFIX):
             require_own_conversation(app, context, owner)
-    elif op == "grant.give" and args.get("id"):
+    elif op is policy_ops.give and args.get("id"):
         require_own_conversation(app, context, str(args["id"]))
 
 

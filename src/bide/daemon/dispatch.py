@@ -37,7 +37,7 @@ async def dispatch(app: App, message: Any, connection: Connection) -> dict[str, 
         raise Refusal(f"owner {shown(owner)} must be one line of 1 to 500 characters.")
     if not (operation := OPERATIONS.get(envelope.op)):
         raise Refusal(f"the daemon (bide {VERSION}) cannot do {shown(envelope.op)}. Run `bide daemon stop` first.")
-    caller = callers.with_context(app, connection, envelope.caller, envelope.op, envelope.args)
+    caller = callers.with_context(app, connection, envelope.caller, operation.declared, envelope.args)
     caller = consent.checked(app, connection, caller, operation.declared, envelope.args)
     request = Request(app, caller, envelope.key, connection)
     result = await app.store.with_retry(lambda: operation.handler(request, **operation.arguments(envelope.args)))

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     P = ParamSpec("P")
     R = TypeVar("R")
+    Reach = Literal["none", "caller", "everyone"]
 else:
     P = R = None
 
@@ -53,18 +54,21 @@ class Message(Generic[R]):
 
 
 class Op(Generic[P, R]):
-    def __init__(self, name: str, signature: Callable[P, R], masked: bool, needs_user: list[UserOnly | Steers]) -> None:
+    def __init__(
+        self, name: str, signature: Callable[P, R], masked: bool, needs_user: list[UserOnly | Steers], reach: Reach
+    ) -> None:
         self.name = name
         self.signature = signature
         self.masked = masked
         self.needs_user = needs_user
+        self.reach = reach
 
     def __call__(self, *_: P.args, **args: P.kwargs) -> Message[R]:
         return Message(self.name, args)
 
 
 def op(
-    name: str, *, masked: bool, needs_user: list[UserOnly | Steers] | Literal[False]
+    name: str, *, masked: bool, needs_user: list[UserOnly | Steers] | Literal[False], reach: Reach = "caller"
 ) -> Callable[[Callable[P, R]], Op[P, R]]:
     """Declare an operation. Its arguments must be keyword-only.
 
@@ -72,5 +76,8 @@ def op(
     with a variable expanded in it. Tools, approvals and session output are masked where they are made instead.
 
     `needs_user` says what in it only the user may do, and not a command that bide runs.
+
+    `reach` says whose commands it can start or change, now or later. "caller" needs the caller's context to be kept,
+    and "everyone" is refused to a confined caller.
     """
-    return lambda signature: Op(name, signature, masked, needs_user or [])
+    return lambda signature: Op(name, signature, masked, needs_user or [], reach)

@@ -12,6 +12,6 @@ class SettingView(TypedDict):
     file: str
 
 
-@op("config.change", masked=False, needs_user=[UserOnly("change the settings")])
+@op("config.change", masked=False, needs_user=[UserOnly("change the settings")], reach="everyone")
 def change(*, key: str, words: list[str] | None) -> SettingView:
     """Set one key in config.toml to the value that a person typed. None removes it."""

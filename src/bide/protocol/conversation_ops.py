@@ -101,11 +101,11 @@ def create(
     """`starter` is the owner to wake when it has no terminal. The default is the caller's BIDE_OWNER, else cli."""
 
 
-@op("conversation.list", masked=False, needs_user=False)
+@op("conversation.list", masked=False, needs_user=False, reach="none")
 def recent(*, limit: int = ...) -> list[ConversationView]: ...
 
 
-@op("conversation.read", masked=False, needs_user=False)
+@op("conversation.read", masked=False, needs_user=False, reach="none")
 def read(*, id: str, start: int = ..., masked: bool = ...) -> JournalPage:
     """Masked entries are for showing. A runner needs them as they are."""
 
@@ -180,6 +180,6 @@ def ask_elsewhere(*, id: str) -> None:
     """Its runner has no terminal to ask on, so the person is told of its open questions."""
 
 
-@op("conversation.wait", masked=False, needs_user=False)
+@op("conversation.wait", masked=False, needs_user=False, reach="none")
 def wait(*, id: str, block: bool) -> Work:
     """Whether it has something to do, and its wakes. With `block`, wait until it has, or until it stops."""

@@ -32,14 +32,14 @@ class ClusterStatus(TypedDict, total=False):
     outdated: bool  # the settings under `cluster` have changed since the daemon started
 
 
-@op("status", masked=False, needs_user=False)
+@op("status", masked=False, needs_user=False, reach="none")
 def status() -> DaemonStatus: ...
 
 
-@op("drain", masked=False, needs_user=False)
+@op("drain", masked=False, needs_user=False, reach="none")
 def drain(*, seconds: float | None = ...) -> int:
     """Wait until no session is busy. Returns how many still are."""
 
 
-@op("cluster.status", masked=False, needs_user=False)
+@op("cluster.status", masked=False, needs_user=False, reach="none")
 def cluster_status() -> ClusterStatus: ...

@@ -70,7 +70,7 @@ def collect(*, job: str | None, receipt: Any) -> CollectedWakes:
 def find_park(*, token: str) -> "JobView": ...
 
 
-@op("host.listen", masked=False, needs_user=False)
+@op("host.listen", masked=False, needs_user=False, reach="none")
 def listen(*, parks_only: bool = ...) -> WakeBatch:
     """Wait for the conversation's wakes, for as long as any can come, or with `parks_only` any of a job's."""
 

@@ -99,7 +99,7 @@ class Collected(TypedDict):
     removed: list[JobView]
 
 
-@op("park.wait", masked=True, needs_user=False)
+@op("park.wait", masked=True, needs_user=False, reach="none")
 def wait_for_park(*, job: str, seconds: float | None = ..., after: int | None = ...) -> AwaitedPark | None:
     """Wait for the park with this whole job id to end. Returns None if it has been removed.
 
@@ -111,7 +111,7 @@ def wait_for_park(*, job: str, seconds: float | None = ..., after: int | None = 
 def resume_park(*, token: str) -> EndedJob: ...
 
 
-@op("park.cancel", masked=True, needs_user=False)
+@op("park.cancel", masked=True, needs_user=False, reach="none")
 def cancel_park(*, token: str) -> EndedJob: ...
 
 
@@ -125,16 +125,16 @@ def collect_parks(*, age: str) -> Collected:
     """Remove the parks older than `age`, even those that are waiting."""
 
 
-@op("signal", masked=True, needs_user=False)
+@op("signal", masked=True, needs_user=False, reach="none")
 def signal(*, name: str, text: str = ...) -> list[JobView]:
     """Returns the parks that were waiting for this event."""
 
 
-@op("job.page", masked=True, needs_user=False)
+@op("job.page", masked=True, needs_user=False, reach="none")
 def page(*, after: int = ...) -> JobPage: ...
 
 
-@op("job.show", masked=True, needs_user=False)
+@op("job.show", masked=True, needs_user=False, reach="none")
 def show(*, job: str, output: bool = ...) -> JobDetails: ...
 
 
@@ -142,7 +142,7 @@ def show(*, job: str, output: bool = ...) -> JobDetails: ...
 def pause(*, job: str, paused: bool) -> JobView: ...
 
 
-@op("job.cancel", masked=True, needs_user=False)
+@op("job.cancel", masked=True, needs_user=False, reach="none")
 def cancel(*, job: str) -> EndedJob: ...
 
 

@@ -23,7 +23,7 @@ class RemovedNode(NodeView):
     abandoned: list[str]  # the sessions that could not be killed
 
 
-@op("node.add", masked=False, needs_user=False)
+@op("node.add", masked=False, needs_user=False, reach="everyone")
 def add(
     *,
     name: str,
@@ -38,10 +38,10 @@ def add(
 ) -> NodeView: ...
 
 
-@op("node.list", masked=False, needs_user=False)
+@op("node.list", masked=False, needs_user=False, reach="none")
 def list_nodes(*, check: bool = ...) -> list[NodeView]:
     """With `check`, connect to each first."""
 
 
-@op("node.remove", masked=False, needs_user=False)
+@op("node.remove", masked=False, needs_user=False, reach="everyone")
 def remove(*, name: str, force: bool = ...) -> RemovedNode: ...

@@ -17,11 +17,11 @@ class AddedAddress(AddressView):
     warnings: list[str]
 
 
-@op("notify.add", masked=False, needs_user=[UserOnly("add an address")])
+@op("notify.add", masked=False, needs_user=[UserOnly("add an address")], reach="everyone")
 def add(*, url: str, answers: bool = ...) -> AddedAddress: ...
 
 
-@op("notify.list", masked=True, needs_user=False)
+@op("notify.list", masked=True, needs_user=False, reach="none")
 def addresses() -> list[AddressView]: ...
 
 

@@ -60,7 +60,7 @@ class AuditEntry(TypedDict, total=False):
     approval: str
 
 
-@op("approval.list", masked=False, needs_user=False)
+@op("approval.list", masked=False, needs_user=False, reach="none")
 def approvals() -> list[ApprovalView]:
     """Those that wait for an answer."""
 
@@ -70,12 +70,12 @@ def answer(*, id: str, approve: bool, always: bool = ..., task: bool = ..., rule
     """Where "always" is not offered, it counts as this once. `task` and `rule` grant the rule that it offers."""
 
 
-@op("approval.wait", masked=False, needs_user=False)
+@op("approval.wait", masked=False, needs_user=False, reach="none")
 def wait_for_answer(*, id: str) -> None:
     """Return once it has been answered, from anywhere, or is gone."""
 
 
-@op("grant.list", masked=False, needs_user=False)
+@op("grant.list", masked=False, needs_user=False, reach="none")
 def grants() -> list[ApprovalView]:
     """All that is allowed beyond one call: by "always", by a project's rule, or for a task under way."""
 
@@ -111,10 +111,10 @@ def rules() -> PolicyView:
     """All that is in force in the caller's directory."""
 
 
-@op("policy.edit", masked=False, needs_user=[UserOnly("change policy")])
+@op("policy.edit", masked=False, needs_user=[UserOnly("change policy")], reach="everyone")
 def edit(*, add: Sequence[RuleView] = ..., remove: Sequence[RuleView] = ...) -> PolicyChange: ...
 
 
-@op("audit.read", masked=False, needs_user=False)
+@op("audit.read", masked=False, needs_user=False, reach="none")
 def read_audit(*, limit: int = ..., decision: str | None = ...) -> list[AuditEntry]:
     """The latest decisions, oldest first."""

@@ -25,7 +25,7 @@ class Glimpse(TypedDict):
     text: str
 
 
-@op("prompt.overview", masked=False, needs_user=False)
+@op("prompt.overview", masked=False, needs_user=False, reach="none")
 def overview() -> PromptOverview:
     """What the status line counts, and the latest conversations. It is asked often, so it reads a bounded amount."""
 

@@ -35,7 +35,7 @@ class Viewpoint(TypedDict):
     end: int  # of its output so far
 
 
-@op("session.read", masked=False, needs_user=False)
+@op("session.read", masked=False, needs_user=False, reach="none")
 def read(*, session: str, offset: int, mine: bool = ..., viewer: bool = ..., away: bool = ...) -> RawPiece:
     """Wait for raw output from `offset` on.
 
@@ -44,46 +44,46 @@ def read(*, session: str, offset: int, mine: bool = ..., viewer: bool = ..., awa
     """
 
 
-@op("session.follow", masked=False, needs_user=False)
+@op("session.follow", masked=False, needs_user=False, reach="none")
 def follow(*, session: str, offset: int, away: bool = ...) -> TextPiece:
     """Wait for clean text from `offset` on. It moves no cursor."""
 
 
-@op("session.look", masked=False, needs_user=False)
+@op("session.look", masked=False, needs_user=False, reach="none")
 def look(*, session: str, lines: int) -> str:
     """A full-screen program's screen, or else the last `lines` lines. It moves no cursor."""
 
 
-@op("session.names", masked=False, needs_user=False)
+@op("session.names", masked=False, needs_user=False, reach="none")
 def names() -> dict[str, str]:
     """The newest sessions' ids and labels, for completion."""
 
 
-@op("session.attach", masked=False, needs_user=False)
+@op("session.attach", masked=False, needs_user=False, reach="none")
 def attach(*, session: str, lines: int = ..., window: tuple[int, int] | None = ...) -> Viewpoint:
     """Where a person starts watching: a terminal's picture, fitted to their `window`; else the last `lines` lines."""
 
 
-@op("session.stay", masked=False, needs_user=False)
+@op("session.stay", masked=False, needs_user=False, reach="none")
 def stay(*, session: str) -> None:
     """A person is attached for as long as this request is open, and the default timeout stands still."""
 
 
-@op("session.detach", masked=False, needs_user=False)
+@op("session.detach", masked=False, needs_user=False, reach="none")
 def detach(*, session: str, size: tuple[int, int]) -> bool:
     """Give the terminal its old size back. Returns whether the person was left on the alternate screen."""
 
 
-@op("session.input", masked=False, needs_user=False)
+@op("session.input", masked=False, needs_user=False, reach="none")
 def give_input(*, session: str, data: str, eof: bool = ..., patient: bool = ...) -> None:
     """What a person types or pipes in, as base64. It is kept nowhere. `patient` waits for a node that is away."""
 
 
-@op("session.resize", masked=False, needs_user=False)
+@op("session.resize", masked=False, needs_user=False, reach="none")
 def resize(*, session: str, cols: int, rows: int) -> None: ...
 
 
-@op("session.signal", masked=False, needs_user=False)
+@op("session.signal", masked=False, needs_user=False, reach="none")
 def signal(*, session: str, name: str, fatal: bool = ...) -> bool:
     """Signal the command's process group, as a terminal would. A fatal signal goes to the tree, and KILL follows.
 

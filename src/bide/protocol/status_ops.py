@@ -34,17 +34,17 @@ class Overview(TypedDict):
     counts: dict[Section, int]  # with those that the lists leave out
 
 
-@op("status.overview", masked=True, needs_user=False)
+@op("status.overview", masked=True, needs_user=False, reach="none")
 def overview(*, limit: int) -> Overview:
     """Up to `limit` items in each section."""
 
 
-@op("status.find", masked=True, needs_user=False)
+@op("status.find", masked=True, needs_user=False, reach="none")
 def find(*, name: str, kinds: list[ItemKind] | None = ...) -> list[Item]:
     """What an id, the start of one or a title names. If that is several, they are the candidates."""
 
 
-@op("status.changes", masked=False, needs_user=False)
+@op("status.changes", masked=False, needs_user=False, reach="none")
 def changes(*, after: str = ..., seconds: float | None = ...) -> str:
     """Wait until anything may have changed since this returned `after`."""
 

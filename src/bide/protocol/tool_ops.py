@@ -16,16 +16,16 @@ def call(*, name: str, args: Any = ...) -> ToolResult:
     """`args` are as a model sent them. The tool reads them leniently."""
 
 
-@op("tools", masked=False, needs_user=False)
+@op("tools", masked=False, needs_user=False, reach="none")
 def definitions() -> list[ToolDefinition]: ...
 
 
-@op("confirm", masked=False, needs_user=False)
+@op("confirm", masked=False, needs_user=False, reach="none")
 def confirm(*, receipt: Any) -> None:
     """Hand back, unchanged, the receipt that came with a result."""
 
 
-@op("abort", masked=False, needs_user=False)
+@op("abort", masked=False, needs_user=False, reach="none")
 def abort(*, key: str) -> None:
     """Undo what an interrupted call had set going."""
 
@@ -35,12 +35,12 @@ def start_exec(*, args: dict[str, Any], viewer: bool = ...) -> ToolResult:
     """Start a foreground command. Its caller goes on with `exec.wait`, or streams it and asks for `exec.result`."""
 
 
-@op("exec.wait", masked=False, needs_user=False)
+@op("exec.wait", masked=False, needs_user=False, reach="none")
 def wait_for_exec(*, session: str, args: dict[str, Any]) -> ToolResult:
     """The rest of the tool call that `exec.start` began."""
 
 
-@op("exec.result", masked=False, needs_user=False)
+@op("exec.result", masked=False, needs_user=False, reach="none")
 def exec_result(*, session: str, streamed: bool = ...) -> ToolResult: ...
 
 

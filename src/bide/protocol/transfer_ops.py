@@ -62,7 +62,7 @@ def check_import(*, park: SnapshotPark) -> ImportView:
     """Refuse whatever `import.add` would, and say what it would probe. Nothing changes."""
 
 
-@op("import.add", masked=False, needs_user=False)
+@op("import.add", masked=False, needs_user=False, reach="everyone")
 def add_import(*, park: SnapshotPark, entries: Entries, title: str, model: str, mode: Mode | None = ...) -> ImportView:
     """The user has agreed to the probe, and to nothing that the agent may do afterwards."""
 

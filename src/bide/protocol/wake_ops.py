@@ -25,7 +25,7 @@ class RouteView(TypedDict):
     waiting: list[WaitingWake]
 
 
-@op("inbox.take", masked=True, needs_user=False)
+@op("inbox.take", masked=True, needs_user=False, reach="none")
 def take(*, until: float = ..., peek: bool = ..., single: bool = ...) -> list[TakenWake]:
     """The owner's wakes. If there are none, wait for one `until` this Unix time.
 
@@ -33,16 +33,16 @@ def take(*, until: float = ..., peek: bool = ..., single: bool = ...) -> list[Ta
     """
 
 
-@op("inbox.ack", masked=False, needs_user=False)
+@op("inbox.ack", masked=False, needs_user=False, reach="none")
 def acknowledge(*, ids: list[str]) -> list[str]:
     """Each may be the start of an id. Returns the whole ids."""
 
 
-@op("wake.failing", masked=True, needs_user=False)
+@op("wake.failing", masked=True, needs_user=False, reach="none")
 def failing() -> list[FailingWake]: ...
 
 
-@op("route.show", masked=True, needs_user=False)
+@op("route.show", masked=True, needs_user=False, reach="none")
 def show_route() -> RouteView: ...
 
 
