@@ -141,12 +141,14 @@ def test_a_notification_is_retried_and_a_crash_in_mid_send_does_not_repeat_it(ho
     assert len(sent(web)) == 2
 
 
-def test_the_doctor_says_how_to_look_into_an_address_that_fails(home, web):
+def test_the_doctor_and_status_say_how_to_look_into_an_address_that_fails(home, web):
     web.serve("/hook-Zq81secret", Reply(503))
     home.json("notify", "add", hook(web))
     home.run("run", "--notify", "echo done")
     until(lambda: "503" in home.run("notify", "list").stdout, "a failed send", 120)
     assert "bide notify test" in home.run("doctor").stdout
+    status = home.run("status").stdout
+    assert "1 notification could not" in status and "bide notify list" in status and "Zq81secret" not in status
 
 
 def test_whatever_needs_the_person_is_told_without_being_asked_for(home, web, ntfy):

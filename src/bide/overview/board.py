@@ -10,7 +10,7 @@ from bide.conversations.manager import Conversations
 from bide.core.caller import AGENT_PREFIX
 from bide.core.conversations import Conversation
 from bide.core.jobs import NEEDS_YOU
-from bide.core.wakes import ADDRESS_PREFIX, Wake
+from bide.core.wakes import Wake
 from bide.overview import items
 from bide.protocol.status_ops import MOST_ITEMS, SECTIONS, Item, Overview, Section
 from bide.sessions.session import Session
@@ -116,8 +116,7 @@ class Board:
     def _wakes(self, owner: str | None, limit: int, counts: Counter[Section]) -> Iterator[Item]:
         by_owner: dict[str, list[Wake]] = {}
         for wake in self._store.wakes.failing(owner):
-            if not wake.owner.startswith(ADDRESS_PREFIX):
-                by_owner.setdefault(wake.owner, []).append(wake)
+            by_owner.setdefault(wake.owner, []).append(wake)
         counts["needsYou"] += len(by_owner)
         return map(items.of_failing_wakes, by_owner.values())
 

@@ -4,7 +4,7 @@ from bide.core import limits
 from bide.core.conversations import Conversation
 from bide.core.jobs import Job
 from bide.core.times import rfc3339, span
-from bide.core.wakes import Wake
+from bide.core.wakes import ADDRESS_PREFIX, Wake
 from bide.protocol import job_text
 from bide.protocol.approval_text import approval_parts, subject_of
 from bide.protocol.status_ops import Item, Section, short
@@ -154,16 +154,19 @@ def of_approval(view: ApprovalView) -> Item:
 def of_failing_wakes(wakes: list[Wake]) -> Item:
     """All of one owner's, oldest first."""
     latest = wakes[-1]
+    noun, action = "wake", f"bide inbox --owner {shells.quote(latest.owner)}"
+    if latest.owner.startswith(ADDRESS_PREFIX):
+        noun, action = "notification", "bide notify list"
     return Item(
         id=latest.id,
         kind="wake",
         owner=latest.owner,
-        title=f"{len(wakes)} wake{'' if len(wakes) == 1 else 's'} could not be delivered",
+        title=f"{len(wakes)} {noun}{'' if len(wakes) == 1 else 's'} could not be delivered",
         detail=latest.error or "",
         section="needsYou",
         state="undelivered",
         at=rfc3339(latest.at),
-        action=f"bide inbox --owner {shells.quote(latest.owner)}",
+        action=action,
     )
 
 
