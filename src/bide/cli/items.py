@@ -1,12 +1,10 @@
 """Shows items, and finds the one that an ID on the command line means."""
 
-import os
-import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from bide.cli.show import STYLES, one_line, remark, seconds_until
+from bide.cli.show import STYLES, one_line, remark, said_yes, seconds_until
 from bide.cli.wording import with_local_times
 from bide.client.sync import Client
 from bide.core.errors import Refusal, shown
@@ -133,10 +131,7 @@ def listing(candidates: list[Item]) -> str:
 
 def agrees(args: Namespace, question: str) -> bool | None:
     """None if there is nobody to ask."""
-    if args.json or not (os.isatty(0) and os.isatty(2)):
-        return None
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.buffer.readline().strip().lower() in (b"y", b"yes")
+    return None if args.json else said_yes(question)
 
 
 def _a(kind: ItemKind) -> str:

@@ -172,3 +172,12 @@ def pairs(items: list[str] | None, separator: str, flag: str) -> dict[str, str]:
 
 def one_line(cell: object) -> str:
     return visible(" ".join(str("" if cell is None else cell)[:300].split()))
+
+
+def said_yes(question: str) -> bool | None:
+    """None if there is no terminal to ask on."""
+    if not (os.isatty(0) and os.isatty(2)):
+        return None
+    sys.stdout.flush()
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.buffer.readline().strip().lower() in (b"y", b"yes")

@@ -8,7 +8,7 @@ from functools import partial
 from bide.chatcli import files
 from bide.chatcli.importer import Importer
 from bide.cli.policy import rule_text
-from bide.cli.show import Json, client_for, emit, relative, remark, seconds_until
+from bide.cli.show import Json, client_for, emit, relative, remark, said_yes, seconds_until
 from bide.client.sync import Client
 from bide.core.cleaning import visible
 from bide.core.errors import Refusal, shown
@@ -64,7 +64,7 @@ def run_import(args: Namespace) -> int:
 def _ask_about_rules(path: str, rules: list[RuleView]) -> bool:
     lines = [f"{path} asks to add these rules:", *map(rule_text, rules)]
     print(visible("\n  │ ".join(lines)), file=sys.stderr, flush=True)
-    return _said_yes()
+    return _agreed()
 
 
 def _ask_about_probe(path: str, probe: ProbeView, deadline: str, *, yes: bool) -> bool:
@@ -78,14 +78,13 @@ def _ask_about_probe(path: str, probe: ProbeView, deadline: str, *, yes: bool) -
     if probe.get("headers"):
         text += f"\n  │ with the headers {', '.join(probe['headers'])}"
     print(f"{visible(path)} asks to {text}", file=sys.stderr, flush=True)
-    return yes or _said_yes()
+    return yes or _agreed()
 
 
-def _said_yes() -> bool:
-    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+def _agreed() -> bool:
+    if (answer := said_yes("Import it?")) is None:
         raise Refusal("this needs your agreement, and there is no terminal to ask on. Run it again with --yes.")
-    print("Import it? [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.buffer.readline().strip().lower() in (b"y", b"yes")
+    return answer
 
 
 def _report(result: Json) -> str:
