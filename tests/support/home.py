@@ -134,8 +134,8 @@ class Home:
 
     def crash_at(self, point):
         """The next process to reach this named point dies there. Returns the file that goes when it has."""
-        (self.crashes / point).touch()
-        return self.crashes / point
+        (draft := self.root / "crash").touch()  # Windows would not let it be deleted while it is open
+        return draft.replace(self.crashes / point)
 
     def log(self):
         return Path(self.paths.log).read_text() if os.path.exists(self.paths.log) else ""

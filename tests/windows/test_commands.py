@@ -4,6 +4,7 @@ import asyncio
 import json
 from contextlib import closing
 
+import psutil
 import pytest
 
 import bide
@@ -138,9 +139,10 @@ def test_a_kill_presses_ctrl_c_first(home, pty):
 
 def test_a_kill_leaves_nothing_of_the_tree(home):
     session, pids = start_tree(home)
+    tree = [psutil.Process(pid) for pid in pids]  # these can tell a pid that is soon used again
     home.kill_daemon()
     assert home.process("kill", session)["status"] == "killed"
-    assert not any(map(processes.alive, pids))
+    assert not any(process.is_running() for process in tree)
 
 
 def test_a_timeout_kills(home):

@@ -1,63 +1,58 @@
 """Commands and parks under 50 kills of the daemon, at random moments and in the middle of its work."""
 
+import _winapi
 import random
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
-import pytest
-
+from bide.holder.windows.api import closing, open_process
 from support import processes
 from support.waiting import until
 
-KILLS = 50
+TASKS, KILLS_EACH = 25, 2
 
 
-def work(home, worker, done):
-    """Returns the exit code of each command that it started, with the id of the wake that should tell it."""
-    client, expected = home.new_client(), {}
-    while not done.is_set():
-        name, code = f"{worker}-{len(expected)}", 1 + len(expected)
-        mark = f"Add-Content runs/{name} ran"
-        if (worker + len(expected)) % 2:
-            session = client.exec(f"{mark}; [Console]::ReadLine(); exit {code}", background=True)["sessionId"]
-            client.process("write", session, data=f"typed {name}\n")
-        else:
-            client.request("park", args={"mode": "delay", "duration": 0.2}, then=f"{mark}; 'typed {name}'; exit {code}")
-        expected[name] = code
-        until((home.work / "runs" / name).exists, f"{name} to run", 300)
-    return expected
+def begin(client, number):
+    """Its command notes that it ran, prints a word that is typed or given, and exits with its number."""
+    mark = f"Add-Content runs/{number} ran"
+    if number % 2:
+        session = client.exec(f"{mark}; [Console]::ReadLine(); exit {number}", background=True)["sessionId"]
+        client.process("write", session, data=f"word {number}\n")
+    else:
+        client.request("park", args={"mode": "delay", "duration": 0.2}, then=f"{mark}; 'word {number}'; exit {number}")
 
 
-@pytest.mark.timeout(1500)
 def test_each_command_runs_once_and_its_end_is_told_once(home):
     (home.work / "runs").mkdir()
-    chance, done, heard = random.Random(1), threading.Event(), []
+    chance, client, numbers, heard = random.Random(1), home.new_client(), range(1, TASKS + 1), []
     with ThreadPoolExecutor() as pool:
-        workers = [pool.submit(work, home, number, done) for number in range(2)]
-        try:
-            for _ in range(KILLS):
+        # The kills keep step with the work, so a slow machine does not starve a request of a live daemon.
+        for number in numbers:
+            begun = None
+            for _ in range(KILLS_EACH):
                 pid = home.client.request("status")["pid"]
-                if point := chance.choice([None, None, "commit", "answer"]):
-                    home.crash_at(point)
-                time.sleep(chance.random() * 0.5)
-                processes.kill(pid)
-                until(lambda: not processes.alive(pid), "the daemon to die")  # noqa: B023
+                with closing(open_process(pid, _winapi.PROCESS_ALL_ACCESS)) as daemon:  # which keeps its pid unused
+                    if point := chance.choice([None, None, "commit", "answer"]):
+                        home.crash_at(point)
+                    begun = begun or pool.submit(begin, client, number)
+                    time.sleep(chance.random() * 0.5)
+                    with suppress(PermissionError):  # it has died at that point
+                        _winapi.TerminateProcess(daemon, 1)
+                    _winapi.WaitForSingleObject(daemon, _winapi.INFINITE)
                 for unreached in home.crashes.iterdir():
                     unreached.unlink(missing_ok=True)
-        finally:
-            done.set()
-        expected = {name: code for worker in workers for name, code in worker.result().items()}
+            begun.result()
 
     def settled():
         heard.extend(wake for wake in home.client.inbox(1) if "exitCode" in wake)
-        return len(heard) >= len(expected) and not home.client.request("status")["busy"]
+        return len(heard) >= TASKS and not home.client.request("status")["busy"]
 
     until(settled, "every wake", 200)
-    assert len(expected) >= 10
-    assert {path.name: path.read_text() for path in (home.work / "runs").iterdir()} == dict.fromkeys(expected, "ran\n")
-    assert sorted((wake["text"].rpartition("typed ")[2].split()[0], wake["exitCode"]) for wake in heard) == sorted(
-        expected.items()
+    assert {int(path.name): path.read_text() for path in (home.work / "runs").iterdir()} == dict.fromkeys(
+        numbers, "ran\n"
     )
+    told = [(wake["exitCode"], wake["text"].rpartition("word ")[2].split()[0]) for wake in heard]
+    assert sorted(told) == [(number, str(number)) for number in numbers]
     home.json("daemon", "stop")
     until(lambda: not processes.marked(home.mark), "every process to go")

@@ -2,15 +2,30 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
-from bide.system import powershell
+import pytest
+
+from bide.core.errors import BideError
+from bide.system import powershell, programs
 from support.installing import run
 from support.mcp_client import McpClient
 from support.powershell import console, written
+from support.sessions import finish
 from support.waiting import until
 from support.web import Reply
+
+# The part of it that calls the program.
+NPM_SHIM = r"""
+IF EXIST "%dp0%\node.exe" (
+  SET "_prog=%dp0%\node.exe"
+) ELSE (
+  SET "_prog=node"
+)
+endLocal & goto #_undefined_# 2>NUL || title %COMSPEC% & "%_prog%" -S "%dp0%\host.js" %*
+"""
 
 
 def test_an_ending_is_sent_to_the_persons_address(home, web):
@@ -54,10 +69,31 @@ def test_a_hook_finds_its_host_behind_a_shell_and_a_virtual_environments_launche
     assert int(run(*argv, env=env, creationflags=subprocess.CREATE_NO_WINDOW)) == os.getpid()
 
 
+def test_a_wakes_text_reaches_a_host_from_npm_whole_and_none_of_it_runs(home):
+    (folder := home.root / "npm (x86)").mkdir()
+    shutil.copy(sys._base_executable, folder / "node.exe")  # which stands in for node
+    (folder / "host.js").write_text("import json, sys; print(json.dumps(sys.argv[1:]))")
+    (folder / "host.cmd").write_text(NPM_SHIM)
+    words = ["--message", 'Zoë said "a b" & echo > ran & "\n%PATH% $x \\"; ends\\', ""]
+    command, variables = programs.calling("host", words, {"PATH": str(folder)})
+    result = finish(home, command, env=variables | {"PYTHONHOME": sys.base_prefix})
+    assert json.loads(result["aggregated"]) == words and not (home.work / "ran").exists()
+    (folder / "host.cmd").write_text("@other %*\n")
+    with pytest.raises(BideError, match="is a batch file"):
+        programs.calling("host", words, {"PATH": str(folder)})
+
+
+def test_a_host_is_never_found_in_the_project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "host.cmd").touch()
+    assert not programs.find("host", {"PATH": ";."})
+    assert programs.find("host", {"PATH": f'"{tmp_path}"'}) == programs.find(r".\host") == str(tmp_path / "host.cmd")
+
+
 def test_a_closed_conversation_is_reopened_with_its_wake(home):
     (folder := home.root / "Program Files").mkdir()
     (folder / "host.py").write_text("import sys; print(sys.argv[1:], ascii(sys.stdin.read()), file=open('runs', 'a'))")
-    (program := folder / "host.cmd").write_text('@python -S "%~dp0host.py" %*\n')  # as npm installs one
+    (program := folder / "host.cmd").write_text('@python -S "%~dp0host.py" %*\n')
     with subprocess.Popen([sys.executable, "-Sc", "import sys; sys.stdin.read()"], stdin=subprocess.PIPE) as host:
         env = {"CLAUDE_PID": str(host.pid), "CLAUDE_CODE_ENTRYPOINT": "cli"}
         server = McpClient(home, "--host", "claude-code", "--block", "0", "--program", program, "--reopen", env=env)

@@ -20,7 +20,7 @@ from bide.hosts.table import WAKEABLE
 from bide.sessions import report
 from bide.sessions.launch import Launch
 from bide.sessions.session import Session
-from bide.system import caller_paths, processes, shells
+from bide.system import caller_paths, processes, programs
 from bide.wakes.leases import Reader
 
 _AT_ONCE = 10
@@ -150,13 +150,15 @@ class HostSender(Sender):
         env, cwd = WAKEABLE[route.host].environment(route), route.place.cwd
         if not await caller_paths.run(cwd, os.path.isdir, cwd):  # elsewhere it would take on that folder's permissions
             raise BideError(f"the conversation's folder, {cwd}, is gone")
+        program = route.program or WAKEABLE[route.host].program
+        command, variables = await caller_paths.run(program, programs.calling, program, words, env)
         launch = Launch(
             key=attempt_key(wake),
             owner=wake.owner,
             role="internal",
             site="gateway",  # the agent host has its own sandbox, and needs its home and the network
-            command=shells.join([route.program or WAKEABLE[route.host].program, *words]),
-            env={REOPENED: "1"},
+            command=command,
+            env={REOPENED: "1", **variables},
             place=Place(cwd, env, route.place.umask, route.place.context),
             settings=self._services.settings.last_good(env),
             timeout=timeout,

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +13,7 @@ import msgspec
 from bide.hosts.base import STAMP, USUAL_PATIENCE, Shows, Stamp, owner_of
 from bide.hosts.route import Presence
 from bide.hosts.table import HOSTS, WAKEABLE
-from bide.system import processes
+from bide.system import processes, programs
 
 _BY_CLIENT_NAME = {host.client_name: host.name for host in HOSTS.values()}
 # Where Codex, VS Code, goose and Antigravity name the conversation.
@@ -84,11 +83,11 @@ def what_is_shown(options: ServerOptions, host: str, meta: Mapping[str, Any]) ->
 def find_program(options: ServerOptions, host: str, pid: int) -> str | None:
     """PATH comes before the running copy, because an upgrade may delete that one during a long park."""
     if options.program:
-        return shutil.which(options.program)
+        return programs.find(options.program)
     name, running = WAKEABLE[host].program, processes.executable(pid)
     if not name:
         return None
-    return shutil.which(name) or (running if os.path.basename(running).removesuffix(".exe") == name else None)
+    return programs.find(name) or (running if os.path.basename(running).removesuffix(".exe") == name else None)
 
 
 def _presence(stamp: Stamp) -> Presence | None:
