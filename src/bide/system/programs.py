@@ -39,7 +39,8 @@ def calling(program: str, arguments: Sequence[str], env: Mapping[str, str]) -> t
     program = find(program, env) or program
     if program.lower().endswith((".cmd", ".bat")) and any(map(_CMD_READS.search, arguments)):
         program, *arguments = *_behind_batch_file(program, env), *arguments
-    return f"{shells.join([program])} --% %{_ARGUMENTS}%", {_ARGUMENTS: list2cmdline(arguments)}
+    verbatim = "$PSNativeCommandArgumentPassing = 'Legacy'"  # or 7.3 and later would split them at each space
+    return f"{verbatim}; {shells.join([program])} --% %{_ARGUMENTS}%", {_ARGUMENTS: list2cmdline(arguments)}
 
 
 def _behind_batch_file(path: str, env: Mapping[str, str]) -> list[str]:
