@@ -15,7 +15,8 @@ collect_ignore = [] if WINDOWS else ["windows"]
 SLOW_FOLDERS = ("tests/cluster/", "tests/crash/", "tests/e2e/")
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.addinivalue_line("markers", "posix: left out on Windows, since it needs bash, links, FIFOs or file modes")
     # A shell's `&` and `nohup` ignore these, and the programs under test would inherit that.
     for number in (*signals.FROM_KEYS, signals.HANG_UP):
         if signal.getsignal(number) == signal.SIG_IGN:
@@ -34,13 +35,14 @@ def pytest_itemcollected(item):
 
 
 def pytest_collection_modifyitems(items):
-    """On Windows, leave out clusters, and a shared test with a real daemon, since it gives that commands in bash."""
+    """A shared test that has a real daemon gives it commands in bash, so it too is left out on Windows."""
 
-    def speaks_bash(item):
-        return "home" in item.fixturenames and "world" not in item.fixturenames and item.path.parent.name != "windows"
+    def needs_posix(item):
+        real = "home" in item.fixturenames and "world" not in item.fixturenames and item.path.parent.name != "windows"
+        return real or _is_clustered(item) or item.get_closest_marker("posix")
 
     if WINDOWS:
-        items[:] = [item for item in items if not speaks_bash(item) and not _is_clustered(item)]
+        items[:] = [item for item in items if not needs_posix(item)]
 
 
 @pytest.fixture

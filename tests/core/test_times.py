@@ -137,7 +137,7 @@ def test_a_date_with_no_midnight_starts_when_its_clocks_do():
     [
         (OSLO, OSLO),
         (":" + OSLO, OSLO),
-        (f":{OSLO_FILE}", OSLO),
+        pytest.param(f":{OSLO_FILE}", OSLO, marks=pytest.mark.posix),
         (OSLO_RULE, OSLO_RULE),
         ("UTC-3", "+03:00"),
         ("EST5", "-05:00"),
@@ -149,6 +149,7 @@ def test_the_callers_zone_comes_from_tz(tz, zone):
     assert caller_zone({"TZ": tz}) == zone
 
 
+@pytest.mark.posix
 def test_without_tz_the_zone_is_the_machines(tmp_path, monkeypatch):
     path = tmp_path / "etc/localtime"
     path.parent.mkdir()
@@ -166,6 +167,7 @@ def test_without_tz_the_zone_is_the_machines(tmp_path, monkeypatch):
     assert caller_zone({}) == OSLO_RULE
 
 
+@pytest.mark.posix
 def test_a_fifo_as_tz_does_not_block(tmp_path):
     os.mkfifo(tmp_path / "zone")
     assert caller_zone({"TZ": str(tmp_path / "zone")}) == "UTC"

@@ -22,6 +22,7 @@ NEW = [Rule("commands", "allow", 'say "a\\b"'), Rule("commands", "deny", "rm"), 
         '\ufeff# mine\r\n[policy]\r\nallow = ["make"]\r\n',
     ],
 )
+@pytest.mark.posix
 def test_rules_are_added_and_removed_and_all_else_is_kept(tmp_path, text):
     (real := tmp_path / "dotfile").write_bytes(text.encode())
     (tmp_path / "config.toml").symlink_to(real)

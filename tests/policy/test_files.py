@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from bide.policy.files import judge_file
@@ -16,6 +18,7 @@ def answer(world, result, always=False):
     return world.request("approval.answer", id=result["approvals"][0]["id"], approve=True, always=always)
 
 
+@pytest.mark.posix
 def test_reads_in_the_project_are_free_and_a_link_counts_as_its_target(world, home):
     (home.work / "out").symlink_to("/etc")
     assert clear(world, "a.txt") == {"status": "cleared", "path": str(home.work.resolve() / "a.txt")}
@@ -40,6 +43,7 @@ def test_always_covers_the_projects_writes_but_not_git_or_its_policy(world):
     assert clear(world, ".git/config", write=True, diff="+y")["status"] == "approval-pending"
 
 
+@pytest.mark.posix
 def test_bides_own_files_are_never_cleared(world, home):
     home.configure('[policy.paths]\nallow = ["/"]')
     (home.work / "link").symlink_to(home.path)
@@ -66,9 +70,10 @@ def test_bides_own_files_are_never_cleared(world, home):
     ],
 )
 def test_path_rules(rules, path, write, decision):
-    assert judge_file(path, write, "/p", rules).decision == decision
+    assert judge_file(os.path.abspath(path), write, os.path.abspath("/p"), rules).decision == decision
 
 
+@pytest.mark.posix
 def test_a_command_that_names_a_guarded_file_asks(world, home):
     home.configure('[policy.paths]\ndeny = [".env"]')
     for name in (".env", "notes"):
@@ -91,11 +96,12 @@ def test_a_command_that_names_a_guarded_file_asks(world, home):
         ("cd ~/.ssh && cat id", "ask"),
         ("cat 'my app/.env'", "ask"),
         ("cd api && cat notes", "allow"),
-        ("ls api; grep .env .gitignore", "allow"),
+        pytest.param("ls api; grep .env .gitignore", "allow", marks=pytest.mark.posix),
     ],
 )
 def test_a_guarded_file_is_seen_from_another_folder_or_through_home(world, home, monkeypatch, line, decision):
-    monkeypatch.setenv("HOME", home.env["HOME"])
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, home.env["HOME"])
     home.configure('[policy.paths]\ndeny = [".env", "~/.ssh"]')
     for name in ("api/.env", "api/notes", "web/.env", "my app/.env", "../user/.ssh/id"):
         (home.work / name).parent.mkdir(exist_ok=True)
@@ -103,6 +109,7 @@ def test_a_guarded_file_is_seen_from_another_folder_or_through_home(world, home,
     assert world.request("policy.check", command=line)["decision"] == decision
 
 
+@pytest.mark.posix
 def test_with_the_sandbox_enabled_the_file_tools_stay_inside_it(world, home):
     home.configure('[tools.exec]\nhost = "sandbox"\n[policy.paths]\nallow = ["/"]')
     assert clear(world, "a", write=True)["status"] == clear(world, "/etc/hosts")["status"] == "cleared"

@@ -52,6 +52,7 @@ def test_a_misspelt_argument_leaves_the_route_alone(home):
 
 
 @pytest.mark.parametrize(("module", "heavy"), [("bide.cli.tool", "typing"), ("bide.cli.exec", "msgspec")])
+@pytest.mark.posix
 def test_the_protocol_adds_nothing_heavy_to_a_quick_command(module, heavy):
     code = f"import sys, {module}; print('bide.protocol' in sys.modules, {heavy!r} in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["True", "False"]

@@ -44,6 +44,7 @@ def test_the_scripts_are_numbered_from_one_with_no_gap():
     assert [int(path.name[:4]) for path in sorted(MIGRATIONS.glob("*.sql"))] == list(range(1, CURRENT + 1))
 
 
+@pytest.mark.posix
 def test_an_upgrade_first_keeps_a_private_copy(store, later):
     open_database(store, migrations=later).close()
     copy = f"{store}.format-{CURRENT}"

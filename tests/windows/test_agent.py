@@ -65,12 +65,13 @@ def test_the_file_tools_and_rules_hold_for_any_spelling_of_a_path(home, model):
     assert (home.work / "new" / "ü.txt").read_bytes() == "é\n".encode()
 
 
-def test_a_command_that_names_a_guarded_file_is_asked_about(home):
+def test_a_command_that_names_a_guarded_file_is_asked_about(world, home):
     home.configure("[policy.paths]\ndeny = ['.env']")
-    (home.work / ".env").touch()
-    (home.work / "notes").touch()
-    for path, decision in [("notes", "allow"), (r".\.ENV", "ask"), (f"'{home.work / '.env'}'", "ask")]:
-        assert json.loads(home.run("--json", "policy", "check", f"Get-Content {path}").stdout)["decision"] == decision
+    (folder := home.work / "api").mkdir()
+    (folder / ".env").touch()
+    (folder / "notes").touch()
+    lines = [r"gc api\notes", r"gc .\API\.ENV", f"gc '{folder / '.env'}'", "SL -Path api; gc .env"]
+    assert [world.request("policy.check", command=line)["decision"] for line in lines] == ["allow", *["ask"] * 3]
 
 
 def test_the_prompt_asks_runs_and_answers_in_a_console(home, model):

@@ -255,7 +255,8 @@ def load_zone(zone: str) -> tzinfo:
             from zoneinfo import ZoneInfo
 
             with suppress(ValueError, OSError, KeyError):
-                return ZoneInfo(name)
+                if not name.islower():  # where files ignore letter case, the zone would keep this spelling
+                    return ZoneInfo(name)
             if name.lower() in _zone_names():
                 return ZoneInfo(_zone_names()[name.lower()])
         return _rule_zone(name)

@@ -20,7 +20,7 @@ from bide.system.sandbox import within
 
 _WORD = re.compile(r"[^\s;&|<>()`=:]+")
 _HOME, _PWD = re.compile(r"^\$\{?HOME\b\}?"), re.compile(r"^\$\{?PWD\b\}?")
-_KEY_FILE, _MOVES = "seal.key", ("cd", "pushd", "-C", "Set-Location", "Push-Location")
+_KEY_FILE, _MOVES = "seal.key", ("cd", "pushd", "-C")
 _MOST_WORDS, _MOST_FOLDERS, _SPLIT_CHARS = 1000, 8, 1 << 14
 
 
@@ -103,7 +103,8 @@ def _guarded_path(subject: Subject, policy: PolicySettings) -> Verdict | None:
             for path in {os.path.realpath(os.path.join(base, spelt)) for base in folders}:
                 if os.path.isfile(path) and (rule := judge_file(path, False, project, rules).rule):
                     return Verdict("ask", None, f"It names {shown(word)}, which the path rule {shown(rule)} guards.")
-                if before in _MOVES and path not in folders and os.path.isdir(path):
+                # PowerShell has many ways to spell a move, so there any folder that is named counts.
+                if (WINDOWS or before in _MOVES) and path not in folders and os.path.isdir(path):
                     folders = [cwd, *folders[1:][-_MOST_FOLDERS:], path]
     return None
 
