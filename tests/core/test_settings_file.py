@@ -147,8 +147,10 @@ def test_an_enormous_value_is_refused(load, value):
         load(f"[tools.exec]\ntimeoutSec = {value}")
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(
-    "make", [os.mkdir, os.mkfifo, lambda path: path.symlink_to("gone"), lambda path: path.symlink_to(path)]
+    "make",
+    [os.mkdir, lambda path: os.mkfifo(path), lambda path: path.symlink_to("gone"), lambda path: path.symlink_to(path)],
 )
 def test_an_unreadable_file_is_not_taken_for_a_missing_one(path, make):
     make(path)

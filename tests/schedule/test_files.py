@@ -47,7 +47,7 @@ def test_a_path_is_a_pattern_unless_a_file_has_that_very_name(home, world):
     (home.work / "app.js").touch()
     assert not world.wakes()
     (home.work / "app-3f2a.js").touch()
-    assert lead(next_wake(world)).endswith("/app-3f2a.js")
+    assert lead(next_wake(world)).endswith(str(home.work / "app-3f2a.js"))
     for name, text in [("[id].ts", "route"), ("i.ts", "other")]:
         (home.work / name).write_text(text)
     world.park("for_file", path="[id].ts", success_when="route", fail_when="other")
