@@ -173,7 +173,7 @@ def test_every_edit_is_seen_at_once(path):
 
 def test_an_unchanged_file_is_cached_for_each_callers_variables(path, monkeypatch):
     monkeypatch.setattr(settings_file, "_STAMP_STEP", 0)
-    path.write_text(SAMPLE)
+    path.write_text(SAMPLE, "utf-8")
     file = SettingsFile(str(path))
     first = file.load({})
     assert file.load({"BIDE_BASH_MAX_OUTPUT_CHARS": "50"}).tools.exec.max_output_chars == 50

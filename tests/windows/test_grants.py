@@ -27,5 +27,6 @@ def test_an_approval_offers_a_rule_but_none_for_what_runs_any_command(world):
 
     assert offered("git push origin main") == ["git push"]
     assert offered("Add-Content log line") == ["Add-Content"]
-    for command in ("iex ls", "Start-Process notepad", "cmd /c dir", "python -c 1", "Invoke-Command x", "py.exe -c 1"):
+    assert offered("npm.cmd run build") == ["npm.cmd run build"]
+    for command in ("iex ls", "Start-Process notepad", "cmd /c dir", "PYTHON -c 1", "Invoke-Command x", "py.exe -c 1"):
         assert not offered(command), command

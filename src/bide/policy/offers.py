@@ -8,8 +8,10 @@ from bide.core.approvals import Grant, Subject
 from bide.policy import urls
 from bide.policy.patterns import pattern_of
 from bide.policy.rules import Verdict
+from bide.shell.powershell import bare_name, command_name
 from bide.shell.words import Reading, SimpleCommand, Word, Words, program
 from bide.shell.wrappers import git_subcommand, runs_commands, unwrap
+from bide.system import WINDOWS
 
 # What these do is all in their arguments. Named with a script or a module, they are as narrow as that is.
 _INTERPRETERS = re.compile(
@@ -21,6 +23,7 @@ _INTERPRETERS = re.compile(
 _OPEN_ENDED = re.compile(
     r"[gmn]?awk|sed|find|[gn]?vim?|ex|ed|emacs|less|man|gdb|lldb|parallel|tmux|screen|unshare|nsenter|pkexec|run0|"
     r"systemd-run|at|batch|crontab|ltrace|valgrind|perf|entr|wsl|nix-shell|bide|"
+    r"invoke-(?:expression|command|item)|start-(?:process|job|threadjob)|"
     r"git (?:config|submodule|bisect|filter-branch)|(?:docker|podman|kubectl)(?: compose)? (?:run|exec)"
 )
 # The first word after these says what they do. After the second group, the first two.
@@ -91,7 +94,7 @@ def _length(words: Words) -> int:
 
 
 def _name(word: Word) -> str:
-    return program(word).removesuffix(".exe")
+    return command_name(bare_name(word.text)) if WINDOWS else program(word).removesuffix(".exe")
 
 
 def _is_operand(texts: list[str], at: int) -> bool:
