@@ -78,6 +78,20 @@ def test_a_hosts_own_setting_that_gets_in_the_way_is_named(user, name, file, set
     assert said in the_remark()[1]
 
 
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"plugins": {"allow": ["other"]}}, "from loading"),
+        ({"agents": {"defaults": {"heartbeat": {"isolatedSession": True}}}}, "a fresh session"),
+    ],
+)
+def test_an_openclaw_setting_that_gets_in_the_way_is_named(user, settings, said):
+    (user / ".openclaw").mkdir()
+    (user / ".openclaw/openclaw.json").write_text(json.dumps(settings))
+    set_up("openclaw")
+    assert said in the_remark()[1]
+
+
 def test_codex_is_checked_for_an_untrusted_hook_and_for_a_park_that_is_always_allowed(user):
     set_up("codex")
     assert "/hooks" in the_remark()[2]

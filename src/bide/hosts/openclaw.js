@@ -14,7 +14,10 @@ function coversExec(pattern) {
 
 // bide runs commands on this machine and asks nobody, so a session gets it only if its own exec may do the same.
 function mayRunAnything(ctx) {
-  if (!ctx.sessionKey || ctx.sandboxed || ctx.senderIsOwner === false) return false
+  // With no model, the call comes through the gateway's HTTP interface, which refuses exec.
+  if (!ctx.sessionKey || !ctx.activeModel || ctx.sandboxed) return false
+  // The turn that a wake starts is not the owner's either, but it has no sender.
+  if (ctx.senderIsOwner === false && ctx.requesterSenderId) return false
   const config = ctx.getRuntimeConfig?.() ?? ctx.runtimeConfig ?? ctx.config ?? {}
   const agent = config.agents?.entries?.[ctx.agentId] ?? config.agents?.list?.find(({ id }) => id === ctx.agentId)
   const { defaults, agents } = loadExecApprovals()
@@ -87,7 +90,9 @@ export default {
       // A subagent or a scheduled run that ends its turn is finished.
       const attended = !ctx.oneShotCliRun && !/:(subagent|cron):/.test(ctx.sessionKey)
       const presence = attended ? { pid: process.pid, attended, mode: "" } : {}
-      const _bide = new URLSearchParams({ id: ctx.sessionKey, ...presence }).toString()
+      // With heartbeat.isolatedSession, a wake's turn has a session of its own, and must still find the commands.
+      const id = ctx.sessionKey.replace(/(:heartbeat)+$/, "")
+      const _bide = new URLSearchParams({ id, ...presence }).toString()
       const all = definitions().map(({ name, description, inputSchema }) => ({
         name: `bide_${name}`,
         label: `bide ${name}`,

@@ -68,7 +68,11 @@ class OpenClaw(WakeableHost):
     def faults(self, setup: Setup) -> Iterator[tuple[str, str]]:
         if not (config := self._config(setup)):
             return
-        plugins = setup.read(config).get("plugins", {})
+        settings = setup.read(config)
+        if settings.get("agents", {}).get("defaults", {}).get("heartbeat", {}).get("isolatedSession"):
+            fix = f"Remove agents.defaults.heartbeat.isolatedSession from {config}."
+            yield "a wake comes in a fresh session, which has the park's note and none of the conversation", fix
+        plugins = settings.get("plugins", {})
         if "bide" not in (plugins.get("allow") or ["bide"]) or plugins.get("enabled") is False:
             yield "its settings keep bide's plugin from loading", f"See plugins.allow and plugins.enabled in {config}."
 
