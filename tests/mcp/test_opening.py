@@ -36,13 +36,12 @@ def test_the_early_answers_are_those_that_the_sdk_would_give(home, version):
 
 @pytest.mark.slow
 def test_the_tools_are_listed_before_anything_slow_is_loaded(home):
-    McpClient(home).call("exec", command="true")
+    home.json("setup", "codex")  # which makes the file of definitions
     hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}}
     requests = [{"id": 1, "method": "initialize", "params": hello}, {"id": 2, "method": "tools/list"}]
     lines = "".join(json.dumps({"jsonrpc": "2.0", **request}) + "\n" for request in requests)
     options = {"stdin": subprocess.PIPE, "stderr": subprocess.STDOUT, "env": {"PYTHONPROFILEIMPORTTIME": "1"}}
-    for _ in range(2):  # the first makes the file of definitions
-        before = home.spawn("mcp", "--host", "codex", **options).communicate(lines, 60)[0].partition('"id": 2')[0]
+    before = home.spawn("mcp", "--host", "codex", **options).communicate(lines, 60)[0].partition('"id": 2')[0]
     assert "bide.mcp.opening" in before
     assert not any(name in before for name in ("pydantic", "msgspec", "asyncio", "argparse", "bide.client"))
 

@@ -5,12 +5,13 @@ import os
 import shutil
 import sys
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from bide.cli.mcp import PROGRAM, REOPEN
 from bide.cli.show import emit
 from bide.core.cleaning import visible
-from bide.core.errors import Refusal, shown
+from bide.core.errors import BideError, Refusal, shown
 from bide.hosts.base import Host, WakeableHost
 from bide.hosts.table import KNOWN
 
@@ -103,7 +104,17 @@ def _offer(setup: "Setup", args: Namespace, *, unasked: bool) -> dict[str, Any]:
     if applied:
         for change in setup.plan():  # afresh, since a running host may have rewritten its files meanwhile
             change.apply()
+        if not args.remove:
+            _list_tools()
     return {"host": setup.host.name, "changes": diffs, "applied": applied, "notes": notes}
+
+
+def _list_tools() -> None:
+    """The first listing has to start the daemon, and some hosts begin their first turn without a slow server."""
+    from bide.mcp import listing
+
+    with suppress(BideError):  # the server tries again, and tells the host why it cannot
+        listing.remembered(os.getcwd())
 
 
 def _abridged(name: str, diff: dict[str, str]) -> str:
