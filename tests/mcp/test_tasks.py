@@ -76,9 +76,19 @@ def test_cancelling_a_task_cancels_its_park_and_the_other_way_round(home):
 
 
 def test_a_park_outlives_a_host_that_cancels_its_tasks_as_it_exits(home):
+    task, polled = park(client := connect(home)), park(client)
+    client.request("tasks/cancel", taskId=task["taskId"])
+    client.request("tasks/get", taskId=polled["taskId"])
+    client.close()
+    assert [view["status"] for view in home.json("parked")] == ["waiting"] * 2
+
+
+def test_a_park_outlives_a_host_that_cancels_its_tasks_as_it_turns_to_another_conversation(home):
     task = park(client := connect(home))
     client.request("tasks/cancel", taskId=task["taskId"])
-    client.close()
+    left = json.dumps({"id": "a", "presence": PRESENCE, "left": True})
+    assert home.run("mcp", "--hook", "other", input=left).returncode == 0
+    client.call("process", action="list", _bide=urlencode({"id": "b", **PRESENCE}))
     assert [view["status"] for view in home.json("parked")] == ["waiting"]
 
 

@@ -24,7 +24,7 @@ from bide.system import caller_paths, processes, programs
 from bide.wakes.leases import Reader
 
 _AT_ONCE = 10
-_QUEUE_SECONDS, _TURN_SECONDS = 120.0, 12 * 3600.0
+_QUEUE_SECONDS, _TURN_SECONDS = 300.0, 12 * 3600.0
 _REOPEN_TRIES = 3  # each may cost a model request
 _OVERDUE_SECONDS = 600.0
 _STALLED_SECONDS = 20.0
@@ -64,6 +64,9 @@ class HostSender(Sender):
             return False
         self._remember(owner, replace(route, birth=None))
         return True
+
+    def is_present(self, owner: str) -> bool:
+        return bool((route := self._route(owner)) and route.is_present)
 
     def follow_as_task(self, owner: str, job_id: str) -> bool:
         if route := self._route(owner):

@@ -1,4 +1,4 @@
-"""The hook that a host's plugin runs to get a conversation's wakes. docs/hosts.md describes its protocol."""
+"""The hook that a host's plugin runs to get a conversation's wakes. docs/plugins.md describes its protocol."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Any host whose own plugin stamps its calls and runs the listener, as docs/hosts.md describes."""
+"""Any host whose own plugin stamps its calls and runs the listener, as docs/plugins.md describes."""
 
 from __future__ import annotations
 

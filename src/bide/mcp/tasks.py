@@ -15,14 +15,14 @@ from bide.mcp.callers import HostConversation, ServerOptions
 from bide.mcp.calls import HostCall, Settling
 from bide.mcp.opening import TASKS
 from bide.mcp.results import answer
-from bide.protocol import host_ops, tool_ops
+from bide.protocol import host_ops
 from bide.protocol.job_ops import JobView
 
 Json = dict[str, Any]
 
 _POLL_MS = 2000
 _MISSING_CAPABILITY = -32021
-_EXIT_SECONDS = 5.0
+_EXIT_SECONDS = 20.0
 
 
 class TaskParams(types.RequestParams):
@@ -39,7 +39,7 @@ class ParkTasks:
         self._options = options
         self._settling = settling
         self._ended: dict[str, Json] = {}  # a task that has ended must go on saying the same
-        self._cancelling: dict[str, JobView] = {}
+        self._cancelling: set[str] = set()
         self._timers = Tasks()
 
     async def create(self, token: str) -> Json:
@@ -47,7 +47,7 @@ class ParkTasks:
 
     async def get(self, context: ServerRequestContext[Any], params: TaskParams) -> Json:
         _require_tasks(context)
-        await self.carry_out_cancellations()
+        await self._carry_out(params.task_id)  # and no other: the host may be part of the way through its exit
         if params.task_id in self._ended:
             return self._ended[params.task_id]
         view = await self._find(params.task_id)
@@ -73,23 +73,28 @@ class ParkTasks:
     async def cancel(self, context: ServerRequestContext[Any], params: TaskParams) -> Json:
         """A host also cancels its tasks as it exits, which a park must outlive. So this waits to see that it stays."""
         _require_tasks(context)
-        self._cancelling[params.task_id] = await self._find(params.task_id)
-        self._timers.spawn(self._cancel_later())
+        await self._find(params.task_id)
+        self._cancelling.add(params.task_id)
+        self._timers.spawn(self._cancel_later(params.task_id))
         return {}
 
     async def carry_out_cancellations(self) -> None:
-        while self._cancelling:
-            token, view = self._cancelling.popitem()
-            with suppress(BideError):
-                async with AsyncClient(view["owner"], cwd=self._options.project, actor="mcp") as client:
-                    await client.send(tool_ops.park(args={"mode": "cancel", "token": token}))
+        for token in list(self._cancelling):
+            await self._carry_out(token)
 
     async def close(self) -> None:
         await self._timers.stop()
 
-    async def _cancel_later(self) -> None:
+    async def _cancel_later(self, token: str) -> None:
         await asyncio.sleep(_EXIT_SECONDS)
-        await self.carry_out_cancellations()
+        await self._carry_out(token)
+
+    async def _carry_out(self, token: str) -> None:
+        if token in self._cancelling:
+            with suppress(BideError):
+                async with AsyncClient(cwd=self._options.project, actor="mcp") as client:
+                    await client.send(host_ops.cancel_task(token=token))
+            self._cancelling.discard(token)
 
     async def _find(self, token: str) -> JobView:
         try:

@@ -85,6 +85,11 @@ def find_task(*, token: str) -> "JobView":
     """By its whole token, whoever owns it: a host does not say which conversation is asking."""
 
 
+@op("host.cancel", masked=False, needs_user=False)
+def cancel_task(*, token: str) -> None:
+    """Cancel its park, unless the host has left the conversation, and was only clearing its tasks away."""
+
+
 @op("host.stalled", masked=False, needs_user=False)
 def stalled() -> list[StalledWake]:
     """Parks' wakes that an open conversation should have taken by now."""

@@ -2,6 +2,7 @@
 
 from bide.core import wake_ids
 from bide.core.errors import Refusal, shown
+from bide.core.jobs import Job
 from bide.core.wakes import Wake, as_events
 from bide.daemon.operations import Request, handles
 from bide.hosts.route import HostRoute, Presence
@@ -102,10 +103,21 @@ async def follow_as_task(request: Request, job: str) -> bool:
 
 @handles(host_ops.find_task)
 async def find_task(request: Request, token: str) -> JobView:
+    return job_view(_task(request, token), request.app.store)
+
+
+@handles(host_ops.cancel_task)
+async def cancel_task(request: Request, token: str) -> None:
+    job = _task(request, token)
+    if request.app.routes.host.is_present(job.owner):
+        request.app.scheduler.parks.cancel(job)
+
+
+def _task(request: Request, token: str) -> Job:
     job = request.app.scheduler.parks.find(token, None) if len(token) == 32 else None
     if not job or not request.app.routes.host.is_task(job.owner, job.id):
         raise Refusal(f"there is no task {shown(token)}.")
-    return job_view(job, request.app.store)
+    return job
 
 
 @handles(host_ops.stalled)
