@@ -6,12 +6,14 @@ import shlex
 import shutil
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
 
+from bide.hosts.table import KNOWN
 from bide.system.locks import is_locked
 from support import processes
 from support.gemini_wire import Google
@@ -20,6 +22,7 @@ from support.programs import need
 from support.terminal import Terminal
 from support.waiting import until
 
+PATIENCE = 600  # in seconds: OpenClaw takes a minute of CPU to start
 MODULES = Path(__file__).parents[2] / ".cache" / "hosts" / "node_modules"
 NODE = MODULES.parent / "node" / "bin" / "node"
 # Plugins that have no use offline, and take most of its start.
@@ -38,15 +41,15 @@ class Host:
     name: str
     command: str
     one_off: tuple[str, ...]  # runs one turn of a new conversation, and exits
-    setup_options: tuple[str, ...] = ()
     options: tuple[str, ...] = ()  # for every run
+    narrow: tuple[str, ...] = ()  # options that allow less than its settings do
     prefix: str  # of the names of bide's tools
     skill = "Wait without sleeping or polling"  # how it lists bide's
     on_parking = "End your turn now"  # what its model is told
     shell = "bash"  # its own tool
 
     def __init__(self, home, model):
-        self.home, self.model = home, model
+        self.home, self.model, self.terminals = home, model, []
         self.program = str(installed(f".bin/{self.command}"))
         self.user = Path(home.env["HOME"])
         programs = home.root / "bin"
@@ -58,6 +61,7 @@ class Host:
         (home.root / "tmp").mkdir()
         home.env |= {"PATH": str(programs), "SHELL": str(programs / "sh"), "TMPDIR": str(home.root / "tmp")}
         home.env["NODE_COMPILE_CACHE"] = str(MODULES.parent / "compiled")  # or each test compiles the host again
+        home.env["DEPLOY_TOKEN"] = "hunter2"
         model.aside = self.aside
         self.prepare()
 
@@ -78,8 +82,12 @@ class Host:
         """The names of bide's tools that the model is given outright."""
         return [tool.removeprefix(self.prefix) for tool in request.tools if tool.startswith(self.prefix)]
 
+    def assert_still_narrow(self, request):
+        pass
+
     def set_up(self, *options):
-        return self.home.json("setup", self.name, "--yes", "--approve", *self.setup_options, *options)
+        passed = ("--env", "BIDE_TEST_MARK", "--env", "DEPLOY_TOKEN") if KNOWN[self.name].filters_environment else ()
+        return self.home.json("setup", self.name, "--yes", "--approve", *passed, *options)
 
     def put_bide_on_path(self):
         (self.home.root / "bin" / "bide").symlink_to(Path(sys.executable).with_name("bide"))
@@ -92,7 +100,7 @@ class Host:
         return self.open(*arguments, prompt)
 
     def wait_until_idle(self, terminal, reply):
-        terminal.wait_for(reply, 240)
+        terminal.wait_for(reply, PATIENCE)
 
     def close(self, terminal):
         """Close the window, and wait until the host has gone."""
@@ -100,7 +108,14 @@ class Host:
         terminal.wait(60)
 
     def open(self, *arguments):
-        return Terminal([self.program, *self.options, *arguments], self.home.env, self.home.work, cols=140, rows=50)
+        argv = [self.program, *self.options, *arguments]
+        self.terminals.append(Terminal(argv, self.home.env, self.home.work, cols=140, rows=50))
+        return self.terminals[-1]
+
+    def account(self):
+        """What happened, for a test that has failed."""
+        requests = [f"{number}: {request.last[-700:]}" for number, request in enumerate(self.model.requests, 1)]
+        return "\n--------\n".join([*requests, *(terminal.screen().strip() for terminal in self.terminals)])
 
     def run(self, *arguments):
         done = subprocess.run(
@@ -110,7 +125,7 @@ class Host:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            timeout=240,
+            timeout=PATIENCE,
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return done
@@ -128,9 +143,9 @@ class Host:
 class Codex(Host):
     name = command = "codex"
     one_off = ("exec", "--skip-git-repo-check")
+    narrow = ("--sandbox", "read-only")
     prefix = "mcp__bide."
     skill = "bide/SKILL.md"
-    setup_options = ("--env", "BIDE_TEST_MARK")
 
     def prepare(self):
         self.home.env["SCRIPTED_KEY"] = self.model.key
@@ -156,6 +171,9 @@ trust_level = "trusted"
     def aside(self, request):
         return "A title" if "single-line task title" in request.last else None
 
+    def assert_still_narrow(self, request):
+        assert '"sandbox_mode":"read-only"' in request.headers["x-codex-turn-metadata"]
+
     def allow_exec(self):
         with open(self.user / ".codex" / "config.toml", "a") as config:
             config.write('\n[mcp_servers.bide.tools.exec]\napproval_mode = "approve"\n')
@@ -173,13 +191,13 @@ trust_level = "trusted"
         is_trusted = "trusted_hash" in (self.user / ".codex" / "config.toml").read_text()
         with super().open(*arguments) as terminal:
             if not is_trusted:
-                terminal.wait_for("Trust all and continue", 240)
+                terminal.wait_for("Trust all and continue", PATIENCE)
 
                 def is_chosen():  # it drops the keys that come just after it has asked
                     terminal.type("2")
                     return "1. Review hooks" not in (screen := terminal.screen()) or "\u203a 2." in screen
 
-                until(is_chosen, "the choice", 240)
+                until(is_chosen, "the choice", PATIENCE)
                 terminal.enter()
             yield terminal
 
@@ -196,6 +214,7 @@ trust_level = "trusted"
 class Opencode(Host):
     name = command = "opencode"
     one_off = ("run",)
+    narrow = ("--agent", "plan")
     prefix = "bide_"
 
     def prepare(self):
@@ -212,6 +231,9 @@ class Opencode(Host):
         for name in ("package.json", "package-lock.json"):
             shutil.copy(MODULES.parent / name, folder)
 
+    def assert_still_narrow(self, request):
+        assert "changed from plan to build" not in request.text
+
     def start(self, prompt, *arguments):
         return self.open(*arguments, "--prompt", prompt)
 
@@ -219,6 +241,7 @@ class Opencode(Host):
 class ClaudeCode(Host):
     name, command = "claude-code", "claude"
     one_off = ("--print",)
+    narrow = ("--permission-mode", "dontAsk")
     prefix, shell = "mcp__bide__", "Bash"
     on_parking = "started server-side task"
 
@@ -236,6 +259,10 @@ class ClaudeCode(Host):
         }
         self.write(".claude.json", state)
         self.write(".claude/settings.json", {"permissions": {"defaultMode": "acceptEdits"}})
+
+    def assert_still_narrow(self, request):
+        (transcript,) = self.user.glob(".claude/projects/*/*.jsonl")
+        assert set(re.findall(r'"permissionMode":"(\w+)"', transcript.read_text())) == {"dontAsk"}
 
     def allow_exec(self):
         self.allow(".claude/settings.json", "mcp__bide__exec")
@@ -397,6 +424,13 @@ class OpenClaw(Host):
     def gateway(self):
         return self.open("gateway", "run")
 
+    def status_of_invoking(self, tool, **args):
+        """Through the gateway's HTTP interface, with no model."""
+        with closing(HTTPConnection("127.0.0.1", 18789, timeout=PATIENCE)) as connection:
+            headers = {"Authorization": "Bearer test-token", "Content-Type": "application/json"}
+            connection.request("POST", "/tools/invoke", json.dumps({"tool": tool, "args": args}), headers)
+            return connection.getresponse().status
+
     def kill_gateway(self):
         pids = [pid for pid in processes.marked(self.home.mark) if processes.command_line(pid).startswith("openclaw")]
         assert pids
@@ -409,7 +443,7 @@ class OpenClaw(Host):
     @contextmanager
     def _asked(self, gateway, prompt):
         with gateway:
-            gateway.wait_for(re.compile(r"\[gateway\] ready"), 240)
+            gateway.wait_for(re.compile(r"\[gateway\] ready"), PATIENCE)
             with self.open("agent", "--agent", "main", "--message", prompt):
                 yield gateway
 
