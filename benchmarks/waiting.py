@@ -83,7 +83,7 @@ def cold_call(root):
 
 
 def mcp_start(root):
-    """Until the tools are listed, and the hook's whole run on an ordinary command, which is not turned back."""
+    """Until the tools are listed, and the hook's whole run on two commands that are not turned back."""
     hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "host", "version": "1"}}
     opening = [{"id": 1, "method": "initialize", "params": hello}, {"method": "notifications/initialized"}]
     lines = [json.dumps({"jsonrpc": "2.0", **line}) + "\n" for line in [*opening, {"id": 2, "method": "tools/list"}]]
@@ -99,15 +99,18 @@ def mcp_start(root):
             child.kill()
         return seconds
 
+    mcp = [sys.executable, "-P", "-m", "bide", "mcp"]  # as `bide setup` writes it
     runs = {
         "python": ([sys.executable, "-c", "pass"], "", 1),
-        "tools listed": ([BIDE, "mcp", "--host", "codex"], "".join(lines), 2),
-        "steering hook": ([BIDE, "mcp", "--steer", "codex"], '{"tool_input": {"command": "git status"}}', 1),
+        "tools listed": ([*mcp, "--host", "codex"], "".join(lines), 2),
+        "steering hook": ([*mcp, "--steer", "codex"], '{"tool_input": {"command": "git status"}}', 1),
+        "with a short sleep": ([*mcp, "--steer", "codex"], '{"tool_input": {"command": "sleep 1; make"}}', 1),
     }
     with Bide(root) as tool:
         rounds = [[until_printed(*run) for run in runs.values()] for _ in range(100)]
     python, *ours = map(median, zip(*rounds, strict=True))
-    return {name: seconds / python for name, seconds in zip(list(runs)[1:], ours, strict=True)}
+    ratios = {name: seconds / python for name, seconds in zip(list(runs)[1:], ours, strict=True)}
+    return ratios | {"ms for the bare Python": python * 1000}
 
 
 def model_requests(root, seconds):
