@@ -198,8 +198,9 @@ def test_a_cancelled_exec_keeps_running_and_keeps_its_output(home):
 
 
 def test_exec_yields_before_the_host_would_give_up(home):
-    result = McpClient(home, "--block", "0.1").call("exec", command="sleep 100", yield_ms="120000")
-    assert result["status"] == "running"
+    client = McpClient(home, "--block", "0.1")
+    assert client.call("exec", command="sleep 100", yield_ms="120000")["status"] == "running"
+    assert client.call("exec", command="sleep 100", awaitResults=True)["status"] == "running"
 
 
 @pytest.mark.slow

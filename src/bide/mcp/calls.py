@@ -177,6 +177,11 @@ class HostCall:
     def _within_patience(self, args: Json) -> Json:
         """A host that gave up on the call would never learn the session's id."""
         most = self._options.patience * 1000
+        named = {fold(name): value for name, value in args.items()}
+        if str(named.get("awaitresults")).lower() == "true" and not named.get("background"):
+            rest = {name: value for name, value in args.items() if fold(name) not in ("awaitresults", "yieldms")}
+            closed = {} if "stdin" in named or named.get("pty") else {"stdin": False}  # yieldMs would open it
+            return rest | closed | {"yieldMs": most}
         for name, value in args.items():
             with suppress(TypeError, ValueError, OverflowError):
                 if fold(name) == "yieldms" and float(value) > most:

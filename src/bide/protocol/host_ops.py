@@ -66,11 +66,11 @@ def collect(*, job: str | None, receipt: Any) -> CollectedWakes:
     """Claim the wakes that can ride along on a result, which came with `receipt` or tells of the end of `job`."""
 
 
-@op("host.park", masked=False, needs_user=False)
+@op("host.park", masked=True, needs_user=False)
 def find_park(*, token: str) -> "JobView": ...
 
 
-@op("host.listen", masked=False, needs_user=False, reach="none")
+@op("host.listen", masked=True, needs_user=False, reach="none")
 def listen(*, parks_only: bool = ...) -> WakeBatch:
     """Wait for the conversation's wakes, for as long as any can come, or with `parks_only` any of a job's."""
 
