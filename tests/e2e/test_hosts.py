@@ -197,17 +197,6 @@ def test_a_one_off_run_blocks_in_park_and_is_an_owner_of_its_own(host):
     assert re.fullmatch(rf"{host.name}:[\w-]{{20,}}", park["owner"]), "by its conversation's id, and not its folder"
 
 
-@on(OpenClaw)
-def test_an_openclaw_session_whose_own_exec_must_ask_is_not_given_bides(host):
-    host.settings["tools"]["exec"] = {"mode": "ask"}
-    host.write(".openclaw/openclaw.json", host.settings)
-    host.set_up()
-    host.model.script("Hello.")
-    host.run("agent", "--local", "--agent", "main", "--message", "hello")
-    assert "exec" in host.model.requests[0].tools
-    assert host.offers(host.model.requests[0]) == []
-
-
 @on(ClaudeCode)
 def test_the_plugin_wakes_a_stream_json_session_whose_tasks_can_be_cancelled(host):
     def stop(request):

@@ -103,9 +103,13 @@ class Host:
         terminal.wait_for(reply, PATIENCE)
 
     def close(self, terminal):
-        """Close the window, and wait until the host has gone."""
+        """Close the window, and wait until the host has gone. Some run in a child, which outlasts their launcher."""
+        server = f"--host {self.name}"
+        servers = [pid for pid in processes.marked(self.home.mark) if server in processes.command_line(pid)]
+        hosts = [processes.parent(pid) for pid in servers]
         terminal.hang_up()
-        terminal.wait(60)
+        terminal.wait(PATIENCE)
+        until(lambda: not any(map(processes.alive, hosts)), "the host to exit", PATIENCE)
 
     def open(self, *arguments):
         argv = [self.program, *self.options, *arguments]
@@ -203,7 +207,8 @@ trust_level = "trusted"
 
     def close(self, terminal):
         """Its background server keeps a conversation going for a while after the window has closed."""
-        super().close(terminal)
+        terminal.hang_up()
+        terminal.wait(PATIENCE)
         self.run("app-server", "daemon", "stop")
         until(lambda: not any(map(is_locked, self.user.glob(".codex/thread-writer-locks/[!.]*"))), "Codex to let go")
 
