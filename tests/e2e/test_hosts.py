@@ -198,23 +198,29 @@ def test_a_one_off_run_blocks_in_park_and_is_an_owner_of_its_own(host):
 
 
 @on(ClaudeCode)
-def test_the_plugin_wakes_a_stream_json_session_whose_tasks_can_be_cancelled(host):
+def test_cancelling_a_task_in_the_host_cancels_its_park(host):
     def stop(request):
         return call("TaskStop", task_id=re.search(r'task_id "(\w+)"', request.last)[1])
 
+    host.set_up()
+    host.model.script(host.call("park", mode="for_event", name="unwanted"), stop, "STOPPED")
+    with host.start("build it"):
+        heard(host, 3)
+        until(lambda: host.home.json("parked")[0]["status"] == "cancelled", "the cancellation", PATIENCE)
+
+
+@on(ClaudeCode)
+def test_the_plugin_wakes_a_stream_json_session(host):
     host.put_bide_on_path()
     host.prefix = "mcp__plugin_bide_bide__"
-    host.model.script(host.sleeps(), host.call("park", mode="for_event", name="unwanted"), stop)
-    host.model.script(host.call("park", mode="for_event", name="error", repeat=True), "WATCHING", "WOKEN")
+    host.model.script(host.sleeps(), host.call("park", mode="for_event", name="error", repeat=True))
+    host.model.script("WATCHING", "WOKEN")
     with host.stream("build it", "--plugin-dir", plugins.CLAUDE_CODE, "--allowedTools", f"{host.prefix}park"):
-        assert {"exec", "process", "park"} <= set(host.offers(heard(host, 1)))
-        assert "Wait without sleeping or polling" in json.dumps(heard(host, 1).body)
-        assert "Call bide's park tool instead" in heard(host, 2).last
-        assert "end your turn" in heard(host, 5).last
-        until(lambda: {park["status"] for park in host.home.json("parked")} == {"waiting", "cancelled"}, "the cancel")
+        assert_shown_bide_and_turned_from_sleep(host)
+        assert "end your turn" in heard(host, 3).last
         host.home.json("signal", "error", "the disk is full")
-        assert "the disk is full" in heard(host, 6).text
-        assert "blocking error" not in heard(host, 6).text
+        assert "the disk is full" in heard(host, 4).text
+        assert "blocking error" not in heard(host, 4).text
 
 
 @on(Copilot)
