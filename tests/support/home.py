@@ -130,7 +130,8 @@ class Home:
             remove_markers(self.paths)
 
     def watchers(self):
-        return [pid for pid in processes.marked(self.mark) if "bide-watcher" in processes.command_line(pid)]
+        named = [pid for pid in processes.marked(self.mark) if "bide-watcher" in processes.command_line(pid)]
+        return list(filter(processes.has_begun, named))
 
     def crash_at(self, point):
         """The next process to reach this named point dies there. Returns the file that goes when it has."""

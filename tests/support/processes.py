@@ -1,5 +1,6 @@
 """Looks at real processes: through /proc on Linux, where `ps` may not be installed."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -70,6 +71,19 @@ def marked(mark):
     else:
         pids = [int(line.split()[0]) for line in _ps("axeww", "-o", "pid=,command=").splitlines() if mark in line]
     return [pid for pid in pids if pid != os.getpid() and alive(pid)]
+
+
+def has_begun(pid):
+    """Windows makes a process suspended, and it stays so if its parent is killed before resuming it."""
+    if not WINDOWS:
+        return True
+    kernel32, suspensions = ctypes.windll.kernel32, []
+    for thread in _asked(pid, psutil.Process.threads, []):
+        handle = kernel32.OpenThread(2, False, thread.id)  # with the right to suspend it, which tells the count
+        suspensions.append(kernel32.SuspendThread(handle))
+        kernel32.ResumeThread(handle)
+        kernel32.CloseHandle(handle)
+    return 0 in suspensions
 
 
 def kill(*pids):

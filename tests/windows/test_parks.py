@@ -89,7 +89,7 @@ def test_the_daemon_comes_back_by_itself_and_stays_stopped_when_told(home):
     release(home)
     assert written(home, "ran") == "once\n"
     assert home.json("daemon", "stop")["stopped"]
-    until(lambda: not processes.marked(home.mark), "all of bide to leave")
+    until(lambda: not any(map(processes.has_begun, processes.marked(home.mark))), "all of bide to leave")
 
 
 def test_what_is_registered_for_logon_starts_the_daemon(home):

@@ -55,4 +55,4 @@ def test_each_command_runs_once_and_its_end_is_told_once(home):
     told = [(wake["exitCode"], wake["text"].rpartition("word ")[2].split()[0]) for wake in heard]
     assert sorted(told) == [(number, str(number)) for number in numbers]
     home.json("daemon", "stop")
-    until(lambda: not processes.marked(home.mark), "every process to go")
+    until(lambda: not any(map(processes.has_begun, processes.marked(home.mark))), "every process to go")
