@@ -55,4 +55,12 @@ def test_each_command_runs_once_and_its_end_is_told_once(home):
     told = [(wake["exitCode"], wake["text"].rpartition("word ")[2].split()[0]) for wake in heard]
     assert sorted(told) == [(number, str(number)) for number in numbers]
     home.json("daemon", "stop")
-    until(lambda: not any(map(processes.has_begun, processes.marked(home.mark))), "every process to go")
+
+    def left():
+        lines = map(processes.command_line, filter(processes.has_begun, processes.marked(home.mark)))
+        return [line for line in lines if "conhost.exe" not in line]  # which is Windows' own
+
+    try:
+        until(lambda: not left(), "every process to go", 200)  # after so many deaths, a watcher pauses for 60 s
+    finally:
+        print(left())
