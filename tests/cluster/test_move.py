@@ -50,9 +50,9 @@ def test_everything_pending_moves_once_however_often_the_move_is_killed(cluster,
     conversation(two, "idle")
     assert "Resumed." in two.run("agent", "--show", conversation(two)["id"]).stdout  # it has only the shared key
     cluster.pass_time(3600)
-    wakes = {wake.get("token", wake["kind"]): wake["outcome"] for wake in collect(two, 5)}
+    wakes = {wake.get("token", wake["kind"]): wake["outcome"] for wake in collect(two, 6)}
     parks = {unread: "elapsed", timer["details"]["token"]: "elapsed", probe["token"]: "matched"}
-    assert wakes == parks | {"job": "completed", "exec": "completed"}
+    assert wakes == parks | {"job": "completed", "exec": "completed", "agent": "finished"}
     until(lambda: len(web.seen) == 2, "the probe and the webhook")
     assert {seen.headers.get("x-token") for seen in web.seen} == {"sealed-with-the-old-key", None}
     until(lambda: (home.work / "ran").exists(), "the command, which starts after its wake is posted")
