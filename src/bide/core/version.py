@@ -2,7 +2,7 @@
 
 import os
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 
 # Raised only when an older peer could no longer understand a message. New fields and operations are free.
 PROTOCOL = 1
