@@ -84,6 +84,14 @@ def worker(home):
         return home.spawn("worker", stdout=log, stderr=log)
 
 
+def working(cluster, name, **settings):
+    """A machine whose daemon stays dead if it dies, since a worker has no watcher."""
+    process = worker(home := cluster.machine(name, **settings))
+    until(lambda: home.daemon_pid() == process.pid, "the worker to start")
+    cluster.await_ready(home)
+    return home
+
+
 def connected_from(pid, ports):
     """Whether the process has a connection from any of these local ports."""
     with open("/proc/net/tcp") as table:
@@ -148,7 +156,7 @@ def test_a_frozen_database_stalls_the_daemon_once(cluster):
 
 @pytest.mark.parametrize("point", ["before-signal", "after-tick"])
 def test_another_machine_carries_on_from_a_crash_on_either_side_of_temporal(cluster, point):
-    (one,) = cluster.started("one", goneAfterSec=12)
+    one = working(cluster, "one", goneAfterSec=12)
     crash = one.crash_at(point)
     one.park("for_event", name="go", deadline=2)
     until(lambda: not crash.exists(), "the crash")
@@ -177,7 +185,7 @@ def test_the_time_that_an_alarm_waited_for_a_worker_is_not_waited_again(cluster)
 
 
 def test_a_command_that_was_owed_by_a_machine_that_never_returns_is_reported(cluster):
-    one, two = cluster.started("one", "two", goneAfterSec=12)
+    one, (two,) = working(cluster, "one", goneAfterSec=12), cluster.started("two", goneAfterSec=12)
     crash = one.crash_at("after-outcome")
     one.client.request("park", args={"mode": "for_event", "name": "go"}, then="touch ran")
     two.json("signal", "go")
@@ -203,6 +211,5 @@ def test_a_crash_between_the_two_commits_neither_loses_an_exit_nor_repeats_a_com
     one.json("resume", job)
     assert not crash.exists()
     started = until(lambda: one.client.request("job.show", job=job)["thenSessionId"], "the command to be on record")
-    # It was on record here and had not begun, which after a crash cannot be told from having begun.
-    assert one.ended(started)["status"] in ("lost", "failed") and not (one.work / "ran").exists()
+    assert one.ended(started)["status"] == "completed" and (one.work / "ran").read_text() == "ran\n"
     assert len(one.process("list")["sessions"]) == 2
