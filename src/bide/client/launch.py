@@ -186,7 +186,7 @@ def _start_service(paths: Paths) -> bool:
 def _ask_holder(paths: Paths, argv: list[str]) -> bool:
     """Inside one of bide's own commands, only its holder can start a process that its kill will not reach."""
     for folder in detaching.sessions_above(paths.sessions):
-        with suppress(OSError), sockets.connect(os.path.join(folder, "sock"), _STOP_SECONDS) as holder:
+        with suppress(OSError), sockets.connect(os.path.join(folder, "sock"), _START_SECONDS) as holder:
             request = {"op": "launch", "id": 1, "argv": argv, "env": daemon_env(paths)}
             holder.sendall(json.dumps(request).encode() + b"\n")
             while b'{"id":1,' not in (answer := read_line(holder)):
