@@ -102,6 +102,7 @@ ANSWERED = {
 def scene(tmp_path_factory):
     home = Home(tmp_path_factory.mktemp("newcomer"))
     try:
+        home.json("daemon", "start")  # one that this process started would lack the mark by which it is ended
         build = home.start("echo compiling; sleep 10000", title="build", stdin=False, timeout=0)
         home.park("for_process", sessionId=build, success_when="compiling")
         home.wake()
