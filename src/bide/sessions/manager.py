@@ -243,7 +243,8 @@ class Sessions:
 
     def _heard(self, session: Session, record: Record, *, done: bool, lost: str = "") -> None:
         row, now = session.row, self._clock.now()
-        session.record = record
+        mirror = self._mirrors.get(row.id)
+        session.record = record = mirror.vetted(record) if mirror else record
         if (
             done
             and "unstarted" in record

@@ -25,6 +25,8 @@ class Mirror:
         self._lock = asyncio.Lock()
         self._screen: Screen | None = None
         self._saved_at = 0
+        self._answered = 0  # every query before this offset has had its answer
+        self._blocked_at: int | None = None  # how much it had printed when it began to wait, until that is believed
         self.offset = 0
         self.viewers: set[Reader] = set()  # attached people, whose own terminals answer queries
 
@@ -38,6 +40,15 @@ class Mirror:
             if self.offset == before:
                 await session.until(lambda: not session.row.held, 1.0)  # its files are gone
 
+    def vetted(self, record: Record) -> Record:
+        """A program that may be waiting for the answer to a query is not yet said to be waiting for input."""
+        if record["reading"] != "blocked" or self._session.blocked:
+            self._blocked_at = None
+            return record
+        if self._blocked_at is None:
+            self._blocked_at = record["size"]
+        return record if self._answered >= self._blocked_at else {**record, "reading": "busy"}
+
     @asynccontextmanager
     async def screen(self) -> AsyncIterator[Screen]:
         """The screen with all known output on it, which stays still within the block."""
@@ -50,16 +61,22 @@ class Mirror:
     async def _catch_up(self) -> None:
         async with self._lock:
             record = self._session.record
-            while True:
-                before = self.offset
-                replies = await asyncio.to_thread(self._advance, record)
-                self.viewers = {viewer for viewer in self.viewers if viewer.open}
-                if replies and self._session.stdin_writable:
-                    data = b"" if self.viewers or len(replies) > _MOST_REPLY_BYTES else replies
-                    with suppress(BideError):
-                        await self._session.ask("reply", upTo=self.offset, data=base64.b64encode(data).decode())
-                if self.offset in (before, record["size"]):
-                    return
+            await self._play(record)
+            self._answered = record["size"]
+        if self._blocked_at is not None and not self._session.blocked:
+            await self._session.refresh()
+
+    async def _play(self, record: Record) -> None:
+        while True:
+            before = self.offset
+            replies = await asyncio.to_thread(self._advance, record)
+            self.viewers = {viewer for viewer in self.viewers if viewer.open}
+            if replies and self._session.stdin_writable:
+                data = b"" if self.viewers or len(replies) > _MOST_REPLY_BYTES else replies
+                with suppress(BideError):
+                    await self._session.ask("reply", upTo=self.offset, data=base64.b64encode(data).decode())
+            if self.offset in (before, record["size"]):
+                return
 
     def _advance(self, record: Record) -> bytes:
         """Feed the next stretch of output, and return the replies that the program has not yet had."""
