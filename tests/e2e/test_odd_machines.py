@@ -34,7 +34,7 @@ def altered(home, file, old, new):
 def test_the_sandbox_works_on_a_python_with_no_memfd(home):
     need("bwrap")
     altered(home, "holder/zygote.py", "_REHEARSALS =", "del os.memfd_create\n_REHEARSALS =")
-    home.configure("[tools.sandbox]\nenabled = true\n")
+    home.configure("[tools.exec]\nhost = 'sandbox'\n")
     assert home.run("exec", "echo inside; touch /usr/x 2>&1").stdout.startswith("inside\ntouch: ")
 
 

@@ -9,7 +9,8 @@ import sys
 import time
 from contextlib import suppress
 
-from . import confinement, program, spawn, tree_posix
+from . import confinement, disk, program, spawn, tree_posix
+from . import record as records
 from .enclosure import Enclosure
 from .feeder import Feeder
 from .holding import FLOOD, SETTLE, Holding
@@ -23,16 +24,25 @@ if sys.platform == "linux" and "--portable" not in sys.argv:
 else:
     ProcessTree = tree_posix.ProcessTree  # type: ignore[assignment, misc]
 
-__all__ = ["Hold", "ProcessTree"]
+__all__ = ["Hold", "ProcessTree", "listen"]
 
 _SMALL_PIPE, _BIG_PIPE = 1 << 16, FLOOD
 _BIG_READ = 1 << 18
 _HANG_UP_AFTER = 0.15
 
 
+def listen(listener: socket.socket, folder: str) -> None:
+    os.chdir(folder)  # a socket's path must be short
+    listener.bind(records.SOCKET)
+    os.chmod(records.SOCKET, 0o600)
+    listener.listen()
+
+
 class Hold(Holding[Peer, Feeder]):
     def __init__(self, spec: Spec, child: spawn.Child, status: int, record: Record, home: Peer, signals: int) -> None:
         self._child = child
+        self._folder = spec["folder"]
+        self._listener = -1
         self._signals = signals
         self._home = home
         self._guest = child.guest
@@ -49,6 +59,7 @@ class Hold(Holding[Peer, Feeder]):
 
     def run(self, listener: socket.socket) -> None:
         """Return once the exit is recorded and no process is left."""
+        self._listener = listener.fileno()
         while not self.record["exit"] or self.record["leftovers"]:
             self._peers = [peer for peer in self._peers if not peer.closed]
             readers: list[int | Peer | socket.socket | Enclosure] = [self._signals, listener, *self._streams]
@@ -207,6 +218,19 @@ class Hold(Holding[Peer, Feeder]):
 
     def _is_confined(self, peer: Peer) -> bool:
         return peer is not self._home and confinement.would_escape(peer.socket)
+
+    def _mend_folder(self) -> None:
+        if os.path.exists(os.path.join(self._folder, records.STATUS)):
+            return
+        with suppress(OSError), socket.socket(socket.AF_UNIX) as listener:
+            status = records.open_status(self._folder)
+            os.dup2(status, self._status, inheritable=False)
+            os.close(status)
+            disk.lock(self._status, wait=True)
+            self._log.start_again()
+            self._save()
+            listen(listener, self._folder)
+            os.dup2(listener.fileno(), self._listener, inheritable=False)
 
     def _resize(self, cols: int, rows: int) -> None:
         spawn.set_size(self._child.terminal, cols, rows)

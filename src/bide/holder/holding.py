@@ -138,6 +138,9 @@ class Holding(ABC, Generic[_Peer, _Feeder]):
     def _is_confined(self, peer: _Peer) -> bool:
         return False
 
+    def _mend_folder(self) -> None:
+        """Make it again if somebody has deleted it, where the system allows that of open files."""
+
     def _after(self, seconds: float, action: Callable[[], None]) -> None:
         self._timers[action] = time.monotonic() + seconds
 
@@ -303,6 +306,7 @@ class Holding(ABC, Generic[_Peer, _Feeder]):
             if op in ("write", "reply", "launch") and self._is_confined(peer):
                 reply["error"] = "a confined process cannot act through a command that runs outside its confinement"
             elif op == "status":
+                self._mend_folder()
                 if self.record["stdin"] and not self._suspect:
                     self._check_input()
             elif op == "watch":
@@ -314,6 +318,8 @@ class Holding(ABC, Generic[_Peer, _Feeder]):
                 if request["upTo"] > self.record["answered"]:
                     self.record["answered"] = request["upTo"]
                     self._feeder.send(binascii.a2b_base64(request["data"]), checked=False)
+                    if request["data"]:
+                        self.record["reading"], self._suspect = "busy", False  # it may have been waiting for this
                     self._touch()
             elif op == "resize":
                 self._resize(request["cols"], request["rows"])

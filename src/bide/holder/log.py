@@ -101,6 +101,13 @@ class LogWriter:
             self._room -= written
             view = view[written:]
 
+    def start_again(self) -> None:
+        """In a folder that was deleted and has been made again."""
+        self.close()
+        self._tail = []
+        if size := self._record["size"]:
+            self._record["gap"] = Gap(start=0, end=size, lines=0, why="deleted")
+
     def sync(self) -> None:
         if self._fd >= 0:
             disk.sync(self._fd)

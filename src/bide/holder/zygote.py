@@ -16,7 +16,7 @@ from contextlib import suppress
 
 from . import program, spawn
 from . import record as records
-from .hold import Hold, ProcessTree
+from .hold import Hold, ProcessTree, listen
 from .holding import claim, note_failed_start
 from .peer import Peer
 from .spec import Spec
@@ -111,13 +111,10 @@ def _hold(spec: Spec, home: Peer, signals: int) -> None:
         try:
             status = records.open_status(spec["folder"])
             claim(status, spec, home)
-            os.chdir(spec["folder"])  # a socket's path must be short
             if "replaces" in spec:
                 with suppress(FileNotFoundError):
-                    os.unlink(records.SOCKET)
-            listener.bind(records.SOCKET)
-            os.chmod(records.SOCKET, 0o600)
-            listener.listen()
+                    os.unlink(os.path.join(spec["folder"], records.SOCKET))
+            listen(listener, spec["folder"])
             records.write(status, record)
             if spec.get("synced"):
                 records.sync(status, spec["folder"])

@@ -196,7 +196,7 @@ class Session:
 
     def read_now(self, reader: Callable[[Output], T]) -> T:
         """For readers that take little, however large the log is."""
-        with RawLog(self.folder) as log:
+        with self._open_log() as log:
             return reader(Output(log, not self.row.held, self.row.cols, self.masker))
 
     async def read(self, reader: Callable[[Output], T]) -> T:
@@ -209,13 +209,16 @@ class Session:
         index, final = list(self._index), not self.row.held
 
         def work() -> T:
-            with RawLog(self.folder, index) as log:
+            with self._open_log(index) as log:
                 return reader(Output(log, final, self.row.cols, self.masker))
 
         async with self._index_lock:  # one scan at a time, so that one session cannot take every thread
             result = await asyncio.to_thread(work)
         self._index = index
         return result
+
+    def _open_log(self, index: LineIndex | None = None) -> RawLog:
+        return RawLog(self.folder, index, 0 if self.remote else self.record["size"])  # a node's may be on its way
 
 
 def ending_of(record: Record, now: float, lost: str = "") -> Ending:
