@@ -21,12 +21,8 @@ CAP = 384 * MIB
 
 
 def start_capped(home):
-    """As under a supervisor. One that was started on demand would be replaced by the first client with no cap."""
     cap = (CAP, resource.getrlimit(resource.RLIMIT_DATA)[1])
-    daemon = home.spawn("daemon", "run", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, cap))
-    until(lambda: home.json("daemon", "status")["running"], "the daemon")
-    assert home.daemon_pid() == daemon.pid
-    return daemon.pid
+    return home.start_supervised(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, cap))
 
 
 @pytest.fixture

@@ -174,7 +174,7 @@ def test_a_removal_is_finished_by_the_next_daemon(home):
 
 
 def test_a_command_finishes_although_its_log_cannot_be_written(home):
-    home.run("daemon", "start", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2 << 20, 2 << 20)))
+    home.start_supervised(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2 << 20, 2 << 20)))
     result = finish(home, "seq 1000000; exit 4")
     assert result["exitCode"] == 4 and "disk was full" in result["text"]
     assert result["aggregated"].startswith("1\n2\n") and result["aggregated"].endswith("\n1000000\n")

@@ -121,6 +121,13 @@ class Home:
         lock = self.paths.daemon_lock
         return int(Path(lock).read_text() or 0) or None if is_locked(lock) else None
 
+    def start_supervised(self, **options):
+        """A daemon that keeps its limits. One that was started on demand would be replaced by a freer client."""
+        daemon = self.spawn("daemon", "run", **options)
+        until(lambda: self.json("daemon", "status")["running"], "the daemon")
+        assert self.daemon_pid() == daemon.pid
+        return daemon.pid
+
     def kill_daemon(self, *, watched=False):
         """It stays dead until a client needs it, unless `watched`."""
         pid = until(self.daemon_pid, "a daemon to kill")
