@@ -16,10 +16,10 @@ def test_a_cron_job_runs_once_across_crashes_before_and_during_its_run(home):
     assert (job["runs"], job["status"], (home.work / "runs").read_text()) == (1, "paused", "run\n")
 
 
-def test_a_run_whose_start_a_crash_made_uncertain_is_reported_and_not_repeated(home):
+def test_a_run_that_a_crash_kept_from_starting_is_started_once(home):
     home.json("daemon", "start")
     crash = home.crash_at("before-spawn")
     home.json("schedule", "deploy", "--at", "0s", "--run", "echo run >>runs")
     until(lambda: not crash.exists(), "the crash")
-    assert home.wake()["outcome"] == "lost"
-    assert not (home.work / "runs").exists()
+    assert home.wake()["outcome"] == "completed"
+    assert (home.work / "runs").read_text() == "run\n"
