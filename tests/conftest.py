@@ -12,7 +12,15 @@ from support.virtual import world_fixture  # noqa: F401
 from support.web import web_fixture  # noqa: F401
 
 collect_ignore = [] if WINDOWS else ["windows"]
-SLOW_FOLDERS = ("tests/cluster/", "tests/crash/", "tests/e2e/")
+# Most of their tests start several processes, or load the model library.
+SLOW_PATHS = (
+    *("tests/cluster/", "tests/crash/", "tests/e2e/"),
+    *(f"tests/agent/test_{name}.py" for name in ("file_tools", "lifetimes", "long_runs", "providers", "runner")),
+    *(f"tests/cli/test_{name}.py" for name in ("attach", "config", "doctor", "for_a_person", "jobs", "park")),
+    *(f"tests/cli/test_{name}.py" for name in ("process", "route", "status", "tool", "wait")),
+    *(f"tests/mcp/test_{name}.py" for name in ("hooks", "server", "setup")),
+    *("tests/daemon/test_lifecycle.py", "tests/store/test_wiping.py"),
+)
 
 
 def pytest_configure(config):
@@ -29,8 +37,8 @@ def _is_clustered(item):
 
 
 def pytest_itemcollected(item):
-    """Besides those that are marked, a test is slow if it is in one of these folders or starts a cluster."""
-    if _is_clustered(item) or item.nodeid.startswith(SLOW_FOLDERS):
+    """Besides those that are marked, a test is slow if it is under one of these paths or starts a cluster."""
+    if _is_clustered(item) or item.nodeid.startswith(SLOW_PATHS):
         item.add_marker(pytest.mark.slow)
 
 

@@ -13,6 +13,7 @@ from support.virtual import DAY, HOUR, MINUTE, Virtual, instant
 from support.web import Reply
 
 
+@pytest.mark.slow
 def test_a_poll_of_fourteen_days_keeps_its_pace_and_a_bounded_trail(world, web):
     url = web.serve("/", lambda _: Reply(500 + len(web.seen) % 2))
     probes = 112 if world.app.backend.member else 672  # each is a real round trip to Temporal
