@@ -8,6 +8,8 @@ import stat
 import struct
 import sys
 
+from .stat_linux import read
+
 READ, SENDFILE, SELECT, POLL, PPOLL, EPOLL, SLEEP, WAIT, RESTART, URING = range(10)
 # Each kind of call, with its numbers on x86_64 and on aarch64, which riscv64 shares.
 _NUMBERS = (
@@ -95,17 +97,17 @@ class _Process:
         self.working |= state in b"RD"
 
     def _decode(self, task: str, main: bool) -> None:
-        number, *words = _read(f"{task}/syscall").split()
+        number, *words = read(f"{task}/syscall").split()
         if number in (b"running", b"-1"):  # -1: in a page fault
             self.working = True
             return
         if not self._calls:
-            self._calls = _CALLS[struct.unpack("<4xB13xH", _read(f"{task}/exe", 20))]
+            self._calls = _CALLS[struct.unpack("<4xB13xH", read(f"{task}/exe", 20))]
             self.path = task  # /proc/PID/fd is empty once the first thread has ended
         call = self._calls.get(int(number))
         if call == RESTART:
             # A timed call resumed after a stop. Its arguments are intact, but its number is gone.
-            where = _read(f"{task}/wchan")
+            where = read(f"{task}/wchan")
             call = POLL if b"poll" in where else SLEEP if b"nanosleep" in where else None
             self.opaque |= where == b"0"
         if call == URING:
@@ -235,10 +237,10 @@ def _descriptors(task: str, call: int, args: list[int]) -> tuple[list[int], bool
         return [], False
     if call == SELECT:
         count = min(first, _MAX_WATCHED) if args[1] else 0
-        bits = int.from_bytes(_read(f"{task}/mem", (count + 7) // 8, args[1]), sys.byteorder)
+        bits = int.from_bytes(read(f"{task}/mem", (count + 7) // 8, args[1]), sys.byteorder)
         return [fd for fd in range(count) if bits >> fd & 1], args[4] != 0
     if call in (POLL, PPOLL):
-        entries = struct.iter_unpack("ihh", _read(f"{task}/mem", 8 * min(second, _MAX_WATCHED), args[0]))
+        entries = struct.iter_unpack("ihh", read(f"{task}/mem", 8 * min(second, _MAX_WATCHED), args[0]))
         timed = args[2] != 0 if call == PPOLL else not args[2] & 0x80000000
         return [fd for fd, events, _ in entries if fd >= 0 and events & _READABLE], timed
     return [second if call == SENDFILE else first], call == EPOLL
@@ -280,12 +282,4 @@ def _listens(table: str, sockets: set[str]) -> bool:
 
 def _status(path: str) -> list[bytes]:
     """State, parent, group, session and terminal. The name before them may hold any character."""
-    return _read(f"{path}/stat").rpartition(b")")[2].split()[:5]
-
-
-def _read(path: str, size: int = 512, offset: int = 0) -> bytes:
-    fd = os.open(path, os.O_RDONLY)
-    try:
-        return os.pread(fd, size, offset)
-    finally:
-        os.close(fd)
+    return read(f"{path}/stat").rpartition(b")")[2].split()[:5]

@@ -8,7 +8,7 @@ import os
 def stat(pid: int) -> list[bytes] | None:
     """The fields of /proc/PID/stat from the third on: state, parent, group, session and so on."""
     try:
-        return _read(f"/proc/{pid}/stat").rpartition(b") ")[2].split() or None
+        return read(f"/proc/{pid}/stat", 1024).rpartition(b") ")[2].split() or None
     except OSError:
         return None
 
@@ -24,15 +24,15 @@ def threads_of(pids: list[int]) -> list[str]:
 def runs_of(threads: list[str]) -> list[bytes]:
     """How long and how often each has run. Empty if one has gone, or the kernel does not count."""
     try:
-        runs = [_read(f"{thread}/schedstat") for thread in threads]
+        runs = [read(f"{thread}/schedstat") for thread in threads]
     except OSError:
         return []
     return [] if b"0 0 0\n" in runs else runs
 
 
-def _read(path: str) -> bytes:
+def read(path: str, size: int = 512, offset: int = 0) -> bytes:
     fd = os.open(path, os.O_RDONLY)
     try:
-        return os.read(fd, 1024)
+        return os.pread(fd, size, offset)
     finally:
         os.close(fd)
