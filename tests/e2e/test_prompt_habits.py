@@ -119,12 +119,17 @@ def test_the_morning_after_shows_every_diff_and_the_open_question(home, model):
     home.run("agent", "-p", "raise the limit", "--detach", "--allow-edits")
     home.run("signal", "night")
     approval = pending_approval(home)
-    until(lambda: not home.client.request("prompt.overview")["conversations"][0]["held"], "the runner to exit")
+
+    def conversation():
+        return home.client.request("prompt.overview")["conversations"][0]
+
+    until(lambda: not conversation()["held"], "the runner to exit")
     with prompt(home) as terminal:
         terminal.wait_for(f"/approve {approval['id']}")
         shown = terminal.contents()
         assert "-limit = 1" in shown and "+limit = 2" in shown and "+raised" in shown
         assert "│ touch deployed" in shown.partition("Needs you")[2]
+        until(lambda: (view := conversation())["seen"] == view["length"], "the prompt to record what it showed")
     with prompt(home) as terminal:  # the question is shown for as long as it is open
         terminal.wait_for("│ touch deployed")
         assert "+raised" not in terminal.contents()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import stat
 import threading
 from pathlib import Path
@@ -72,6 +73,22 @@ def test_a_reply_and_a_commands_output_show_as_they_come_and_through_a_resize(ho
     for once in ("Plan", "word0 ", "word29", "finally", "$ seq", "line 1 ", "line 30 ", "my draft", "tokens"):
         assert shown.count(once) == 1, shown
     assert "line 24 " not in shown
+
+
+def test_a_key_that_is_drawn_before_a_resize_is_noticed_leaves_no_rows_behind(home, model, request):
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGWINCH])  # the prompt inherits this
+    request.addfinalizer(lambda: signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGWINCH]))
+    model.script(call("exec", command=f"seq -f 'line %g {'.' * 60}' 30; {GATE}", yieldMs=120_000), "Finished.")
+    with prompt(home, "--yes") as terminal:
+        terminal.enter("go")
+        terminal.wait_for("line 30 ")
+        wait_for_status(terminal, "1 running")
+        terminal.resize(40, 24)
+        terminal.type("x")
+        terminal.wait_for_line("bide> x")
+        (home.work / "go").touch()
+        terminal.wait_for("Finished.")
+        assert "line 23 " not in terminal.contents()
 
 
 def test_a_file_approval_shows_a_coloured_diff_and_so_does_a_change_that_needs_none(home, model):

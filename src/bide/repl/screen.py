@@ -42,7 +42,8 @@ class _Output(Vt100_Output):
 
     def __init__(self) -> None:
         # Nothing asks where the cursor is: a late answer would be typed into a slash command.
-        super().__init__(sys.stdout, size, os.environ.get("TERM"), enable_cpr=False)
+        super().__init__(sys.stdout, lambda: self.frame_size, os.environ.get("TERM"), enable_cpr=False)
+        self.frame_size = size()  # read once for each frame, since the window can change in the middle of one
         self.drawing = False
         self.reflowed: Callable[[], int] = lambda: 0
 
@@ -141,15 +142,18 @@ class PromptScreen:
 
     def _before(self) -> None:
         self._output.drawing = True
-        if self._unwritten:
+        self._output.frame_size = size()
+        # A frame can come before the signal of a resize. The renderer would then forget which rows have wrapped.
+        if self._unwritten or self._output.frame_size.columns < self._drawn_columns:
             self.app.renderer.erase()
+        if self._unwritten:
             self._paint_plain("")
             self._write_out()
 
     def _after(self) -> None:
         if self.dumb:
             self._paint_plain(self._plain_line())
-        self._drawn_columns = size().columns
+        self._drawn_columns = self._output.frame_size.columns
         self._output.drawing = False
         self._output.flush()
         self._drawn.set()
