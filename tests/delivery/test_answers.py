@@ -25,7 +25,7 @@ def question(world, ntfy):
 
 
 def state(world, approval):
-    return world.app.gate.find(approval).state
+    return world.app.approvals.find(approval).state
 
 
 def test_an_answer_given_in_time_counts_though_the_daemon_comes_back_after_the_question_expired(home, ntfy):
@@ -36,7 +36,7 @@ def test_an_answer_given_in_time_counts_though_the_daemon_comes_back_after_the_q
         ntfy.press(asked, "Approve")
         world.clock.set(world.now + 2 * DAY)
         world.start()
-        world.app.gate.expire()
+        world.app.approvals.expire()
         world.until(lambda: state(world, approval) != "pending")
         assert state(world, approval) == "approved"
 

@@ -127,7 +127,7 @@ def test_a_wait_for_an_approval_ends_when_it_is_withdrawn(world):
         waiting = asyncio.create_task(world.call("approval.wait", {"id": approval}))
         await asyncio.sleep(0)
         assert not waiting.done()
-        world.app.gate.forget(AGENT["owner"])
+        world.app.approvals.forget(AGENT["owner"])
         for _ in range(5):
             await asyncio.sleep(0)
         assert waiting.done()

@@ -149,7 +149,7 @@ def test_a_grant_does_not_cover_a_command_that_starts_in_gits_folder(world, home
 def test_a_grant_outlasts_the_longest_park(world):
     answer(world, park(world, {"commands": ["touch"]}))
     world.advance(40 * DAY)
-    world.app.gate.expire()
+    world.app.approvals.expire()
     assert not asks(world, "touch a")
 
 

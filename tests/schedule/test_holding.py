@@ -93,7 +93,7 @@ def test_it_is_repeated_for_a_minute_and_not_if_it_was_answered_or_on_time(world
 
 def test_a_chore_that_breaks_is_logged_and_the_rest_are_done(world, monkeypatch, caplog):
     done = []
-    monkeypatch.setattr(world.app.gate, "expire", lambda: 1 / 0)
+    monkeypatch.setattr(world.app.approvals, "expire", lambda: 1 / 0)
     monkeypatch.setattr(world.app.scheduler, "expire", lambda: done.append(True))
     world.run(world.app.keep_house())
     assert done and "ZeroDivisionError" in caplog.text

@@ -183,7 +183,7 @@ def test_only_bides_agent_is_asked_before_it_is_woken_again_and_again(world):
     (approval,) = park("agent")["approvals"]
     assert "0 9 * * *" in approval["wakes"] and "14d" in approval["wakes"] and "read the logs" in approval["wakes"]
     world.advance(MINUTE)
-    world.app.gate.answer(approval["id"], "approved")
+    world.app.approvals.answer(approval["id"], "approved")
     assert park("agent")["status"] == "parked"
 
 

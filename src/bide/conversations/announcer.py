@@ -11,7 +11,7 @@ from bide.core.conversations import Conversation
 from bide.core.errors import BideError
 from bide.core.tasks import Tasks
 from bide.core.wakes import Wake
-from bide.policy.gate import Gate
+from bide.policy.approvals import Approvals
 from bide.schedule.jobs import Jobs
 from bide.secrets.masking import Masker, scrubbed
 from bide.sessions.announcer import password_request
@@ -28,11 +28,11 @@ _KEPT_ENDINGS = 20
 
 
 class Announcer:
-    def __init__(self, paths: Paths, jobs: Jobs, gate: Gate, tasks: Tasks) -> None:
+    def __init__(self, paths: Paths, jobs: Jobs, approvals: Approvals, tasks: Tasks) -> None:
         self._paths = paths
         self._jobs = jobs
         self._store = jobs.store
-        self._gate = gate
+        self._approvals = approvals
         self._tasks = tasks
         self._watched: set[str] = set()
 
@@ -57,7 +57,7 @@ class Announcer:
             with self._store.transaction():
                 if isinstance(question, Approval):
                     desktop = not at_terminal and self._jobs.desktop_for(env) is not None
-                    text = self._gate.announce(question, who, env, desktop=desktop)
+                    text = self._approvals.announce(question, who, env, desktop=desktop)
                     wake = self._wake(conversation, wake_id, "approval", text)
                     wake.approval = question.id
                 else:

@@ -15,7 +15,8 @@ from bide.core.notes import note_lines
 from bide.core.states import ConversationState, Mode, StopCause
 from bide.core.tasks import Topics
 from bide.core.wakes import Wake
-from bide.policy.gate import AFTER_THE_WAKE, Gate
+from bide.policy.approvals import Approvals
+from bide.policy.gate import AFTER_THE_WAKE
 from bide.policy.grants import FOR_THE_TASK
 from bide.protocol.conversation_ops import ConversationView
 from bide.schedule.jobs import Jobs
@@ -25,9 +26,9 @@ _BACKOFF = Backoff()
 
 
 class Conversations:
-    def __init__(self, jobs: Jobs, gate: Gate, on_change: Callable[[str], None]) -> None:
+    def __init__(self, jobs: Jobs, approvals: Approvals, on_change: Callable[[str], None]) -> None:
         self._jobs = jobs
-        self._gate = gate
+        self._approvals = approvals
         self._store = jobs.store
         self._table = jobs.store.conversations
         self._clock = jobs.clock
@@ -134,7 +135,7 @@ class Conversations:
             if state in ("idle", "stopped") and not only_summary:
                 # What was approved ahead was for this task, not for whatever the conversation turns to next.
                 if state == "stopped" or not self._repeats(conversation.owner):
-                    self._gate.forget(conversation.owner)
+                    self._approvals.forget(conversation.owner)
                 self._jobs.poke_waiting(f"exit:{conversation.id}")
             self._store.after_commit(lambda: self.poke(conversation.owner))
 
@@ -146,14 +147,14 @@ class Conversations:
         """An idle conversation's task ends with its last repeating park."""
         conversation = self._table.get(owner.removeprefix(AGENT_PREFIX)) if owner.startswith(AGENT_PREFIX) else None
         if conversation and conversation.state == "idle" and not self._repeats(owner):
-            self._gate.forget(owner)
+            self._approvals.forget(owner)
         self.poke(owner)
 
     def _withdraw_questions(self, conversation: Conversation) -> None:
         """Those that were asked ahead are a park's, and stay."""
         for approval in self._store.approvals.pending(conversation.owner):
             if approval.id == conversation.awaiting or approval.purpose not in (AFTER_THE_WAKE, FOR_THE_TASK):
-                self._gate.withdraw(approval, conversation.id)
+                self._approvals.withdraw(approval, conversation.id)
 
     def _pass_on_notes(self, job: Job) -> None:
         """They were to go with a wake that the agent will now never read, and one may be "don't deploy"."""

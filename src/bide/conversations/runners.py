@@ -11,7 +11,7 @@ from bide.core.caller import Place
 from bide.core.conversations import Conversation
 from bide.core.errors import BideError
 from bide.core.tasks import Tasks
-from bide.policy.gate import Gate
+from bide.policy.approvals import Approvals
 from bide.schedule.jobs import Jobs
 from bide.store.database import StoreError, TransientError
 from bide.system import contexts
@@ -23,13 +23,13 @@ _CRASHES = 10
 
 
 class Runners:
-    def __init__(self, paths: Paths, conversations: Conversations, jobs: Jobs, gate: Gate) -> None:
+    def __init__(self, paths: Paths, conversations: Conversations, jobs: Jobs, approvals: Approvals) -> None:
         self._paths = paths
         self._conversations = conversations
         self._jobs = jobs
         self._tended: set[str] = set()
         self.tasks = Tasks()
-        self.announcer = Announcer(paths, jobs, gate, self.tasks)
+        self.announcer = Announcer(paths, jobs, approvals, self.tasks)
 
     def recover(self) -> None:
         for conversation_id in self._jobs.store.conversations.unfinished():

@@ -17,11 +17,11 @@ class Refusal(BideError):
     """The caller asked for something that cannot be done. The message names the cause and the fix."""
 
 
-class PassingTrouble(Refusal):
+class TemporaryRefusal(Refusal):
     """Something outside the work is broken for now, such as a settings file. Work under way waits for it to mend."""
 
 
-class Unresponsive(PassingTrouble):
+class Unresponsive(TemporaryRefusal):
     """A path does not answer."""
 
 

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import inspect
 
 from bide.core.encoding import UNICODE, decode
-from bide.core.errors import PassingTrouble, Refusal, shown, suggestion
+from bide.core.errors import Refusal, TemporaryRefusal, shown, suggestion
 from bide.core.settings import Settings
 from bide.core.settings.table import Table
 
@@ -79,7 +79,7 @@ class SettingsFile:
             return self.load(env)
         except Refusal as mistake:
             if not self._ever_read:
-                raise PassingTrouble(str(mistake)) from None  # the defaults would drop its deny rules
+                raise TemporaryRefusal(str(mistake)) from None  # the defaults would drop its deny rules
             return _build(Settings, self._values, {})
 
     def _refresh(self) -> None:

@@ -17,6 +17,7 @@ from bide.delivery.addresses import Addresses
 from bide.delivery.base import DeliveryServices
 from bide.delivery.courier import Courier
 from bide.delivery.routes import Routes
+from bide.policy.approvals import Approvals
 from bide.policy.audit import AuditLog
 from bide.policy.gate import Gate
 from bide.schedule.http import Http
@@ -45,20 +46,21 @@ class App:
         self.inbox = Inbox(store, clock, on_change=self._wakes_changed, on_delivered=self._wake_delivered)
         self._audit = AuditLog(paths.state, clock)
         self._wiping = Wiping(store, self.sealer)
-        self.gate = Gate(store, clock, self.sealer, self.inbox.notifier.tell, on_answer=self._approval_answered)
+        self.approvals = Approvals(store, clock, self.sealer, self.inbox.notifier.tell, self._approval_answered)
+        self.gate = Gate(store, clock, self.sealer, self.approvals)
         file_limit = file_limit or files.open_limit()
         self.sessions = Sessions(paths, store, self.inbox, clock, file_limit, on_exit=self._session_ended)
         self.http = Http()
         jobs = Jobs(store, self.backend.driver, clock, self.inbox, self.sessions, self.sealer, self.settings, self.http)
-        self.conversations = Conversations(jobs, self.gate, on_change=self._conversation_changed)
+        self.conversations = Conversations(jobs, self.approvals, on_change=self._conversation_changed)
         agents = ScheduledTasks(self.conversations, jobs, paths)
         self.scheduler = self.backend.scheduler(jobs, agents, on_cancel=self.conversations.park_cancelled)
-        self.runners = Runners(paths, self.conversations, jobs, self.gate)
+        self.runners = Runners(paths, self.conversations, jobs, self.approvals)
         delivering = DeliveryServices(store, self.inbox, clock, self.sessions, self.http, self.sealer, self.settings)
         self.routes = Routes(delivering, self.gate)
         self.courier = Courier(store, self.inbox, clock, self.routes.senders)
-        self.addresses = Addresses(delivering, self.gate, self.courier)
-        self.services = Services(paths, store, clock, self.gate, self.sessions, self.scheduler)
+        self.addresses = Addresses(delivering, self.approvals, self.courier)
+        self.services = Services(paths, store, clock, self.gate, self.approvals, self.sessions, self.scheduler)
         self._tasks = Tasks()
 
     async def start(self) -> None:
@@ -69,7 +71,12 @@ class App:
         self._tasks.spawn(self.scheduler.run())
         self.addresses.listen()
         if member := self.backend.member:  # it recovers the same, each time that it connects
-            topics = [self.scheduler.jobs.changes, self.inbox.changes, self.gate.answers, self.conversations.changes]
+            topics = [
+                self.scheduler.jobs.changes,
+                self.inbox.changes,
+                self.approvals.answers,
+                self.conversations.changes,
+            ]
             self._tasks.spawn(member.run(self.inbox, topics))
         else:
             self.courier.recover()
@@ -88,7 +95,7 @@ class App:
             lambda: upkeep.expire(self.sessions, self.store, now),
             trim,
             self.addresses.listen,
-            self.gate.expire,
+            self.approvals.expire,
             self.scheduler.expire,
             self.store.wiper.shrink,
             lambda: self._wiping.run(now),

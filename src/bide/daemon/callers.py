@@ -47,7 +47,7 @@ def _require_own(app: App, context: Context, caller: Caller, op: Op[..., Any], a
         theirs = app.scheduler.jobs.secrets(job).place.context
         require_inside(context, theirs.space if theirs else "", "job")
     elif op is policy_ops.answer and args.get("approve"):
-        owner = app.gate.find(str(args.get("id")).strip().lower()).owner
+        owner = app.approvals.find(str(args.get("id")).strip().lower()).owner
         if owner.startswith(AGENT_PREFIX):
             require_own_conversation(app, context, owner)
     elif op is policy_ops.give and args.get("id"):

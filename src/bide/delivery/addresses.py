@@ -12,7 +12,7 @@ from bide.delivery.address import Address, AddressSender, describe
 from bide.delivery.answers import Answers
 from bide.delivery.base import DeliveryServices
 from bide.delivery.courier import Courier
-from bide.policy.gate import Gate
+from bide.policy.approvals import Approvals
 from bide.protocol.notify_ops import AddressView
 from bide.schedule.http import network_env
 from bide.secrets.sealing import SealError
@@ -24,11 +24,11 @@ _FOR_PYTHON = ("PYTHONPATH", "PYTHONHOME", "SYSTEMROOT")
 
 
 class Addresses:
-    def __init__(self, services: DeliveryServices, gate: Gate, courier: Courier) -> None:
+    def __init__(self, services: DeliveryServices, approvals: Approvals, courier: Courier) -> None:
         self._services = services
         self._store = services.store
         self._courier = courier
-        self.answers = Answers(services, gate)
+        self.answers = Answers(services, approvals)
 
     def listen(self) -> None:
         """For answers. Housekeeping calls this too, since another machine of a cluster may have made a change."""

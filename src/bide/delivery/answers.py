@@ -16,17 +16,17 @@ from bide.delivery import ntfy
 from bide.delivery.address import Address
 from bide.delivery.base import DeliveryServices
 from bide.policy import audit
-from bide.policy.gate import Gate
+from bide.policy.approvals import Approvals
 
-_BACKOFF = Backoff(first=1.0, longest=20.0)  # well within the time that the gate leaves for late answers
+_BACKOFF = Backoff(first=1.0, longest=20.0)  # well within the time that is left for late answers
 _CODE = re.compile(r"(approve|deny)\.([0-9a-f]{8})\.[0-9a-f]{32}")
 
 
 class Answers:
-    def __init__(self, services: DeliveryServices, gate: Gate) -> None:
+    def __init__(self, services: DeliveryServices, approvals: Approvals) -> None:
         self._services = services
         self._store = services.store
-        self._gate = gate
+        self._approvals = approvals
         self._following: dict[str, tuple[Address, asyncio.Task[None]]] = {}
         self.problems: dict[str, str] = {}  # by owner: why its answers cannot be heard now
         self.tasks = Tasks()
@@ -79,7 +79,7 @@ class Answers:
         elif approval.state == "pending":
             state: ApprovalState = "approved" if given[1] == "approve" else "denied"
             try:
-                self._gate.answer(approval.id, state, by=message.id, at=message.time)
+                self._approvals.answer(approval.id, state, by=message.id, at=message.time)
             except Refusal:
                 self._ignore(approval, "It came too late.")
         elif approval.answered_by != message.id:
@@ -87,6 +87,8 @@ class Answers:
 
     def _ignore(self, approval: Approval | None, why: str) -> None:
         """What was sent is not logged: anybody may have written it."""
-        subject = self._gate.subject(approval) if approval else Subject(kind="input", text="an answer from the phone")
+        subject = (
+            self._approvals.subject(approval) if approval else Subject(kind="input", text="an answer from the phone")
+        )
         facts = {"approval": approval.id, "owner": approval.owner} if approval else {}
         audit.record("ignored", subject, {}, reason=f"An answer from the phone was ignored. {why}", **facts)

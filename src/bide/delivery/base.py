@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from bide.core.approvals import Subject
 from bide.core.caller import Place
 from bide.core.clock import Clock
-from bide.core.errors import BideError, PassingTrouble, Refusal
+from bide.core.errors import BideError, Refusal, TemporaryRefusal
 from bide.core.settings import Settings
 from bide.core.settings_file import SettingsFile
 from bide.core.wakes import Route, RouteSecrets, Wake
@@ -70,7 +70,7 @@ class ChosenSender(Sender):
     async def _check(self, subject: Subject, settings: Settings) -> None:
         try:
             await refuse_if_denied(subject, settings)
-        except PassingTrouble:
+        except TemporaryRefusal:
             raise
         except Refusal:
             raise BideError("a deny rule now covers this route") from None

@@ -12,7 +12,7 @@ from bide.core import limits, wake_ids
 from bide.core.backoff import Backoff
 from bide.core.clock import Clock
 from bide.core.crash import crash_point
-from bide.core.errors import BideError, PassingTrouble
+from bide.core.errors import BideError, TemporaryRefusal
 from bide.core.tasks import Tasks, Topics, log
 from bide.core.wakes import ADDRESS_PREFIX, Route, Wake
 from bide.delivery.base import Postponed, Sender
@@ -172,7 +172,7 @@ class Courier:
                 if not self._store.peers.here(route.machine):
                     raise Postponed(self._store.peers.absence(route.machine))
                 await self._senders[route.kind].send(route, wake)
-            except (PassingTrouble, ImportError) as trouble:
+            except (TemporaryRefusal, ImportError) as trouble:
                 with self._store.transaction():
                     self._put_off(wake, str(trouble), holding.RETRY_SECONDS)
                 return None

@@ -27,7 +27,7 @@ class Board:
         self._store = services.store
         jobs = services.scheduler.jobs
         # In a cluster, the last four are where news of other machines arrives.
-        self._topics = [*self._store.changes, jobs.changes, jobs.inbox.changes, services.gate.answers]
+        self._topics = [*self._store.changes, jobs.changes, jobs.inbox.changes, services.approvals.answers]
         self._topics += [conversations.changes]
 
     async def changes(self, after: str, seconds: float | None) -> str:
@@ -63,11 +63,11 @@ class Board:
     # Each of these yields enough items of its kind, and counts them all.
 
     def _approvals(self, owner: str | None, limit: int, counts: Counter[Section]) -> Iterator[Item]:
-        gate = self._services.gate
-        gate.expire()
+        approvals = self._services.approvals
+        approvals.expire()
         pending = self._store.approvals.pending(owner)
         counts["needsYou"] += len(pending)
-        return (items.of_approval(gate.view(approval)) for approval in pending[:limit])
+        return (items.of_approval(approvals.view(approval)) for approval in pending[:limit])
 
     def _sessions(self, owner: str | None, limit: int, counts: Counter[Section]) -> Iterator[Item]:
         sessions, store, now = self._services.sessions, self._store, self._services.clock.now()

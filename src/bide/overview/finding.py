@@ -43,7 +43,7 @@ class Finder:
             *self._sessions(store.sessions.matching(prefix, owner)),
             *self._jobs([*store.jobs.by_token(prefix, owner), *store.jobs.by_id(prefix, owner)]),
             *self._conversations(store.conversations.matching(prefix)),
-            *(items.of_approval(self._services.gate.view(approval)) for approval in approvals),
+            *(items.of_approval(self._services.approvals.view(approval)) for approval in approvals),
         ]
 
     def _by_title(self, title: str) -> list[Item]:

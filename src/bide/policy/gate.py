@@ -1,44 +1,36 @@
-"""Decides whether a caller may do something, and keeps the approvals that the user gives."""
+"""Decides whether a caller may do something, and opens an approval where the user must be asked."""
 
 import hashlib
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from bide.core import codec, limits
 from bide.core.approvals import Approval, Grant, Subject
-from bide.core.caller import AGENT_PREFIX, Caller
+from bide.core.caller import Caller
 from bide.core.clock import Clock
-from bide.core.errors import BideError, Refusal, only_match, shown
+from bide.core.errors import BideError, Refusal, shown
 from bide.core.settings import Settings
 from bide.core.settings.policy import PolicySettings
-from bide.core.states import ApprovalState
-from bide.core.tasks import Topics
-from bide.core.wakes import ADDRESS_PREFIX
 from bide.policy import audit, grants, offers
-from bide.policy.announcing import announcement
+from bide.policy.approvals import Approvals
 from bide.policy.files import project_of, runs_code
 from bide.policy.judging import judge, local_folder, may_leave, names_guarded_file, rules_for
 from bide.policy.project import tightened
 from bide.policy.redacting import redacted, summary
 from bide.policy.rules import Verdict
-from bide.policy.views import approval_view
 from bide.protocol.views import ApprovalView
 from bide.secrets.masking import Masker
-from bide.secrets.sealing import Sealer, SealError
+from bide.secrets.sealing import Sealer
 from bide.store.store import Store
 from bide.system import caller_paths
 from bide.system.sandbox import within
 
 # `policy.askFor` names callers as the manual does.
 _ASK_FOR = {"person": "cli", "program": "sdk", "mcp": "mcp", "agent": "agent"}
-_LOOK_AGAIN = 2.0  # an answer given on another machine may go unannounced
-_LATE_ANSWERS = 60.0  # how long an answer that was given in time, while the daemon was away, has to arrive
 AFTER_THE_WAKE = "run after the wake"
-
-Scope = Literal["once", "always", "task", "project"]
 
 
 class _Question(NamedTuple):
@@ -98,24 +90,13 @@ def _refuse_denial(subject: Subject, verdict: Verdict, env: Mapping[str, str], *
 
 
 class Gate:
-    def __init__(
-        self,
-        store: Store,
-        clock: Clock,
-        sealer: Sealer,
-        tell_person: Callable[..., None],
-        on_answer: Callable[[str], None],
-    ) -> None:
-        """`tell_person` is the notifier's `tell`. `on_answer` gets the owner of each approval that is over."""
-        self.grants = grants.Grants(store, clock, sealer)
-        self._tell_person = tell_person
-        self._overdue_since: dict[str, float] = {}
+    def __init__(self, store: Store, clock: Clock, sealer: Sealer, approvals: Approvals) -> None:
+        self._approvals = approvals
+        self._grants = approvals.grants
         self._sealer = sealer
         self._store = store
         self._table = store.approvals
         self._clock = clock
-        self.answers = Topics()
-        self._on_answer = on_answer
 
     async def authorize(
         self,
@@ -161,114 +142,11 @@ class Gate:
     async def _grant_question(self, wanted: Grant, caller: Caller, settings: Settings) -> list[_Question]:
         project = await caller_paths.run(caller.place.cwd, project_of, caller.place.cwd)
         own = Grant(settings.policy.allow, settings.policy.urls.allow, "." in settings.policy.paths.allow)
-        held = self.grants.held(caller.owner, project, wanted.site)
+        held = self._grants.held(caller.owner, project, wanted.site)
         if caller.yes or not (new := grants.beyond(wanted, [own, *held])):
             return []
         subject, verdict = grants.as_subject(new, project), Verdict("ask", None, "Your ask and deny rules still hold.")
         return [_Question(subject, verdict, subject, None, project, None)]
-
-    def announce(self, approval: Approval, who: str, env: Mapping[str, str], *, desktop: bool) -> str:
-        """Tell the person of it. Returns what they are told."""
-        text = announcement(who, approval, self.subject(approval))
-        with self._store.transaction():
-            for current in self._table.matching(approval.id):  # another machine may have answered it meanwhile
-                self._table.put(replace(current, announced=True))
-            cause = f"approval-{approval.id}"
-            self._tell_person(cause, text, env=env, desktop=env if desktop else None, approval=approval.id)
-        return text
-
-    def subject(self, approval: Approval) -> Subject:
-        return self._sealer.unseal(approval.sealed, Subject)
-
-    def view(self, approval: Approval) -> ApprovalView:
-        return approval_view(approval, self.subject(approval))
-
-    def find(self, prefix: str) -> Approval:
-        return only_match(self._table.matching(prefix), "approval", prefix, "`bide approvals` lists them.")
-
-    def answer(
-        self, prefix: str, state: ApprovalState, scope: Scope = "once", *, by: str = "", at: float | None = None
-    ) -> Approval:
-        """`by` is the message from the user's phone that gives the answer, and `at` when it was sent."""
-        self.expire()
-        with self._store.transaction():
-            approval = self.find(prefix.strip().lower())
-            late = approval.state == "pending" and (at or self._clock.now()) >= approval.expires_at
-            if late or approval.state not in ("pending", state):
-                raise Refusal(f"approval {approval.id} is already {'expired' if late else approval.state}.")
-            always = scope == "always" and bool(approval.always) and not approval.grant
-            changed, approval.state, approval.answered_by = always or approval.state != state, state, by
-            if always:
-                self._table.grant(approval, self._clock.now())
-            if state == "approved" and (approval.grant or scope in ("task", "project")):
-                self._grant(approval, scope, changed)
-            self._table.put(approval)
-        if changed:
-            self._answered(approval, "always" if always else state)
-        return approval
-
-    def _grant(self, approval: Approval, scope: Scope, newly_approved: bool) -> None:
-        if not (given := approval.grant or approval.offer):
-            raise Refusal(
-                f"no rule can safely stand for approval {approval.id}, so nothing was approved. "
-                "Approve it once, or write a rule with `bide policy allow`."
-            )
-        if scope == "project":
-            self.grants.keep(approval.owner, given, approval.project)
-        if approval.grant:
-            approval.expires_at, approval.always = grants.NEVER, grants.until_the_end(given)
-            if newly_approved:
-                self.grants.log("granted", approval, given)
-        elif scope == "task":
-            if not approval.owner.startswith(AGENT_PREFIX):
-                raise Refusal("only a conversation of bide's agent has a task. --rule allows this in the project.")
-            self.grants.give(approval.owner, given, approval.project)
-        self.withdraw_covered(approval.owner, given, but=approval.id)
-
-    def withdraw_covered(self, owner: str, given: Grant, but: str = "") -> None:
-        """A question that a new grant answers must not hold up the task. Its call is made again, and judged afresh."""
-        for other in self._table.pending(owner):
-            wanted = other.offer or other.grant
-            if other.id != but and wanted and not grants.beyond(wanted, [given]):
-                self.withdraw(other, owner)
-                self._store.after_commit(lambda: self._on_answer(owner))
-
-    def withdraw(self, approval: Approval, used_by: str) -> None:
-        """It counts as used, so that the same call, made later, asks afresh."""
-        self._table.put(replace(approval, state="expired", used_by=used_by))
-        self._store.after_commit(lambda: self._withdrawn(approval))
-
-    def forget(self, owner: str) -> None:
-        """Drop all of an owner's approvals, answered or not."""
-        with self._store.transaction():
-            for approval in self._table.pending(owner):
-                self.withdraw(approval, owner)
-            for approval in self.grants.of_task(owner):
-                self.grants.log("ended", approval, approval.grant or "")
-            self._table.delete_for(owner)
-
-    async def wait(self, approval_id: str) -> None:
-        """Until it has been answered, has expired or is gone."""
-
-        def over() -> bool:
-            return all(approval.state != "pending" for approval in self._table.matching(approval_id))
-
-        while not await self.answers.until(approval_id, over, _LOOK_AGAIN):
-            pass
-
-    def standing(self) -> list[Approval]:
-        """All that the user has allowed beyond one call: for a project, and for the tasks under way."""
-        return [*self._table.grants(), *self.grants.of_task(None)]
-
-    def revoke(self, prefix: str) -> Approval:
-        matches = [approval for approval in self.standing() if approval.id.startswith(prefix)]
-        found = only_match(matches, "grant", prefix, "`bide approvals --always` lists them.")
-        if found in self._table.grants():
-            self._table.revoke(found)
-        else:
-            self._table.delete(found.id)
-        self._log("revoked", found)
-        return found
 
     async def granted(self, subject: Subject, verdict: Verdict, policy: PolicySettings, owner: str) -> Verdict | None:
         """Whether the user has allowed it with "always", with a rule for the project, or for the owner's task."""
@@ -276,47 +154,13 @@ class Gate:
         wider, offered = _always(subject, verdict, project)
         if offered and self._table.granted(_fingerprint(wider)):
             return Verdict("allow", None, 'The user answered "always".')
-        allowed = await _allowed_by(self.grants.held(owner, project, subject.site), subject, policy)
+        allowed = await _allowed_by(self._grants.held(owner, project, subject.site), subject, policy)
         if allowed and await may_leave(project, subject, allowed):
-            allowed = await _allowed_by(self.grants.held_anywhere(owner), subject, policy)
+            allowed = await _allowed_by(self._grants.held_anywhere(owner), subject, policy)
         if allowed:
             rule = "edits" if subject.kind == "file" else allowed.rule
             return Verdict("allow", f"grant: {rule}", "The user granted it.")
         return None
-
-    def expire(self) -> None:
-        now = self._clock.now()
-        since = self._overdue_since = {one.id: self._overdue_since.get(one.id, now) for one in self._table.overdue(now)}
-        for overdue in self._table.overdue(now):
-            on_phone = overdue.announced and self._store.wakes.route_owners(ADDRESS_PREFIX)
-            if on_phone and now < since.get(overdue.id, now) + _LATE_ANSWERS:
-                continue
-            with self._store.transaction():
-                still = [approval for approval in self._table.matching(overdue.id) if approval.state == "pending"]
-                for approval in still:
-                    approval.state = "expired"
-                    self._table.put(approval)
-            for approval in still:
-                self._answered(approval, "expired")
-        # What was approved ahead must outlast the longest park.
-        self._table.forget_before(now - limits.PARK_SECONDS)
-
-    def _answered(self, approval: Approval, decision: str) -> None:
-        self._log(decision, approval)
-        self.answers.notify(approval.id)
-        self._on_answer(approval.owner)
-
-    def _withdrawn(self, approval: Approval) -> None:
-        self._log("withdrawn", approval)
-        self.answers.notify(approval.id)
-
-    def _log(self, decision: str, approval: Approval) -> None:
-        try:
-            subject = self.subject(approval)
-        except SealError:
-            subject = Subject(kind="command", text="(sealed with a key that is gone)")
-        by = "It was answered from the phone." if approval.answered_by else ""
-        audit.record(decision, subject, {}, owner=approval.owner, approval=approval.id, reason=by)
 
     async def _decide(
         self, subject: Subject, caller: Caller, settings: Settings, ask: str, policy: PolicySettings | None = None
@@ -375,7 +219,9 @@ class Gate:
                 f"{why} {shown(summary(subject, caller.place.env))}. Do not try it another way; ask the user."
             )
         if pending:
-            raise ApprovalNeeded([self.view(approval) for approval in {one.id: one for one in pending}.values()])
+            raise ApprovalNeeded(
+                [self._approvals.view(approval) for approval in {one.id: one for one in pending}.values()]
+            )
         for question, approval in zip(asked, approvals, strict=True):
             _record("allow", question.subject, caller, approval=approval.id, reason="The user approved it.")
 
@@ -407,7 +253,7 @@ class Gate:
         )
         self._table.put(approval)
         if caller.actor in ("mcp", "program"):  # a conversation's are told of once nobody is watching it
-            self.announce(approval, f"The caller {shown(caller.owner)}", caller.place.env, desktop=False)
+            self._approvals.announce(approval, f"The caller {shown(caller.owner)}", caller.place.env, desktop=False)
         self._store.after_commit(lambda: _record("ask", subject, caller, rule=verdict.rule, approval=approval.id))
         return approval
 

@@ -4,7 +4,7 @@ import hashlib
 import importlib
 
 from bide.core import limits
-from bide.core.errors import PassingTrouble
+from bide.core.errors import TemporaryRefusal
 from bide.core.jobs import Job
 from bide.holder.record import SHORTAGES
 from bide.schedule.jobs import Jobs
@@ -19,7 +19,7 @@ def trouble_of(error: Exception) -> str:
         return f"a part of bide cannot be loaded ({error}). Install it again."
     if isinstance(error, OSError) and error.errno in SHORTAGES:
         return f"the machine is short of files, processes or memory ({error.strerror})."
-    return str(error) if isinstance(error, PassingTrouble) else ""
+    return str(error) if isinstance(error, TemporaryRefusal) else ""
 
 
 def has_lasted_too_long(deadline: float, now: float) -> bool:

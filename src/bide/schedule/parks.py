@@ -9,7 +9,7 @@ from bide.core import codec, limits, wake_ids
 from bide.core.approvals import Subject
 from bide.core.conditions import EventCondition, PolledCondition
 from bide.core.crash import crash_point
-from bide.core.errors import BideError, PassingTrouble, Refusal, Unresponsive, only_match
+from bide.core.errors import BideError, Refusal, TemporaryRefusal, Unresponsive, only_match
 from bide.core.events import Events
 from bide.core.jobs import Job, Watch
 from bide.core.states import SUCCESSES, Author, Outcome
@@ -241,7 +241,7 @@ class Parks:
             await refuse_if_denied(subject, launch.settings, place.env)
         except StoreError:
             raise
-        except PassingTrouble as trouble:
+        except TemporaryRefusal as trouble:
             if job.park.held and holding.has_lasted_too_long(job.park.resume_at, self._clock.now()):
                 return str(trouble)
             raise
@@ -260,7 +260,7 @@ class Parks:
                 if obstacle:
                     raise Refusal(obstacle)
                 park.then_session = self._jobs.sessions.start(self._launch(job, job.outcome, wake_text(job))).id
-            except (StoreError, PassingTrouble):
+            except (StoreError, TemporaryRefusal):
                 raise
             except BideError as error:
                 park.cause = f"its command could not be started: {error}"

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
 from bide.core import limits, wake_ids
-from bide.core.errors import PassingTrouble
+from bide.core.errors import TemporaryRefusal
 from bide.core.jobs import Job
 from bide.core.tasks import log
 from bide.schedule import holding
@@ -38,7 +38,7 @@ class Scheduler:
 
     def _recover(self) -> None:
         for job_id in self._store.jobs.waiting_for("then"):
-            with suppress(StoreError, PassingTrouble):  # its tick tries again
+            with suppress(StoreError, TemporaryRefusal):  # its tick tries again
                 self.parks.start_command(job_id)
         # Only a running daemon listens to output and to folders, so parks on those must look again.
         for job_id in self._store.jobs.waiting_for_any("exit:") + self._store.jobs.waiting_for("files"):

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from bide.core import wake_ids
 from bide.core.approvals import Subject
 from bide.core.caller import Place
-from bide.core.errors import BideError, PassingTrouble, Refusal
+from bide.core.errors import BideError, Refusal, TemporaryRefusal
 from bide.core.jobs import Job, Schedule
 from bide.core.recurrence import next_cron, next_every
 from bide.core.states import Outcome
@@ -74,7 +74,7 @@ class Schedules:
             return plan.next_at
         try:
             started = self._start(job.id, await self._cleared(job))
-        except (StoreError, PassingTrouble):
+        except (StoreError, TemporaryRefusal):
             raise
         except BideError as error:
             return self._skip(job.id, f"could not start: {error}")

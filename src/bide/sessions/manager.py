@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 from bide.core import limits, wake_ids
 from bide.core.clock import Clock
 from bide.core.crash import crash_point
-from bide.core.errors import BideError, PassingTrouble, Refusal, only_match
+from bide.core.errors import BideError, Refusal, TemporaryRefusal, only_match
 from bide.core.tasks import Tasks, Topics
 from bide.holder import record as records
 from bide.holder.record import Cause, Record
@@ -156,7 +156,7 @@ class Sessions:
             link = await session.site.start(session, session.attempts.launch)
         except (BideError, OSError) as error:
             session.starting = None
-            again = isinstance(error, PassingTrouble) or getattr(error, "errno", None) in records.SHORTAGES
+            again = isinstance(error, TemporaryRefusal) or getattr(error, "errno", None) in records.SHORTAGES
             self._failed_to_start(session, str(error).rstrip("."), again=again)
             return
         session.starting = None

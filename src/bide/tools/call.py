@@ -12,6 +12,7 @@ from bide.core.caller import Caller
 from bide.core.clock import Clock
 from bide.core.errors import Refusal, shown
 from bide.core.settings import Settings
+from bide.policy.approvals import Approvals
 from bide.policy.gate import Gate
 from bide.schedule.scheduler import Scheduler
 from bide.sessions.manager import Sessions
@@ -30,6 +31,7 @@ class Services:
     store: Store
     clock: Clock
     gate: Gate
+    approvals: Approvals
     sessions: Sessions
     scheduler: Scheduler
 

@@ -94,7 +94,7 @@ async def run(
     if park.repeats:
         result["repeat"] = True
     if approvals:
-        result["approvals"] = [services.gate.view(approval) for approval in approvals]
+        result["approvals"] = [services.approvals.view(approval) for approval in approvals]
     return Result(
         paragraphs(park.announcement, warning, not attended and _delivery(call, job), _reboot(call, job)), result
     )

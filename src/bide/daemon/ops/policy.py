@@ -12,9 +12,10 @@ from bide.core.arguments import check_text
 from bide.core.errors import Refusal, shown
 from bide.daemon.operations import Request, convert, handles
 from bide.policy import editing, explaining
+from bide.policy.approvals import Scope
 from bide.policy.audit import newest_first
 from bide.policy.files import project_of
-from bide.policy.gate import Scope, load_policy
+from bide.policy.gate import load_policy
 from bide.policy.grants import checked
 from bide.policy.judging import judge
 from bide.policy.project import project_files
@@ -29,39 +30,41 @@ from bide.tools import files
 
 @handles(policy_ops.approvals)
 async def approvals(request: Request) -> list[ApprovalView]:
-    request.app.gate.expire()
-    return [request.app.gate.view(approval) for approval in request.app.store.approvals.pending(request.caller.scope)]
+    request.app.approvals.expire()
+    return [
+        request.app.approvals.view(approval) for approval in request.app.store.approvals.pending(request.caller.scope)
+    ]
 
 
 @handles(policy_ops.answer)
 async def answer(
     request: Request, id: str, approve: bool, always: bool = False, task: bool = False, rule: bool = False
 ) -> ApprovalView:
-    gate = request.app.gate
+    approvals = request.app.approvals
     if not approve:
-        return gate.view(gate.answer(id, "denied"))
+        return approvals.view(approvals.answer(id, "denied"))
     scope: Scope = "project" if rule else "task" if task else "always" if always else "once"
-    return gate.view(gate.answer(id, "approved", scope))
+    return approvals.view(approvals.answer(id, "approved", scope))
 
 
 @handles(policy_ops.wait_for_answer)
 async def approval_wait(request: Request, id: str) -> None:
-    await request.app.gate.wait(id)
+    await request.app.approvals.wait(id)
 
 
 @handles(policy_ops.grants)
 async def grants(request: Request) -> list[ApprovalView]:
-    return [request.app.gate.view(approval) for approval in request.app.gate.standing()]
+    return [request.app.approvals.view(approval) for approval in request.app.approvals.standing()]
 
 
 @handles(policy_ops.revoke)
 async def revoke(request: Request, id: str) -> ApprovalView:
-    return request.app.gate.view(request.app.gate.revoke(id))
+    return request.app.approvals.view(request.app.approvals.revoke(id))
 
 
 @handles(policy_ops.task_grants)
 async def task_grants(request: Request, id: str) -> list[GrantView]:
-    held = request.app.gate.grants.of_task(request.app.conversations.find(id).owner)
+    held = request.app.approvals.grants.of_task(request.app.conversations.find(id).owner)
     return [grant_view(approval.grant, approval.project) for approval in held if approval.grant]
 
 
@@ -75,14 +78,14 @@ async def give(
     project = await caller_paths.run(cwd, project_of, cwd)
     if conversation:
         with app.store.transaction():
-            app.gate.grants.give(conversation.owner, grant, project)
-            app.gate.withdraw_covered(conversation.owner, grant)
+            app.approvals.grants.give(conversation.owner, grant, project)
+            app.approvals.withdraw_covered(conversation.owner, grant)
     return grant_view(grant, project)
 
 
 @handles(policy_ops.drop)
 async def drop(request: Request, id: str, rule: str | None = None) -> list[GrantView]:
-    request.app.gate.grants.drop(request.app.conversations.find(id).owner, rule)
+    request.app.approvals.grants.drop(request.app.conversations.find(id).owner, rule)
     return await task_grants(request, id=id)
 
 
