@@ -80,6 +80,7 @@ def test_the_daemon_learns_who_calls_from_windows_and_objects(tmp_path, monkeypa
     assert said in identity.objection(peer)
 
 
-def test_a_command_cannot_give_the_users_consent(home):
-    result = home.exec("python -m bide policy allow 'git push'", yieldMs=120_000)
-    assert result["exitCode"] not in (0, None) and not (home.path / "config.toml").exists(), result
+def test_a_command_cannot_give_the_users_consent_even_with_its_marks_removed(home):
+    unmarked = "Remove-Item Env:BIDE_* -Exclude BIDE_HOME, BIDE_TEST_*"
+    result = home.exec(f"{unmarked}; python -m bide policy allow 'git push'", yieldMs=120_000)
+    assert "a command that bide runs cannot" in result["text"] and not (home.path / "config.toml").exists(), result

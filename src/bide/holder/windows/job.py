@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 
 from . import users
-from .api import Bool, Dword, Handle, Pointer, Size, Text, closing, declare, kernel32, open_process
+from .api import Bool, Dword, Handle, Pointer, Size, Text, closing, declare, kernel32
 
 _PROCESS_ID_LIST, _EXTENDED_LIMITS = 3, 9
 _KILL_ON_CLOSE, _DIE_ON_UNHANDLED_EXCEPTION = 0x2000, 0x400  # the second, or a crash would wait on a dialog
@@ -17,7 +17,6 @@ _open = declare(kernel32, "OpenJobObjectW", Handle, Dword, Bool, Text)
 _set = declare(kernel32, "SetInformationJobObject", Bool, Handle, Dword, Pointer, Dword)
 _query = declare(kernel32, "QueryInformationJobObject", Bool, Handle, Dword, Pointer, Dword, Pointer)
 _terminate = declare(kernel32, "TerminateJobObject", Bool, Handle, Dword)
-_is_in_job = declare(kernel32, "IsProcessInJob", Bool, Handle, Handle, Pointer)
 
 
 class _BasicLimits(ctypes.Structure):
@@ -48,18 +47,21 @@ class Job:
 
     def running(self) -> list[int]:
         """The pids of its processes."""
-        members = _Members()
-        with suppress(OSError):  # there are more than fit, and those that do are listed
-            _query(self.handle, _PROCESS_ID_LIST, ctypes.byref(members), ctypes.sizeof(members), None)
-        return list(members.pids[: members.listed])
+        return _pids(self.handle)
 
     def terminate(self, code: int) -> None:
         _terminate(self.handle, code)
 
 
 def contains(name: str, pid: int) -> bool:
-    """Whether a process is in the job of that name. False if either is gone."""
-    inside = Bool()
-    with suppress(OSError), closing(_open(_QUERY, False, name)) as job, closing(open_process(pid)) as process:
-        _is_in_job(process, job, ctypes.byref(inside))
-    return bool(inside.value)
+    """Whether a process is in the job of that name. Unlike IsProcessInJob, this needs no right to the process."""
+    with suppress(OSError), closing(_open(_QUERY, False, name)) as job:
+        return pid in _pids(job)
+    return False
+
+
+def _pids(job: int) -> list[int]:
+    members = _Members()
+    with suppress(OSError):  # there are more than fit, and those that do are listed
+        _query(job, _PROCESS_ID_LIST, ctypes.byref(members), ctypes.sizeof(members), None)
+    return list(members.pids[: members.listed])
