@@ -15,6 +15,8 @@ from bide.hosts.steering import advice
         ("sleep 300", '"duration": "300s"'),
         ("sleep 5m && gh run view", '"duration": "300s"'),
         ("sleep 1m 30s", '"duration": "90s"'),
+        ("Start-Sleep -Seconds 300; gh run view", '"duration": "300s"'),
+        ("Start-Sleep -Milliseconds 60000", '"duration": "60s"'),
         ("cd app; /bin/sleep '45'; tail log", '"duration": "45s"'),
         ("sleep 20; sleep 20", '"duration": "40s"'),
         ("npm start & sleep 60", '"duration": "60s"'),
@@ -41,6 +43,8 @@ def test_a_long_sleep_or_a_poll_loop_is_told_how_to_park(command, mode):
     "command",
     [
         "sleep 2",
+        "Start-Sleep -Milliseconds 500",
+        "sleep -m 500",
         "sleep 29 && curl localhost",
         "sleep 300 &",
         "(sleep 300; touch x) &",
@@ -93,6 +97,11 @@ def steered(home, host, tool_input, **event):
 def test_a_hosts_own_background_mode_is_left_alone(home, host, background):
     assert "park" in steered(home, host, {"command": "sleep 300"})
     assert steered(home, host, {"command": "sleep 300", **background}) == ""
+
+
+@pytest.mark.slow
+def test_the_hook_turns_back_powershells_sleep(home):
+    assert "park" in steered(home, "codex", {"command": "Start-Sleep 300"})
 
 
 def test_an_ordinary_command_loads_neither_the_shell_reader_nor_the_client(home):

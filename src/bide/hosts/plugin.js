@@ -17,7 +17,7 @@ function start([program, ...words], firstLine) {
 
 // Why a shell command should be a park instead. Nothing if it should run, or if bide does not answer.
 function advice(input) {
-  if (!STEER || !String(input?.command).includes("sleep")) return
+  if (!STEER || !/sleep/i.test(input?.command)) return
   return new Promise((resolve) => {
     const child = start(STEER, { tool_input: input })
     child.stdin.end()

@@ -52,9 +52,10 @@ def _in_script(script: str, depth: int) -> list[_Sleep]:
 
 def _in_command(command: SimpleCommand, depth: int) -> list[_Sleep]:
     name, arguments = program(command.words[0]), [word.text for word in guessed(command.words[1:])]
-    if name == "sleep":
+    if name in ("sleep", "start-sleep"):
         unknown = 1.0 if math.isinf(command.rounds) else 0.0  # in a loop with no end, any pause will do
-        return [_Sleep(sum(map(_seconds, arguments)) or unknown, in_loop=False)]
+        unit = 0.001 if any(word.lower().startswith("-m") for word in arguments) else 1  # PowerShell's -Milliseconds
+        return [_Sleep(sum(map(_seconds, arguments)) * unit or unknown, in_loop=False)]
     if name in _DETACHERS or depth >= _DEEPEST:
         return []
     try:

@@ -31,7 +31,7 @@ def steer(host: Host) -> int:
     """Turn back a command that only waits. If anything goes wrong, the command runs."""
     try:
         event = json.loads(sys.stdin.buffer.read())
-        if "sleep" in (command := host.shell_command(event)):
+        if "sleep" in (command := host.shell_command(event)).lower():
             from bide.hosts.steering import advice
 
             if (reason := advice(command)) and _can_park():
