@@ -20,6 +20,7 @@ from .hold import Hold, ProcessTree, listen
 from .holding import claim, note_failed_start
 from .peer import Peer
 from .spec import Spec
+from .stat_linux import runs_of, threads_of
 
 _REHEARSALS = 8  # Python 3.11 specialises a function on its eighth call
 
@@ -31,6 +32,7 @@ def main() -> None:
     spawn.reset_signals()
     with suppress(OSError):
         _rehearse(f"{sys.argv[3]}{os.getpid()}")
+        _rehearse_input_check()
     serve(socket.socket(fileno=int(sys.argv[1])))
 
 
@@ -80,6 +82,21 @@ def _rehearse(folder: str) -> None:
     finally:
         for fd in (signal.set_wakeup_fd(-1), signals, ours.detach(), theirs.detach()):
             os.close(fd)
+
+
+def _rehearse_input_check() -> None:
+    """The trivial command ends before it can be seen to wait."""
+    stdin, feed = os.pipe()
+    try:
+        pid = program.run(["/bin/sh", "-c", "read _"], {}, [(stdin, 0)])
+        tree = ProcessTree(pid)
+        for _ in range(3 * _REHEARSALS):  # the first looks may find it still starting
+            runs_of(threads_of(pids := tree.pids(thorough=False)))
+            tree.reading(pids, os.fstat(feed))
+    finally:
+        os.close(stdin)
+        os.close(feed)
+    os.waitpid(pid, 0)
 
 
 def _serve(fd: int) -> None:
