@@ -5,10 +5,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 PANELS = {
-    "true": ("Running `true`", "times a bare subprocess", 5),
+    "true": ("Running `true`", "times a bare subprocess", 3),
     "output": ("200 MB of output", "times draining a bare pipe", 1.5),
     "wake": ("Exit to wake", "times a bare wait", 8),
-    "memory": ("Each idle session", "MB", 1.5),
+    "memory": ("Each idle session", "MB", 1.0),
 }
 
 

@@ -23,6 +23,8 @@ TRIES = 20  # a request that the daemon dies on this often in a row is probably 
 LONG_WAIT = 86400.0
 STEADY_SECONDS = 2.0  # a connection that lasted this long starts the count again
 
+_encode = json.JSONEncoder(separators=(",", ":"), default=os.fspath).encode
+
 
 class SpawnerWanted(Exception):
     """The daemon cannot give commands this process's namespaces or groups, so a child of this process must."""
@@ -102,7 +104,7 @@ class BaseClient:
             caller["resources"] = standing.resources()
         try:
             request = {"op": op, "key": key or new_key(), "caller": caller, "args": args}
-            line = json.dumps(request, separators=(",", ":"), default=os.fspath).encode()
+            line = _encode(request).encode()
         except RecursionError:
             raise Refusal(f"the arguments are nested more than {limits.JSON_DEPTH} levels deep.") from None
         except (TypeError, ValueError) as error:

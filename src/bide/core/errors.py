@@ -69,8 +69,9 @@ def fold(name: str) -> str:
 
 def choose(value: object, name: str, choices: "dict[str, str]") -> str:
     """Look a word up among `choices`, which maps each accepted spelling to its meaning."""
+    folded = fold(value) if isinstance(value, str) else None
     for spelling, meaning in choices.items():
-        if isinstance(value, str) and fold(spelling) == fold(value):
+        if fold(spelling) == folded:
             return meaning
     known = list(dict.fromkeys(choices.values()))
     problem = "is required." if value is None else f"{shown(value)} is not known. {_near(str(value), known)}"

@@ -1,7 +1,6 @@
 """The socket server: one JSON line in, one JSON line out, one request at a time on each connection."""
 
 import asyncio
-import json
 import os
 import re
 from collections.abc import Awaitable, Callable
@@ -140,7 +139,7 @@ def _parse(line: bytes) -> Any:
     if many and any(islice(_TOKEN.finditer(line), limits.JSON_VALUES, None)):
         raise Refusal(f"the request has over {limits.JSON_VALUES:,} parts, which is the limit. Send less at a time.")
     try:
-        return json.loads(line)
+        return codec.decode(line, object)
     except RecursionError:
         raise codec.too_deep() from None
     except ValueError as error:

@@ -5,6 +5,8 @@ import os
 import sys
 from contextlib import suppress
 
+from . import stat_linux
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from socket import socket
@@ -17,8 +19,7 @@ _FIELDS = ("Gid", "Groups", "CapEff", "CapBnd", "NoNewPrivs", "Seccomp", "Seccom
 def read(pid: int, name: str) -> str:
     """A file in the process's folder in /proc, or nothing if that cannot be read."""
     try:
-        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
-            return file.read(4096).decode(errors="replace")
+        return stat_linux.read(f"/proc/{pid}/{name}", 4096).decode(errors="replace")
     except OSError:
         return ""
 

@@ -7,6 +7,7 @@ and survives `kill -9` just as well.
 import json
 import logging
 import os
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
@@ -20,10 +21,10 @@ from bide.system import files
 
 FILE_BYTES, OLDER_FILES = 4 << 20, 3
 _TEXT_CHARS = 2000
+_encode = json.JSONEncoder(separators=(",", ":")).encode
 
-# Probes, schedules and routes are judged again far from the gate. Through a logger, they need no handle on it.
-_decisions = logging.Logger("bide.audit")
-_decisions.addHandler(logging.NullHandler())
+# Probes, schedules and routes are judged again far from the gate. Through this, they need no handle on its log.
+_open_logs: set["AuditLog"] = set()
 
 
 def record(decision: str, subject: Subject, env: Mapping[str, str], **facts: object) -> None:
@@ -42,30 +43,30 @@ def record(decision: str, subject: Subject, env: Mapping[str, str], **facts: obj
         "sessionId": subject.session,
         **facts,
     }
-    _decisions.handle(logging.LogRecord(_decisions.name, logging.INFO, "", 0, entry, None, None))
+    for log in tuple(_open_logs):
+        log.write(entry)
 
 
-class AuditLog(logging.Handler):
+class AuditLog:
     """Writes every decision from now until it is closed."""
 
     def __init__(self, state: str, clock: Clock) -> None:
-        super().__init__()
         self._paths = _paths(state)
         self.path = self._paths[0]
         self._clock = clock
         self._failing = False
-        _decisions.addHandler(self)
+        self._lock = threading.Lock()
+        _open_logs.add(self)
 
     def close(self) -> None:
-        _decisions.removeHandler(self)
-        super().close()
+        _open_logs.discard(self)
 
-    def emit(self, record: logging.LogRecord) -> None:
-        assert isinstance(record.msg, dict)
-        entry = {"at": rfc3339(self._clock.now())} | {name: value for name, value in record.msg.items() if value}
-        line = ("\n" * self._failing + json.dumps(entry, separators=(",", ":")) + "\n").encode()
+    def write(self, facts: Mapping[str, object]) -> None:
+        entry = {"at": rfc3339(self._clock.now())} | {name: value for name, value in facts.items() if value}
+        line = ("\n" * self._failing + _encode(entry) + "\n").encode()
         try:
-            self._failing = self._append(line) < len(line)
+            with self._lock:
+                self._failing = self._append(line) < len(line)
         except OSError as error:  # on a full disk, the command that frees it must still run
             if not self._failing:
                 logging.getLogger("bide").warning("decisions are missing from %s: %s", self.path, error.strerror)

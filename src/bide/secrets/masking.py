@@ -24,6 +24,12 @@ def _secrets_among(pairs: tuple[tuple[str, str], ...]) -> tuple[str, ...]:
     return tuple(secrets_among(pairs))
 
 
+@lru_cache(maxsize=1)
+def _secrets_written(command: str) -> tuple[str, ...]:
+    """So is its command."""
+    return tuple(secrets_written(command))
+
+
 class Masker:
     """Masks a set of values. One of several lines is masked line by line, so that line numbers never shift."""
 
@@ -35,7 +41,7 @@ class Masker:
     def of(cls, *named: Mapping[str, str], command: str = "") -> "Masker":
         """For the secrets in environments or headers, and those that a command spells out."""
         found = [value for pairs in named for value in _secrets_among(tuple(pairs.items()))]
-        return cls([*found, *secrets_written(command)] if command else found)
+        return cls([*found, *_secrets_written(command)] if command else found)
 
     def __bool__(self) -> bool:
         return bool(self.values)
@@ -71,6 +77,8 @@ class Masker:
         return "".join(chars)
 
     def text(self, text: str) -> str:
+        if not self.values:
+            return text
         pieces, at = [], 0
         for start, end in spans(text, self.forms):
             pieces += [text[at:start], MASK]

@@ -5,8 +5,9 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from bide.core import codec
 from bide.core.errors import BideError, Refusal
-from bide.holder.record import Record
+from bide.holder.record import Message, Record
 from bide.system import sockets, streams
 
 
@@ -61,7 +62,7 @@ class Link(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         *lines, self._partial = (self._partial + data).split(b"\n")
         for line in lines:
-            message = json.loads(line)
+            message = codec.decode(line, Message)
             self._answered(message)
             self._heard(message["state"], bool(message.get("done")))
 

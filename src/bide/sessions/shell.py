@@ -43,14 +43,16 @@ def find_shell(configured: str | None, env: Mapping[str, str]) -> str:
         return powershell.find(configured, env)
     path = env.get("PATH", "")
     shell = _which(configured or "bash", path)
-    if configured and not shell:
+    if not configured:
+        return shell or "/bin/sh"
+    if not shell:
         raise Refusal(f"tools.exec.shell {shown(configured)} is not a program. Mend it in config.toml.")
-    if shell and os.path.basename(os.path.realpath(shell)) not in _LIKE_SH and not _reads_sh(shell, path):
+    if os.path.basename(os.path.realpath(shell)) not in _LIKE_SH and not _reads_sh(shell, path):
         raise Refusal(
             f"tools.exec.shell {shown(configured)} does not read the language of sh, in which commands are written "
             f"and judged. Set it to bash or zsh, or remove it. A command can still call `{configured} -c`."
         )
-    return shell or "/bin/sh"
+    return shell
 
 
 @lru_cache(maxsize=8)

@@ -101,7 +101,7 @@ async def start(call: ToolCall, args: ExecArgs) -> Session:
     if args.key:
         call = dataclasses.replace(call, key=idempotency.request_key("exec", call.caller.owner, args.key))
     if not (session := sessions.for_key(call.key)):
-        launch = dataclasses.replace(await _launch(call, args), args_digest=digest)
+        launch = await _launch(call, args, digest)
         # The agent repeats an unanswered call even after a power cut, so its row must survive one.
         with call.services.store.transaction(durable=call.caller.actor == "agent" or bool(args.key)):
             session = sessions.start(launch)
@@ -111,7 +111,7 @@ async def start(call: ToolCall, args: ExecArgs) -> Session:
     return session
 
 
-async def _launch(call: ToolCall, args: ExecArgs) -> Launch:
+async def _launch(call: ToolCall, args: ExecArgs, digest: str) -> Launch:
     check_command(args.command)
     check_env(args.env)
     check_size(args.cols, args.rows)
@@ -143,6 +143,7 @@ async def _launch(call: ToolCall, args: ExecArgs) -> Launch:
             awaited=not args.background,
             tell_person=args.notify,
             title=args.title and args.title[:200],
+            args_digest=digest,
         )
         return where.site, where.site.prepare(launch), subject, policy_for(subject, call.caller, call.settings)
 
