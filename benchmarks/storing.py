@@ -60,7 +60,7 @@ def listing(root):
             for _ in range(count):
                 tool.wait(tool.start("echo done"))
             before = cpu_seconds(tool.pid)
-            assert tool.client.process("list")["nextOffset"]
+            assert tool.client.process("list", offset=0)["nextOffset"]
             costs.append((cpu_seconds(tool.pid) - before, counter(tool, "status", "VmHWM")))
     (seconds, memory), (more_seconds, more_memory) = costs
     return {"CPU": more_seconds / seconds, "peak memory": more_memory / memory}

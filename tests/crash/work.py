@@ -158,11 +158,7 @@ class Work:
     # What bide says
 
     def sessions(self):
-        sessions, page = {}, {"nextOffset": 0}
-        while "nextOffset" in page:
-            page = self.person.process("list", offset=page["nextOffset"])
-            sessions |= {session["sessionId"]: session for session in page["sessions"]}
-        return list(sessions.values())
+        return self.person.process("list")["sessions"]
 
     def conversations(self):
         return self.person.request("conversation.list", limit=10_000)

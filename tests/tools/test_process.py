@@ -1,9 +1,11 @@
+import asyncio
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import bide
 from support import processes
 from support.programs import need
 from support.sessions import asking, finish, folder, gate, logged, queued, raw_log, release, written_pids
@@ -264,3 +266,18 @@ def test_list_comes_in_pages_and_the_first_has_what_is_running(home):
     assert [row["sessionId"] for row in first["sessions"]] == [finished[2], finished[1], running]
     assert "offset 3" in first["text"] and "--offset 3" in home.run("process", "list", "-n", "3").stdout
     assert [row["sessionId"] for row in rest["sessions"]] == finished[:1] and "nextOffset" not in rest
+
+
+@pytest.mark.slow
+def test_a_program_that_asks_for_no_page_gets_every_session(home):
+    async def listed():
+        async with bide.AsyncClient(home.client.owner, home=home.paths.home, env=home.env) as client:
+            return await client.process("list")
+
+    newest_first = [home.start("true") for _ in range(1003)][::-1]
+    until(lambda: not home.client.request("status")["busy"], "them to end")
+    for result in (home.client.process("list"), asyncio.run(listed()), home.json("process", "list")["details"]):
+        assert [row["sessionId"] for row in result["sessions"]] == newest_first and "nextOffset" not in result
+    assert home.process("list")["nextOffset"] == home.client.process("list", offset=0)["nextOffset"] == 1000
+    home.configure('[tools]\ndeny = ["process"]')
+    assert home.run("process", "list", "--json").returncode == 2

@@ -9,6 +9,7 @@ from argparse import ArgumentParser, Namespace
 from bide.cli import items
 from bide.cli.show import Json, client_for, in_units, owner_column, put, remark, table, text_of, tool_result
 from bide.client.sync import Client
+from bide.client.wire import add_page, flattened, rest_of_list
 from bide.core.errors import Refusal
 from bide.core.times import span
 from bide.protocol import session_ops, tool_ops
@@ -91,8 +92,21 @@ def run_process(args: Namespace) -> None:
         return
     fields = {"action": args.action, "sessionId": args.session} | {name: getattr(args, name) for name in _OPTIONS}
     fields["timeout"] = in_units(args.timeout, "--timeout", 0.001)
+    fields |= _words(action, args.words)
+    if action == "list" and args.json:
+        _print_all_pages(client, args, fields)
+        return
     render = {"list": _listing, "log": _output, "poll": _output}.get(action, text_of)
-    tool_result(client, args, tool_ops.call(name="process", args=fields | _words(action, args.words)), render)
+    tool_result(client, args, tool_ops.call(name="process", args=fields), render)
+
+
+def _print_all_pages(client: Client, args: Namespace, fields: Json) -> None:
+    result = client.tool("process", fields)
+    while rest := rest_of_list(fields, result["details"]):
+        add_page(result["details"], flattened(client.tool("process", rest)))
+    print(json.dumps(result))
+    if "error" in result["details"]:
+        raise SystemExit(2)
 
 
 def _words(action: str, words: list[str]) -> Json:

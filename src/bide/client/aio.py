@@ -26,9 +26,11 @@ from bide.client.wire import (
     TRIES,
     BaseClient,
     SpawnerWanted,
+    add_page,
     flattened,
     in_format,
     refused,
+    rest_of_list,
     unpack,
 )
 from bide.core.errors import Refusal
@@ -67,7 +69,10 @@ class AsyncClient(BaseClient):
         self, action: ProcessAction, session_id: str | None = None, **options: Unpack[ProcessOptions]
     ) -> ProcessResult:
         args = {"action": action, "sessionId": session_id, **options}
-        result: ProcessResult = flattened(await self.tool("process", args))
+        found = flattened(await self.tool("process", args))
+        while rest := rest_of_list(args, found):
+            add_page(found, flattened(await self.tool("process", rest)))
+        result: ProcessResult = found
         return result
 
     async def park(self, mode: ParkMode, **options: Unpack[ParkOptions]) -> ParkResult:

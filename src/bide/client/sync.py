@@ -13,9 +13,11 @@ from bide.client.wire import (
     TRIES,
     BaseClient,
     SpawnerWanted,
+    add_page,
     flattened,
     in_format,
     refused,
+    rest_of_list,
     unpack,
 )
 from bide.core.errors import Refusal
@@ -61,7 +63,10 @@ class Client(BaseClient):
         self, action: ProcessAction, session_id: str | None = None, **options: Unpack[ProcessOptions]
     ) -> ProcessResult:
         args = {"action": action, "sessionId": session_id, **options}
-        result: ProcessResult = flattened(self.tool("process", args))
+        found = flattened(self.tool("process", args))
+        while rest := rest_of_list(args, found):
+            add_page(found, flattened(self.tool("process", rest)))
+        result: ProcessResult = found
         return result
 
     def park(self, mode: ParkMode, **options: Unpack[ParkOptions]) -> ParkResult:

@@ -67,6 +67,20 @@ def flattened(result: dict[str, Any]) -> Any:
     return {**result["details"], "text": result["content"][0]["text"]}
 
 
+def rest_of_list(args: dict[str, Any], result: dict[str, Any]) -> dict[str, Any] | None:
+    """The call for the next page, where a program has asked `process list` for no page and so expects every session."""
+    whole = "sessions" in result and args.get("offset") is None and args.get("limit") is None
+    return args | {"offset": result.pop("nextOffset")} if whole and "nextOffset" in result else None
+
+
+def add_page(result: dict[str, Any], page: dict[str, Any]) -> None:
+    """A session that has moved since the page before is not listed twice."""
+    listed = {session["sessionId"] for session in result["sessions"]}
+    result["sessions"] += [session for session in page["sessions"] if session["sessionId"] not in listed]
+    if "nextOffset" in page:
+        result["nextOffset"] = page["nextOffset"]
+
+
 def in_format(definitions: list[ToolDefinition], provider: str) -> list[dict[str, Any]]:
     provider = choose(provider, "provider", {name: name for name in ("anthropic", "openai", "openai-chat")})
     if provider == "anthropic":
