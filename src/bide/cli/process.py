@@ -7,7 +7,18 @@ import threading
 from argparse import ArgumentParser, Namespace
 
 from bide.cli import items
-from bide.cli.show import Json, client_for, in_units, owner_column, put, remark, table, text_of, tool_result
+from bide.cli.show import (
+    Json,
+    client_for,
+    end_if_refused,
+    in_units,
+    owner_column,
+    put,
+    remark,
+    table,
+    text_of,
+    tool_result,
+)
 from bide.client.sync import Client
 from bide.client.wire import add_page, flattened, rest_of_list
 from bide.core.errors import Refusal
@@ -102,11 +113,10 @@ def run_process(args: Namespace) -> None:
 
 def _print_all_pages(client: Client, args: Namespace, fields: Json) -> None:
     result = client.tool("process", fields)
+    end_if_refused(args, result)
     while rest := rest_of_list(fields, result["details"]):
         add_page(result["details"], flattened(client.tool("process", rest)))
     print(json.dumps(result))
-    if "error" in result["details"]:
-        raise SystemExit(2)
 
 
 def _words(action: str, words: list[str]) -> Json:

@@ -7,7 +7,7 @@ import os
 import sys
 import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from bide.client.sync import Client
@@ -85,17 +85,21 @@ def text_of(result: ToolResult) -> str:
     return for_person(result["content"][0]["text"])
 
 
+def end_if_refused(args: Namespace, result: Mapping[str, Any]) -> None:
+    if "error" in result["details"]:
+        if args.json:
+            print(json.dumps(result))
+            raise SystemExit(2)
+        raise Refusal(result["details"]["error"])
+
+
 def tool_result(
     client: Client, args: Namespace, message: Message[ToolResult], render: Callable[[ToolResult], str] | None = text_of
 ) -> Details:
     """Get a result, and show it unless `render` is None. A refusal ends the command."""
 
     def show(result: ToolResult) -> None:
-        if "error" in result["details"]:
-            if args.json:
-                print(json.dumps(result))
-                raise SystemExit(2)
-            raise Refusal(result["details"]["error"])
+        end_if_refused(args, result)
         if result["details"]["status"] == "approval-pending":
             emit(args, result, text_of(result))
             raise SystemExit(3)

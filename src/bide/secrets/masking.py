@@ -26,7 +26,7 @@ def _secrets_among(pairs: tuple[tuple[str, str], ...]) -> tuple[str, ...]:
 
 @lru_cache(maxsize=1)
 def _secrets_written(command: str) -> tuple[str, ...]:
-    """So is its command."""
+    """A command is searched several times in each call."""
     return tuple(secrets_written(command))
 
 
