@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 
+from bide.core.backoff import seconds_until
 from bide.core.errors import BideError, Refusal
 from bide.core.times import parse_duration
 
@@ -39,17 +40,10 @@ def seconds_to_reset(headers: Mapping[str, str], body: object, now: float) -> fl
             if kind == "after":
                 waits.append(parse_duration(str(value), "reset"))
             elif re.fullmatch(r"[\d.]+", str(value)):
-                waits.append(_until(float(str(value)), now))
+                waits.append(seconds_until(float(str(value)), now))
             else:
                 waits.append(datetime.fromisoformat(str(value)).timestamp() - now)
     return max((wait for wait in waits if wait > 0), default=None)
-
-
-def _until(number: float, now: float) -> float:
-    """Its size tells what it is: a time in milliseconds or in seconds, or the seconds that are left."""
-    if number > 1e11:
-        return number / 1000 - now
-    return number - now if number > 1e9 else number
 
 
 def _resets(headers: Mapping[str, str], body: object) -> Iterator[tuple[str, object]]:

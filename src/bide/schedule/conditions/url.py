@@ -18,6 +18,7 @@ from bide.core import limits, matchers
 from bide.core.addresses import is_local_url, is_loopback
 from bide.core.approvals import Subject
 from bide.core.arguments import about, check_text
+from bide.core.backoff import seconds_until
 from bide.core.conditions import (
     ProbeSecrets,
     UrlCondition,
@@ -213,9 +214,7 @@ def rate_limited(response: Response, started: float, now: float, watch: Watch) -
         return None
     wait, reset = _UNKNOWN_RESET_SECONDS, headers.get(f"{prefix}reset", "").strip()
     if re.fullmatch(r"[0-9]{1,13}(\.[0-9]+)?", reset):
-        # Servers give Unix seconds, Unix milliseconds, or the seconds that are left.
-        at = float(reset) / 1000 if float(reset) > 1e12 else float(reset)
-        wait = at - (_http_time(headers.get("date", "")) or now) if at > 1e9 else at
+        wait = seconds_until(float(reset), _http_time(headers.get("date", "")) or now)
     wait = min(max(wait, retry_after(response, now), 0), limits.PARK_SECONDS)
     watch.not_before = now + wait
     watch.last = f"HTTP {response.status} (rate limit reached; it resets in {span(wait)})"
