@@ -78,6 +78,8 @@ def model(home):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
+    if report.failed and call.when == "call" and (home := item.funcargs.get("home")):
+        report.sections.append(("What bide had", home.evidence()))
     if report.skipped and os.environ.get("BIDE_TEST_NO_SKIPS"):
         report.outcome = "failed"
         report.longrepr = f"skipped where everything should be installed: {report.longrepr}"

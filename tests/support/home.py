@@ -4,9 +4,11 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import bide
+from bide.holder import record
 from bide.system.locks import is_locked
 from bide.system.markers import remove_markers
 from support import processes
@@ -147,6 +149,15 @@ class Home:
 
     def log(self):
         return Path(self.paths.log).read_text() if os.path.exists(self.paths.log) else ""
+
+    def evidence(self):
+        """For the report of a failed test: the processes, the newest sessions' files, and the daemon's log."""
+        lines = [f"process {pid}: {processes.command_line(pid)[:200]!r}" for pid in processes.marked(self.mark)[:20]]
+        with suppress(OSError):  # a daemon may be deleting them
+            for folder in sorted(Path(self.paths.sessions).glob("*"), key=os.path.getmtime)[-3:]:
+                lines.append(f"session {folder.name}: {record.load(str(folder))}")
+                lines += [f"  {log.name} ends {log.read_bytes()[-500:]!r}" for log in sorted(folder.glob("log.*"))]
+        return "\n".join([*lines, self.log()[-2000:]])
 
     def close(self):
         for client in self._clients:
