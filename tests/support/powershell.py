@@ -1,8 +1,10 @@
 """Commands for the tests that run in PowerShell."""
 
+import re
 from contextlib import closing, contextmanager
 
 from support.home import Home
+from support.sessions import raw_log
 from support.waiting import until
 
 GATE = "while (-not (Test-Path go)) { Start-Sleep -Milliseconds 100 }"
@@ -20,6 +22,12 @@ def written(home, name):
     return until(lambda: path.exists() and (text := path.read_text("utf-8")).endswith("\n") and text, name, 120)
 
 
+def _has_shown(home, session, text):
+    """Wine's console counts escape sequences as text, so it breaks lines anywhere and its screen is not reliable."""
+    drawn = re.sub(r"\x1b\[[0-?]*[@-~]", "", "".join(raw_log(home, session).decode(errors="replace").split()))
+    return "".join(text.split()) in drawn or text in home.process("screen", session)["screen"]
+
+
 @contextmanager
 def console(home, arguments=""):
     """Runs bide in a console, which another bide holds. Gives a function that waits for a text and then types."""
@@ -28,7 +36,7 @@ def console(home, arguments=""):
         session = outer.start(command, pty=True, env=home.env, workdir=str(home.work))
 
         def answer(expected, typed):
-            until(lambda: expected in outer.process("screen", session)["screen"], expected, 120)
+            until(lambda: _has_shown(outer, session, expected), expected, 120)
             outer.process("write", session, data=typed)
 
         try:
