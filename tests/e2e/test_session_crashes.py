@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -99,6 +100,15 @@ def test_a_write_that_is_repeated_arrives_once(home):
         home.kill_daemon()
     home.process("write", session, eof=True)
     assert home.ended(session)["tail"] == "a"
+
+
+def test_a_command_never_inherits_files_that_were_left_in_the_spare_folder(home):
+    session = home.start("echo earlier; exit 3")
+    home.ended(session)
+    shutil.copytree(folder(home, session), f"{home.paths.state}/spare", ignore=shutil.ignore_patterns("sock"))
+    for _ in range(2):
+        result = finish(home, "echo new")
+        assert (result["exitCode"], result["aggregated"].split()) == (0, ["new"])
 
 
 def test_a_killed_zygote_or_spare_holder_is_replaced(home):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from contextlib import closing
 
 import psutil
@@ -9,6 +10,7 @@ import pytest
 
 import bide
 from bide.sessions.names import derive_name
+from bide.sessions.rawlog import RawLog
 from support import processes
 from support.home import Home
 from support.powershell import GATE, console, python
@@ -127,6 +129,16 @@ def test_a_terminal_has_its_size_and_a_screen(home):
     on_screen(home, session, "done")
     home.process("remove", session)
     assert not home.listed(session)
+
+
+def test_a_session_that_is_removed_while_it_is_read_leaves_nothing_to_the_next(home):
+    session = home.start("'earlier'; exit 3")
+    home.ended(session)
+    with RawLog(home.paths.session(session)):
+        home.process("remove", session)
+        until(lambda: not os.path.exists(f"{home.paths.session(session)}/status"), "its folder to be cleared")
+    result = finish(home, "'new'")
+    assert (result["exitCode"], result["aggregated"].split()) == (0, ["new"])
 
 
 @pytest.mark.parametrize("pty", [False, True])

@@ -17,7 +17,11 @@ class SessionFolders:
 
     def prepare(self, folder: str) -> None:
         with suppress(OSError):  # without a spare, the holder makes it
-            os.rename(self._spare, folder)
+            # A file that was open, or being written, can outlast `delete`. It would pass for the new command's.
+            if os.listdir(self._spare):
+                shutil.rmtree(self._spare)
+            else:
+                os.rename(self._spare, folder)
 
     def make(self, folder: str) -> None:
         self.prepare(folder)
