@@ -10,6 +10,8 @@ from pathlib import Path
 import psutil
 
 LINUX, WINDOWS = sys.platform == "linux", sys.platform == "win32"
+_QUERY_AND_READ = 0x410
+_PARAMETERS, _ENVIRONMENT, _ENVIRONMENT_SIZE = 0x20, 0x80, 0x3F0  # offsets in a 64-bit PEB, and in its parameters
 
 
 def _asked(pid, question, otherwise):
@@ -59,15 +61,35 @@ def command_line(pid):
     return _proc(pid, "cmdline").replace("\0", " ") if LINUX else _ps("-o", "command=", "-p", str(pid))
 
 
+def _windows_environment(pid):
+    """psutil would ask for the process's memory map, and under Wine that can hang one that is exiting, for good."""
+    from bide.holder.windows.api import Bool, Handle, Pointer, Size, closing, declare, kernel32, open_process
+
+    read_memory = declare(kernel32, "ReadProcessMemory", Bool, Handle, Pointer, Pointer, Size, Pointer)
+    with suppress(OSError), closing(open_process(pid, _QUERY_AND_READ)) as process:
+
+        def read(address, size=8):
+            read_memory(process, address, found := ctypes.create_string_buffer(size), size, None)
+            return found.raw
+
+        def number(address):
+            return int.from_bytes(read(address), "little")
+
+        basics = (Size * 6)()  # the second is the address of its PEB
+        ctypes.windll.ntdll.NtQueryInformationProcess(Handle(process), 0, basics, ctypes.sizeof(basics), None)
+        parameters = number(basics[1] + _PARAMETERS)
+        size = min(number(parameters + _ENVIRONMENT_SIZE), 1 << 20)
+        return read(number(parameters + _ENVIRONMENT), size).decode("utf-16-le", "replace")
+    return ""
+
+
 def marked(mark):
     """The live processes whose environment or arguments hold this text: those that one test started."""
     if LINUX:
         names = filter(str.isdigit, os.listdir("/proc"))
         pids = [int(name) for name in names if mark in _proc(name, "environ") + _proc(name, "cmdline")]
     elif WINDOWS:
-        pids = [
-            pid for pid in psutil.pids() if mark in str(_asked(pid, psutil.Process.environ, "")) + command_line(pid)
-        ]
+        pids = [pid for pid in psutil.pids() if mark in _windows_environment(pid) + command_line(pid)]
     else:
         pids = [int(line.split()[0]) for line in _ps("axeww", "-o", "pid=,command=").splitlines() if mark in line]
     return [pid for pid in pids if pid != os.getpid() and alive(pid)]
