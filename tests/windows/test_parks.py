@@ -6,6 +6,7 @@ import subprocess
 import sys
 import winreg
 
+from bide.schedule.conditions.file_reading import OpenFile
 from support import processes
 from support.powershell import GATE, written
 from support.sessions import release
@@ -65,6 +66,19 @@ def test_a_repeating_park_follows_a_log_and_does_not_keep_it_from_being_rotated(
     log.rename(home.work / "app.log.1")
     log.write_text("ERROR two, in a new file\n")
     assert "ERROR two" in home.wake()["text"]
+
+
+def test_a_log_can_be_rotated_while_a_probe_reads_it(home, world, monkeypatch):
+    (log := home.work / "app.log").write_text("ERROR one\n")
+
+    def rotate_once_open(file, path, view):
+        log.rename(home.work / "app.log.1")
+        return OpenFile(file, path, view)
+
+    monkeypatch.setattr("bide.schedule.conditions.file.OpenFile", rotate_once_open)
+    world.park("for_file", path="app.log", success_when="body contains:ERROR")
+    world.settle()
+    assert (home.work / "app.log.1").exists() and "ERROR one" in world.wake()["text"]
 
 
 def test_a_probe_can_be_matched_on_its_stderr(home):

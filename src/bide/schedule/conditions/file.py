@@ -35,7 +35,7 @@ from bide.schedule.conditions.polled import ContentArgs, Pace, PolledKind, Probe
 from bide.schedule.conditions.scanning import UNFINISHED_SECONDS, TextSearch, scan_lines
 from bide.schedule.jobs import Jobs
 from bide.secrets.masking import Masker
-from bide.system import caller_paths
+from bide.system import caller_paths, files
 from bide.system.file_events import FolderWatcher
 from bide.system.sandbox import SandboxView
 
@@ -225,7 +225,7 @@ class _Look:
         """Only regular files, since opening a pipe would block."""
         for path in [*also, *(path for path, status in found.items() if stat.S_ISREG(status.st_mode))]:
             try:
-                with open(path, "rb") as file:
+                with open(path, "rb", opener=files.open_fd) as file:  # so that Windows lets it be rotated meanwhile
                     yield path, OpenFile(file, path, self._view)
             except OSError as error:
                 self._error = f"{path}: {error.strerror}"
