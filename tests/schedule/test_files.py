@@ -108,6 +108,8 @@ def test_steady_waits_until_it_has_stopped_growing(home, world):
 @embedded_only
 def test_changed_sees_a_files_value_its_coming_and_a_folders_contents(home, world):
     def write(text):
+        if (home.work / "state.json").exists():
+            world.settle()  # Windows refuses to replace a file while a probe, or anything else, has it open
         (home.work / "part").write_text(text)
         (home.work / "part").replace(home.work / "state.json")
 
